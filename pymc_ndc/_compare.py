@@ -1,0 +1,115 @@
+"""Compare a null model and an alternative that the user has both declared."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ._engine.analysis import Analysis
+from ._engine.details import LiveDetails
+from ._engine.evidence import Sample
+from ._engine.problem import Problem, pose
+from ._engine.question import ask
+from ._engine.settings import Seed, Settings, generator, one_thread, progress
+from ._engine.subject import Subject
+from ._hypothesis import Side
+from ._numerics.density import rows, spread_out
+from ._pymc.nesting import DeclaredNull, tested_names
+from ._pymc.target import select_parts
+from ._pymc.traces import Fit
+from ._result import Result
+
+
+def _null_sample(problem: Problem, null_fit: Fit, fit: Fit) -> Sample:
+    """M0's draws as M1's coordinates of φ."""
+    assert problem.declared_null
+    count, chart = len(next(iter(null_fit.draws.values()))), problem.chart
+    filled = {name: spread_out(column, count) for name, column in fit.draws.items()}
+    for part in problem.question.parts:
+        filled[part.name] = np.broadcast_to(part.null, (count, len(part.null))).reshape(filled[part.name].shape)
+    draws = filled | null_fit.draws
+    # Variables that only M1 has start from its draws, in its coordinates.
+    orphans = problem.declared_null.orphans(chart)
+    z, own = chart.encode(draws), spread_out(chart.encode(fit.draws), count) if orphans else None
+    for name in orphans:
+        z[:, chart.spans[name]] = own[:, chart.spans[name]]
+    decoded = chart.decode(z)
+    for name, column in null_fit.draws.items():
+        if np.isclose(decoded[name], column, 1e-5, 1e-9 * np.abs(column).max()).mean() < 0.999 and not orphans:
+            raise ValueError(
+                f"The null model is not nested in the model: it lets {name!r} take values that "
+                "the model does not. Give it priors with the same support in both."
+            )
+    phi = null_fit.by_chain(z[:, problem.size :])
+    return Sample(phi, null_fit.verified and not orphans, null_fit.divergences)
+
+
+def compare(
+    null_model: Any,
+    model: Any,
+    *,
+    null: Any = None,
+    null_idata: Any = None,
+    idata: Any = None,
+    alternative: Side = "two-sided",
+    prior_odds: float = 1.0,
+    gamma: float = 1.0,
+    information: Any = None,
+    n: float | None = None,
+    neutral_data: Any = None,
+    mcse: float | None = 0.01,
+    random_seed: Seed = None,
+    progressbar: bool = True,
+    backend: str | None = None,
+    **sample_kwargs: Any,
+) -> Result:
+    """Weigh a null model against a model that contains it.
+
+    Variables are matched by name, and what `model` has in addition is tested. Each model keeps its
+    own priors.
+
+    Parameters
+    ----------
+    null_model, model : pm.Model or bambi.Model
+        M0 and M1, of the same data.
+    null : dict
+        Null values by name, where no `UnitInformation` prior states them. By default 0.
+    null_idata, idata : trace
+        The models' traces. A model without one is sampled.
+    alternative, prior_odds, gamma, information, n, neutral_data, mcse
+        As in `hypothesis`.
+    random_seed, progressbar, backend, **sample_kwargs
+        As in `pm.sample`.
+
+    Returns
+    -------
+    Result
+
+    Examples
+    --------
+    >>> m0, m1 = ndc.models.two_way_table([[32, 11], [60, 3]], tau=10)
+    >>> ndc.compare(m0, m1, random_seed=1, progressbar=False).verdict
+    'Strong evidence for M1, by the neutral-data comparison.'
+    """
+    settings = Settings(
+        mcse, progressbar, backend, sample_kwargs, prior_odds, gamma, information, n, neutral_data
+    )
+    rng = generator(random_seed)
+    reduced = Subject(null_model, null_idata, settings, rng, "null_idata")
+    full = Subject(model, idata, settings, rng)
+    names = tested_names(reduced.graph, full.graph, null if isinstance(null, Mapping) else ())
+    question = ask(select_parts(full.graph, names, None, null, full.point()), alternative)
+    fit, declared = full.fit, DeclaredNull(reduced.graph)
+    problem, z = pose(full.graph, fit, question, rng, declared)
+    at_null = problem.at_null(spread_out(rows(z), 16)[:, problem.size :])
+    if problem.chart.support.holds(problem.null):
+        declared.check_nested(problem.chart, at_null)
+    offset = declared.missing_constant(problem.chart, at_null, fit.draws, rng)
+    null_fit = reduced.fit if reduced.graph.free else None
+    with one_thread(), progress(progressbar, "Weighing the evidence") as report:
+        at_m0 = null_fit and _null_sample(problem, null_fit, fit)
+        at_m1 = Sample(z, fit.verified, fit.divergences)
+        offset = offset._replace(value=-offset.value)
+        analysis = Analysis(problem, at_m1, at_m0, settings, rng, offset=offset, report=report)
+        details = LiveDetails(analysis, fit.trace, null_fit and null_fit.trace, at_m0 and at_m0.points)
+        return analysis.result(details)

@@ -1,0 +1,269 @@
+"""The calibration c(φ): the conditional Bayes factor that neutral data would give.
+
+NDC01 = BF01 × E[1 / c(φ) | Y, M0], and c is the ratio of a unit-information prior's height at the
+null to the actual prior's. For an interval null, their odds on the interval replace the heights.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from .._numerics.box import Box
+from .._numerics.density import LOG_2PI, Batched, Estimate, rows, spread_out
+from .._numerics.expectation import Surrogate, correction, tilted_mean
+from .._numerics.information import Information, UnitInformation
+from .._pymc.distribution import check_settings
+from .._pymc.fisher import NoCalibration, information_terms, refuse_variance_component
+from .._pymc.target import declared_scale
+from .evidence import Evidence
+from .problem import Problem
+from .question import Region
+from .settings import Settings
+
+# Array elements that the automatic information may take in one test.
+MOST_WORK = 2e9
+
+
+@dataclass(frozen=True)
+class Calibration:
+    log_mean_inverse: Estimate  # log E[1 / c]
+    log_inverse: Batched  # of points φ
+    n: float = np.nan
+    declared_tau: float | None = None
+
+
+def _normal_log_mass(region: Region, centre: np.ndarray, information: np.ndarray) -> float:
+    from scipy import stats
+
+    covariance = np.linalg.inv(information)
+    spread = np.sqrt(np.diag(covariance))
+    lower, upper = (region.box.lower - centre) / spread, (region.box.upper - centre) / spread
+    if len(centre) == 1:
+        tails = special.log_ndtr([lower[0], -upper[0]])
+        if region.outside or np.isinf(upper - lower).any():
+            return float(np.logaddexp(*tails) if region.outside else special.log_ndtr(min(-lower[0], upper[0])))
+        return float(np.log((special.erf(upper / 2**0.5) - special.erf(lower / 2**0.5))[0] / 2))
+    normal = stats.multivariate_normal(cov=covariance / np.outer(spread, spread), seed=0, abseps=1e-9)
+    mass = normal.cdf(upper, lower_limit=lower)
+    return float(np.log1p(-mass) if region.outside else np.log(mass))
+
+
+class Calibrator:
+    def __init__(
+        self, problem: Problem, z: np.ndarray, settings: Settings, rng: np.random.Generator
+    ) -> None:
+        self.problem, self.settings, self.rng = problem, settings, rng
+        self._z = spread_out(rows(z), 256)
+        self._other = {name: x[0] for name, x in problem.chart.decode(self._z[-1:]).items()}
+        self._scale = declared_scale(problem.chart.graph, problem.question.parts, problem.chart.point)
+        self._given = self._given_information()
+        self._automatic: UnitInformation | None = None
+        self._vanishes = False
+
+    def _given_information(self) -> Callable[[np.ndarray], np.ndarray] | None:
+        given, problem = self.settings.information, self.problem
+        if given is None:
+            return None
+        chart, size = problem.chart, problem.size
+        program = chart.program([chart.graph.cut(given)])
+        shape = np.shape(program.examples[0])
+        if shape not in ((), (1,), (size,), (size, size)):
+            raise ValueError(
+                f"information has shape {shape}, but {size} elements are tested. Pass a number, "
+                f"{size} of them, or a {size} × {size} matrix."
+            )
+        check_settings(program.examples[0], None, len(shape) == 2)
+
+        def matrices(phi: np.ndarray) -> np.ndarray:
+            values = program(problem.at_null(phi))[0]
+            return values if len(shape) == 2 else values.reshape(len(phi), 1, -1) * np.eye(size)
+
+        return matrices
+
+    def _engine(self, evidence: Evidence) -> UnitInformation:
+        if self._automatic is None:
+            problem = self.problem
+            self._automatic = UnitInformation(
+                information_terms(problem.prior, self._other),
+                problem.null,
+                problem.chart.support,
+                evidence.main.transport.target,
+                self._z[:, : problem.size].std(axis=0),
+            )
+        return self._automatic
+
+    def check_identified(self, evidence: Evidence) -> None:
+        """Refuse a parameter on which the data say nothing, wherever in its posterior it is."""
+        size = self.problem.size
+        try:
+            engine = self._engine(evidence)
+        except NoCalibration:
+            return
+        self._vanishes = engine.vanishes(evidence.main.null_draws(3, self.rng), self.rng)
+        if self._vanishes:
+            typical = self._z[np.argsort(self._z[:, 0])[[40, 215]]]
+            elsewhere = (engine.about(z[:size]).vanishes(z[None, size:], self.rng) for z in typical)
+            if all(elsewhere):
+                raise ValueError(
+                    f"The data cannot identify {self.problem.question.label}: other parameters "
+                    "can undo any change in it, or it has no effect. Drop the constant or "
+                    "duplicated predictor, or test a contrast."
+                )
+
+    @cached_property
+    def _log_prior(self) -> Batched:
+        return self._log_prior_of(self.problem)
+
+    def _log_prior_of(self, problem: Problem) -> Batched:
+        """The actual prior's log height at the null, or log odds on the interval, at points φ."""
+        inner, outer = problem.regions
+        if not (inner and outer):
+            return lambda phi: problem.own.log(problem.at_null(phi))
+        inside, outside = (problem.log_mass(region, self.rng)[0] for region in (inner, outer))
+        return lambda phi: inside.log(problem.at_null(phi)) - outside.log(problem.at_null(phi))
+
+    def _log_reference(self, unit: np.ndarray, log_det: np.ndarray) -> np.ndarray:
+        """The same for the unit-information prior."""
+        problem, (inner, outer) = self.problem, self.problem.regions
+        if not (inner and outer):
+            standard = self._scale.log_height if self._scale else -problem.size / 2 * LOG_2PI
+            return log_det / 2 + standard + problem.on_boundary.sum() * np.log(2)
+        support: Box = problem.chart.support
+
+        def log_mass(region: Region, information: np.ndarray) -> float:
+            pieces = [Region(box) for box in region.boxes(support)]
+            if region.outside and np.isinf([support.lower, support.upper]).all():
+                pieces = [region]
+            return special.logsumexp([_normal_log_mass(r, problem.null, information) for r in pieces])
+
+        return np.array(
+            [log_mass(inner, i) - log_mass(outer, i) if np.isfinite(i).all() else np.nan for i in unit]
+        )
+
+    def _information(self, evidence: Evidence, phi: np.ndarray) -> Information:
+        if self._given:
+            unit = self._given(phi)
+            return Information(unit, np.linalg.slogdet(unit)[1], np.nan * unit, np.full(len(phi), np.nan))
+        found, n = self._engine(evidence).at(phi, self.rng), self.settings.n
+        if n is None:
+            return found
+        log_det = found.log_det_total - self.problem.size * np.log(n)
+        return found._replace(unit=found.total / n, log_det_unit=log_det)
+
+    def _sample_size(self, evidence: Evidence, phi: np.ndarray, log_det_unit: np.ndarray) -> float:
+        """For a unit information that was stated, not derived."""
+        try:
+            total = self._engine(evidence).at(phi, self.rng).log_det_total
+        except NoCalibration:
+            return np.nan
+        return float(np.exp(np.mean(total - log_det_unit) / self.problem.size))
+
+    def _declared(self, evidence: Evidence, with_n: bool) -> Calibration:
+        problem, scale = self.problem, self._scale
+        assert scale
+        log_gamma, log_tau = np.log(self.settings.gamma), scale.log_tau + np.log(problem.stretch)
+        n = np.nan
+        if with_n:
+            phi = evidence.main.null_draws(16, self.rng)
+            height = problem.own.log(problem.at_null(phi)) + problem.size * log_tau
+            n = self._sample_size(evidence, phi, 2 * (height - scale.log_height))
+        tau = float(np.exp(log_tau))
+        if not problem.question.rope:
+            # At infinite stretch the prior's height has been held, not lowered.
+            log_c = problem.size * (log_tau if np.isfinite(log_tau) else scale.log_tau) - log_gamma
+            return Calibration(Estimate(-log_c), lambda phi: np.full(len(phi), -log_c), n, tau)
+        unit = self._log_prior_of(replace(problem, stretch=np.exp(-scale.log_tau)))
+
+        def log_inverse(phi: np.ndarray) -> np.ndarray:
+            return log_gamma + self._log_prior(phi) - unit(phi)
+
+        mean = tilted_mean(log_inverse, None, *evidence.main.null_sample()).estimate
+        return Calibration(mean, log_inverse, n, tau)
+
+    def _check_height(self, phi: np.ndarray) -> None:
+        """A hyperprior that lets θ's scale reach zero can make the mean height infinite."""
+        problem = self.problem
+        if not np.isfinite(self._log_prior(phi)).any():
+            raise NoCalibration("the prior's height at the null is zero or infinite.")
+        if problem.question.rope:
+            return
+        slopes = problem.own.with_gradient(problem.at_null(phi[:1]))[1][0, problem.size :]
+        for i in np.flatnonzero(np.nan_to_num(slopes))[:20]:
+            probes = np.repeat(phi[None, :8], 3, axis=0)
+            probes[..., i] += np.sign(slopes[i]) * np.array([0, 15, 25])[:, None]
+            points = rows(probes)
+            logs = problem.null_density.log(points) + self._log_prior(points)
+            here, far, farther = np.median(logs.reshape(3, -1), axis=1)
+            if far > here - 6 and farther > far - 0.5:
+                raise NoCalibration("the prior's height at the null is infinite, like a horseshoe's.")
+
+    def calibrate(self, evidence: Evidence, mcse: float, brief: bool = False) -> Calibration:
+        """`brief` skips what only the display needs."""
+        problem, settings, ratio = self.problem, self.settings, evidence.main
+        if self._scale and self._given is None and settings.n is None:
+            return self._declared(evidence, not brief)
+        cost = 1
+        if self._given is None:
+            refuse_variance_component(problem.prior, self._other)
+            cost = self._engine(evidence).cost
+            if self._vanishes:
+                raise NoCalibration("the data carry no first-order information at the null.")
+        most = int(np.clip(MOST_WORK / cost / 4, 16, 2000))
+        design = ratio.null_draws(min(16 if brief else 36, most), self.rng)
+        self._check_height(design)
+        found = self._information(evidence, design)
+        values = self._log_reference(found.unit, found.log_det_unit)
+        if (usable := np.isfinite(values)).mean() < 0.9:
+            raise NoCalibration(
+                "the information at the null is zero or infinite. Pass information= to get one."
+            )
+        surrogate = Surrogate.fit(design[usable], values[usable], max(problem.null_density.leading, 12))
+        log_gamma = np.log(settings.gamma)
+
+        def log_inverse(phi: np.ndarray) -> np.ndarray:
+            return log_gamma + self._log_prior(phi) - surrogate(phi)
+
+        def residual(phi: np.ndarray) -> np.ndarray:
+            exact = self._information(evidence, phi)
+            return surrogate(phi) - self._log_reference(exact.unit, exact.log_det_unit)
+
+        smooth = None if ratio.walled else problem.null_density
+        tilted = tilted_mean(log_inverse, smooth, *ratio.null_sample(), mcse / 8)
+        mean = tilted.estimate
+        if np.abs(surrogate(design) - values)[usable].max() > 1e-4:
+            mean = mean.plus(correction(residual, tilted, (min(24, most), most), mcse, self.rng))
+        if tilted.largest_share > 0.1 or not np.isfinite(mean.value):
+            raise NoCalibration(
+                "the ratio of the prior's height to the unit information has no stable mean. "
+                "Pass information= to get one."
+            )
+        n = np.exp(np.mean((found.log_det_total - found.log_det_unit)[usable]) / problem.size)
+        if self._given and not brief:
+            n = self._sample_size(evidence, design[:16], found.log_det_unit[:16])
+        return Calibration(mean, log_inverse, float(n))
+
+
+def neutral_arrays(problem: Problem, neutral_data: Any) -> dict[str, np.ndarray]:
+    """Neutral data by name. An array alone stands for the one observed variable."""
+    graph = problem.chart.graph
+    valid = [*graph.observed, *(v.name for v in graph.model.data_vars)]
+    if not hasattr(neutral_data, "keys") or hasattr(neutral_data, "dtype"):
+        if len(graph.observed) != 1:
+            raise ValueError(f"neutral_data must map names to values. Choose from {valid}.")
+        neutral_data = {valid[0]: neutral_data}
+    arrays = {name: np.asarray(neutral_data[name], float) for name in neutral_data.keys()}
+    for name, values in arrays.items():
+        if name not in valid:
+            raise ValueError(f"neutral_data names {name!r}. Choose from {valid}.")
+        variable = graph.model[name]
+        whole = "int" not in variable.dtype or np.all(values == values.round())
+        if values.ndim != variable.ndim or not np.isfinite(values).all() or not whole:
+            raise ValueError(
+                f"neutral_data for {name!r} must be finite values of type {variable.dtype}, in "
+                f"{variable.ndim} dimensions."
+            )
+    return arrays

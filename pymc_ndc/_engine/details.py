@@ -1,0 +1,96 @@
+"""What a result works out only when asked: the null trace and the per-draw comparisons."""
+
+from copy import deepcopy
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy import special
+
+from .._numerics.conditional import log_integral
+from .._numerics.density import chunks, pinned, rows, spread_out
+from .._numerics.posterior import Posterior
+from .._numerics.ratio import TRACE
+from .._pymc import traces
+from .analysis import Analysis
+from .evidence import Hypothesis
+from .settings import one_thread
+
+
+class LiveDetails:
+    """`null_points` are the given null trace's draws of φ."""
+
+    def __init__(
+        self, analysis: Analysis, idata: Any, null_idata: Any = None, null_points: Any = None
+    ) -> None:
+        self.analysis, self.idata = analysis, idata
+        self._null_idata, self._null_points = null_idata, null_points
+        evidence = analysis.evidence
+        self._sampled = evidence.null.draws if evidence and evidence.main.at_null else None
+        self._rng = deepcopy(analysis.rng)
+
+    @cached_property
+    def null_idata(self) -> Any:
+        if self._null_idata is not None or self._sampled is None:
+            return self._null_idata
+        problem = self.analysis.problem
+        if not self._sampled.size:
+            return None
+        draws = problem.chart.decode(problem.at_null(rows(self._sampled)))
+        return traces.build(problem.chart.graph, draws, len(self._sampled))
+
+    def _null_draws(self) -> np.ndarray:
+        evidence = self.analysis.evidence
+        assert evidence
+        for draws in (self._null_points, self._sampled):
+            if draws is not None:
+                return draws
+        starts = evidence.main.null_draws(256, self._rng)[None]
+        return Posterior(evidence.null.density, starts).first(TRACE, self._rng)
+
+    def _log_integral(self, hypothesis: Hypothesis, phi: np.ndarray) -> np.ndarray:
+        logs = []
+        for box, ratio in zip(hypothesis.boxes, hypothesis.ratios):
+            assert ratio.full.draws is not None
+            theta = spread_out(rows(ratio.full.draws), 256)[:, : box.size]
+            starts = np.hstack([np.tile(np.median(theta, axis=0), (len(phi), 1)), phi])
+            logs.append(log_integral(ratio.full.density, starts, theta.std(axis=0)))
+        return special.logsumexp(logs, axis=0) - hypothesis.log_constant.value
+
+    def _log_bf01(self, phi: np.ndarray) -> np.ndarray:
+        """Formula (5), with M1's own prior on φ cancelling."""
+        problem, evidence = self.analysis.problem, self.analysis.evidence
+        assert evidence
+        if evidence.interval:
+            null = self._log_integral(evidence.interval, phi)
+        else:
+            null = pinned(problem.rest, problem.null).log(phi)
+        with np.errstate(invalid="ignore"):
+            return null - self._log_integral(evidence.full, phi)
+
+    @cached_property
+    def conditional(self) -> xr.Dataset:
+        analysis, evidence = self.analysis, self.analysis.evidence
+        if evidence is None:
+            return xr.Dataset()
+        size, calibration = analysis.problem.size, analysis.calibration
+        box, transport = evidence.full.boxes[0], evidence.full.ratios[0].transport
+        full = analysis.full.points if analysis.problem.question.plain else evidence.full_sample().points
+
+        def at(draws: np.ndarray, own: bool) -> np.ndarray:
+            logs = []
+            for z in chunks(rows(draws)):
+                phi = counterpart = z[:, size:] if own else z
+                if own and len(evidence.full.boxes) == 1:
+                    # The unit information belongs at M0's values of φ, never at M1's.
+                    counterpart = transport.nuisance(transport.forward(box.unconstrain(z)))
+                logs.append(self._log_bf01(phi) + (calibration.log_inverse(counterpart) if calibration else 0))
+            return np.concatenate(logs).reshape(draws.shape[:2])
+
+        with one_thread():
+            variables = {
+                "null": (("null_chain", "null_draw"), at(self._null_draws(), False)),
+                "alt": (("chain", "draw"), at(full, True)),
+            }
+        return xr.Dataset(variables, attrs={"quantity": "log_ndc01" if calibration else "log_bf01"})

@@ -1,0 +1,151 @@
+"""The Bayes factor of a problem. Every hypothesis is measured against the point null."""
+
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+from scipy import special
+
+from .._numerics.box import Box
+from .._numerics.density import Density, Estimate, product, rows, spread_out
+from .._numerics.hmc import Checks
+from .._numerics.modes import missed_mode
+from .._numerics.posterior import Posterior
+from .._numerics.ratio import Ratio
+from .problem import Problem
+from .question import Region
+
+
+@dataclass(frozen=True)
+class Sample:
+    """(chain, draw, coordinate) points; if not `exact`, only somewhere to start from."""
+
+    points: np.ndarray
+    exact: bool = False
+    divergences: int = 0
+
+    def posterior(self, density: Density) -> Posterior:
+        return Posterior(density, self.points, exact=self.exact, divergences=self.divergences)
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """A region's density on (θ, φ), and the point null's ratio to each of its boxes."""
+
+    density: Density
+    log_constant: Estimate  # what the density lacks of being normalised over the region
+    boxes: list[Box]
+    ratios: list[Ratio]
+
+    @property
+    def log_null_ratio(self) -> Estimate:
+        values, errors = np.transpose([ratio.estimate for ratio in self.ratios])
+        total = -special.logsumexp(-values)
+        error = np.linalg.norm(np.exp(total - values) * errors)
+        return Estimate(float(total), float(error)).plus(self.log_constant)
+
+    @property
+    def weakest(self) -> tuple[float, Ratio]:
+        """The ratio that adds most to the error."""
+        shares = special.softmax([-ratio.estimate.value for ratio in self.ratios])
+        errors = shares * [ratio.estimate.mcse for ratio in self.ratios]
+        return errors.max(), self.ratios[errors.argmax()]
+
+
+class Evidence:
+    def __init__(
+        self,
+        problem: Problem,
+        full: Sample,
+        null: Sample | None,
+        rng: np.random.Generator,
+        draws: int,
+    ) -> None:
+        self.problem, self._rng, self._draws = problem, rng, draws
+        density = problem.null_density
+        self.null = null.posterior(density) if null else Posterior(density)
+        self._full = self._with_every_mode(full)
+        self._centres = problem.null_centres(full.points)
+        inner, outer = problem.regions
+        self.interval = inner and self._weigh(inner)
+        self.full = self._weigh(outer)
+
+    def _with_every_mode(self, sample: Sample) -> Sample:
+        found = missed_mode(self.problem.joint, sample.points, self.problem.null)
+        if found is None:
+            return sample
+        return Sample(np.stack([spread_out(rows(sample.points), len(found)), found]))
+
+    def _weigh(self, region: Region | None) -> Hypothesis:
+        problem, z = self.problem, self._full.points
+        density, constant, exact = problem.joint, Estimate(0.0), self._full.exact
+        support = problem.chart.support
+        if region:
+            mass, error = problem.log_mass(region, self._rng)
+            values = mass.log(spread_out(rows(z), 32))
+            if not np.isfinite(values).any():
+                raise ValueError(
+                    f"The prior of {problem.question.label} gives one hypothesis no probability. "
+                    "Change alternative= or rope=."
+                )
+            constant = Estimate(float(values[0]), error)
+            if not np.ptp(values) < 1e-9:
+                density, constant, exact = product(density, mass, -1), Estimate(0.0), False
+        boxes = region.boxes(support) if region else [support]
+        ratios = [self._against_null(density, box, exact, bool(region)) for box in boxes]
+        return Hypothesis(density, constant, boxes, ratios)
+
+    def _against_null(self, density: Density, box: Box, exact: bool, part: bool) -> Ratio:
+        problem, z = self.problem, self._full.points
+        inside = box.draws_inside(z) if part else z
+        share = inside.shape[1] / z.shape[1]
+        if share < 0.25:
+            inside, exact = box.starts_from(z, self._rng)[None], False
+        sample = Sample(box.unconstrain(inside), exact, int(self._full.divergences * share))
+        return Ratio(
+            sample.posterior(box.restrict(density)),
+            self.null,
+            problem.size,
+            self._rng,
+            draws=self._draws,
+            centres=self._centres,
+            walled=problem.chart.walled,
+        )
+
+    @property
+    def ratios(self) -> list[Ratio]:
+        return [*self.full.ratios, *(self.interval.ratios if self.interval else [])]
+
+    @property
+    def main(self) -> Ratio:
+        """The ratio whose sample of the point null stands for M0's posterior."""
+        return next((ratio for ratio in self.ratios if ratio.at_null), self.ratios[0])
+
+    @property
+    def checks(self) -> Checks:
+        own = [Checks(failure=ratio.checks.failure) for ratio in self.ratios]
+        fulls = [ratio.full.checks for ratio in self.ratios]
+        return reduce(Checks.joined, [*fulls, *own], self.null.checks)
+
+    @property
+    def log_bf01(self) -> Estimate:
+        """For a flat prior, as if its height were 1."""
+        if self.interval:
+            return self.full.log_null_ratio.plus(self.interval.log_null_ratio, -1)
+        return self.full.log_null_ratio.plus(Estimate(0.0, self.problem.prior.height_error))
+
+    def refine(self, mcse: float | None) -> Estimate:
+        """Work until the error is below `mcse`, or the budget is spent."""
+        hypotheses = [h for h in (self.full, self.interval) if h]
+        while mcse and self.log_bf01.mcse > mcse:
+            error, ratio = max((h.weakest for h in hypotheses), key=lambda pair: pair[0])
+            if error < mcse / 4 or not ratio.grow(1.3 * (self.log_bf01.mcse / mcse) ** 2):
+                break
+        return self.log_bf01
+
+    def full_sample(self) -> Sample:
+        """Draws of M1's main box, as points (θ, φ)."""
+        i = int(np.argmin([ratio.estimate.value for ratio in self.full.ratios]))
+        draws = self.full.ratios[i].full.draws
+        assert draws is not None
+        return Sample(self.full.boxes[i].constrain(rows(draws))[0].reshape(draws.shape), True)

@@ -1,0 +1,187 @@
+"""A model and a question, as the log densities that the estimators work on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._numerics.box import Box, ridge
+from .._numerics.density import Density, pinned, prefixed, product, rows, spread_out
+from .._pymc.chart import Chart
+from .._pymc.graph import ModelGraph, total
+from .._pymc.linear import linearise
+from .._pymc.nesting import DeclaredNull
+from .._pymc.prior import TestedPrior
+from .._pymc.structure import descendants
+from .._pymc.traces import Fit
+from .question import Question, Region
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Points are (θ, φ). `stretch` widens θ's prior about the null; at infinity it is flat."""
+
+    question: Question
+    prior: TestedPrior
+    declared_null: DeclaredNull | None = None
+    stretch: float = 1.0
+
+    @property
+    def chart(self) -> Chart:
+        return self.prior.chart
+
+    @property
+    def null(self) -> np.ndarray:
+        return self.prior.linear.null
+
+    @property
+    def size(self) -> int:
+        return len(self.null)
+
+    @property
+    def regions(self) -> tuple[Region | None, Region | None]:
+        return self.question.regions(self.prior.linear.kept)
+
+    @property
+    def on_boundary(self) -> np.ndarray:
+        support = self.chart.support
+        return (self.null == support.lower) | (self.null == support.upper)
+
+    def with_data(self, updates: Mapping[str, Any]) -> "Problem":
+        prior = self.prior.on(self.chart.on(self.chart.graph.with_data(updates)))
+        null = self.declared_null and self.declared_null.with_data(updates)
+        return replace(self, prior=prior, declared_null=null)
+
+    def at_null(self, phi: np.ndarray) -> np.ndarray:
+        return prefixed(self.null, phi)
+
+    @cached_property
+    def rest(self) -> Density:
+        """The joint density without θ's prior."""
+        return self.chart.density(self.prior.rest)
+
+    @cached_property
+    def own(self) -> Density:
+        """θ's prior given its parents."""
+        own, size = self.chart.density(self.prior.own), self.size
+        if self.stretch == 1:
+            return own
+        constant = size * np.log(self.stretch) if np.isfinite(self.stretch) else 0
+
+        def shrunk(z: np.ndarray) -> np.ndarray:
+            return prefixed(self.null + (z[:, :size] - self.null) / self.stretch, z[:, size:])
+
+        def with_gradient(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            log, gradient = own.with_gradient(shrunk(z))
+            gradient[:, :size] /= self.stretch
+            return log - constant, gradient
+
+        return replace(own, log=lambda z: own.log(shrunk(z)) - constant, with_gradient=with_gradient)
+
+    @cached_property
+    def joint(self) -> Density:
+        return self.chart.joint() if self.stretch == 1 else product(self.rest, self.own)
+
+    @cached_property
+    def null_density(self) -> Density:
+        if self.declared_null:
+            return self.declared_null.density(self.chart)
+        return pinned(self.rest, self.null)
+
+    def log_mass(self, region: Region, rng: np.random.Generator) -> tuple[Density, float]:
+        """The log prior probability of a region given θ's parents, and its error."""
+        if self.prior.improper or np.isinf(self.stretch):
+            # A flat prior has none, but a side of the null is half of it.
+            halves = 0 if self.question.rope else np.sum(~self.on_boundary)
+            return self.chart.density([total([]) - halves * np.log(2)]), 0.0
+        box = region.box.scaled(self.null, 1 / self.stretch)
+        return self.prior.log_mass(box, region.outside, rng)
+
+    def null_centres(self, z: np.ndarray) -> list[np.ndarray]:
+        """Guesses at M0's posterior mean: M1's, and M1's moved down the ridge."""
+        mean = spread_out(rows(z), 1000).mean(axis=0)
+        return [mean[self.size :] + (self.null - mean[: self.size]) @ ridge(z, self.size)]
+
+    def data_rule_out_null(self, z: np.ndarray) -> bool:
+        """Whether the likelihood is zero at the null. Refuses a null that has no meaning."""
+        chart, label = self.chart, self.question.label
+        phi = np.vstack([spread_out(rows(z), 16)[:, self.size :], *self.null_centres(z)])
+        points = self.at_null(phi)
+        outside = not chart.support.holds(self.null)
+        if outside or not (self.on_boundary.any() or np.isfinite(self.own.log(points)).any()):
+            raise ValueError(
+                f"The null {self.null.tolist()} is outside the support of {label}. Pass a null= "
+                "that its prior allows."
+            )
+        if np.isfinite(self.null_density.log(phi)).any():
+            return False
+        likelihood = chart.program([total(n.logp for n in chart.graph.observed.values())])(points)[0]
+        if np.isneginf(likelihood).all() and (self.on_boundary.any() or not phi.size):
+            return True
+        raise ValueError(
+            f"The model is undefined with {label} at {self.null.tolist()}. Choose another null=. "
+            "To test that group effects have no spread, write them as spread * standard draws."
+        )
+
+
+def _without_centring(graph: ModelGraph, question: Question) -> ModelGraph:
+    """Effects whose scale is tested at zero have no density there unless they are non-centred."""
+    scales = {
+        part.name
+        for part in question.parts
+        if part.name in graph.free and graph.free[part.name].kind == "elementwise"
+        if np.any(part.null == 0)
+    }
+    tested = {part.name for part in question.parts}
+    return graph.with_nodes(
+        node.without_centring()
+        for node in graph.free.values()
+        if node.family in ("Normal", "ZeroSumNormal") and not node.own_transform
+        if node.name not in tested
+        if scales & graph.parents(node.parameters[node.family == "Normal"])
+    )
+
+
+def _check_identifiable(graph: ModelGraph, chart: Chart, label: str) -> None:
+    if not descendants(graph, chart.carriers) & {*graph.observed, *graph.potentials}:
+        raise ValueError(
+            f"The data cannot identify {label}: no observed variable depends on it. Test a "
+            "parameter of the likelihood."
+        )
+    assert chart.linear
+    gone = {name for name in chart.carriers if chart.spans[name].start == chart.spans[name].stop}
+    for name in (name for name, node in graph.free.items() if node.flat and name not in gone):
+        readers = {key for key, term in graph.terms().items() if name in graph.parents(term)}
+        if name not in chart.carriers and readers - {name} and readers - {name} <= gone:
+            raise ValueError(
+                f"{name!r} has an improper prior and only the alternative uses it, so the evidence "
+                "is undefined. Give it a proper prior."
+            )
+
+
+def pose(
+    graph: ModelGraph,
+    fit: Fit,
+    question: Question,
+    rng: np.random.Generator,
+    declared_null: DeclaredNull | None = None,
+) -> tuple[Problem, np.ndarray]:
+    """The problem, and the fit's draws as its points: (chain, draw, coordinate)."""
+    graph = _without_centring(graph, question)
+    chart = Chart(graph, fit.draws, linearise(graph, question.parts, fit.draws))
+    _check_identifiable(graph, chart, question.label)
+    z = chart.encode(fit.draws)
+    problem = Problem(question, TestedPrior(chart, z, question.label, rng), declared_null)
+    for region in problem.regions:
+        if region and not region.boxes(chart.support):
+            raise ValueError(
+                f"One hypothesis is outside the support of {question.label}, which is "
+                f"{_range(chart.support)}. Change alternative= or rope=."
+            )
+    return problem, fit.by_chain(z)
+
+
+def _range(box: Box) -> str:
+    return ", ".join(f"[{a:g}, {b:g}]" for a, b in zip(box.lower, box.upper))

@@ -1,0 +1,99 @@
+"""Test a parameter of the model that the user already has."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from ._engine.analysis import Analysis
+from ._engine.details import LiveDetails
+from ._engine.evidence import Sample
+from ._engine.problem import pose
+from ._engine.question import ask
+from ._engine.settings import Seed, Settings, generator, one_thread, progress
+from ._engine.subject import Subject
+from ._pymc.target import select_parts
+from ._result import Result
+
+Side = Literal["two-sided", "greater", "less"]
+
+
+def hypothesis(
+    var_names: Any,
+    *,
+    model: Any = None,
+    idata: Any = None,
+    coords: Mapping[str, Any] | None = None,
+    null: Any = None,
+    alternative: Side = "two-sided",
+    rope: Any = None,
+    prior_odds: float = 1.0,
+    gamma: float = 1.0,
+    information: Any = None,
+    n: float | None = None,
+    neutral_data: Any = None,
+    mcse: float | None = 0.01,
+    random_seed: Seed = None,
+    progressbar: bool = True,
+    backend: str | None = None,
+    **sample_kwargs: Any,
+) -> Result:
+    """Test whether parameters of a model are at their null values.
+
+    Parameters
+    ----------
+    var_names : str or list of str
+        Free variables, Deterministics that are linear in one, or Bambi terms. They are tested
+        jointly.
+    model : pm.Model or bambi.Model
+        By default, the model in context.
+    idata : trace
+        The model's trace. Without one, the model is sampled.
+    coords : dict
+        The labels of the elements to test, by dimension.
+    null : float, array or dict
+        By default 0, or what a `UnitInformation` prior states. A dict maps names to values.
+    alternative : {"two-sided", "greater", "less"}
+        A side applies to every tested element.
+    rope : (float, float)
+        An interval to take the place of the point null.
+    prior_odds : float
+        The odds of M0 to M1 after seeing neutral data.
+    gamma : float
+        Multiplies the NDC for M0.
+    information : float, array or expression of the model's variables
+        Replaces the automatic unit information.
+    n : float
+        Replaces only its sample size.
+    neutral_data : array or dict
+        Data that favour neither model, by the name of an observed variable or `pm.Data`. The NDC
+        is then the Bayes factor divided by theirs, formula (1).
+    mcse : float or None
+        Work continues until the Monte Carlo error of the logs is below this. None takes one trace
+        of each model that is needed.
+    random_seed, progressbar, backend, **sample_kwargs
+        As in `pm.sample`.
+
+    Returns
+    -------
+    Result
+
+    Examples
+    --------
+    >>> with pm.Model():
+    ...     _ = pm.Binomial("heads", 200, pm.Beta("p", 1, 1), observed=130)
+    ...     result = ndc.hypothesis("p", null=0.5, random_seed=1, progressbar=False)
+    >>> round(result.log_bf01, 1)
+    -6.7
+    """
+    settings = Settings(
+        mcse, progressbar, backend, sample_kwargs, prior_odds, gamma, information, n, neutral_data
+    )
+    rng = generator(random_seed)
+    subject = Subject(model, idata, settings, rng)
+    parts = select_parts(subject.graph, subject.names(var_names), coords, null, subject.point())
+    question = ask(parts, alternative, rope)
+    fit = subject.fit
+    with one_thread(), progress(progressbar, "Weighing the evidence") as report:
+        problem, z = pose(subject.graph, fit, question, rng)
+        sample = Sample(z, fit.verified, fit.divergences)
+        analysis = Analysis(problem, sample, None, settings, rng, report=report)
+        return analysis.result(LiveDetails(analysis, fit.trace))

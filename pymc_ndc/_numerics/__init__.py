@@ -1,0 +1,1 @@
+"""Estimators on plain arrays and callables. Nothing here imports PyMC."""

@@ -1,0 +1,128 @@
+"""A box of values of the tested parameter, and densities restricted to it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from .density import Density, rows, spread_out
+
+
+@dataclass(frozen=True)
+class Box:
+    """Bounds on the first coordinates of a point. Each may be infinite."""
+
+    lower: np.ndarray
+    upper: np.ndarray
+
+    @classmethod
+    def everything(cls, size: int) -> "Box":
+        return cls(np.full(size, -np.inf), np.full(size, np.inf))
+
+    @property
+    def size(self) -> int:
+        return len(self.lower)
+
+    @property
+    def empty(self) -> bool:
+        return bool(np.any(self.lower >= self.upper))
+
+    def within(self, other: "Box") -> "Box":
+        return Box(np.maximum(self.lower, other.lower), np.minimum(self.upper, other.upper))
+
+    def holds(self, points: np.ndarray) -> np.ndarray:
+        theta = points[..., : self.size]
+        return ((self.lower <= theta) & (theta <= self.upper)).all(axis=-1)
+
+    def scaled(self, centre: np.ndarray, factor: float) -> "Box":
+        return Box(centre + factor * (self.lower - centre), centre + factor * (self.upper - centre))
+
+    def complement(self) -> Iterator["Box"]:
+        """Disjoint boxes that cover all that is outside this one."""
+        for i in range(self.size):
+            before, here = np.arange(self.size) < i, np.arange(self.size) == i
+            lower = np.where(before, self.lower, -np.inf)
+            upper = np.where(before, self.upper, np.inf)
+            yield Box(lower, np.where(here, self.lower, upper))
+            yield Box(np.where(here, self.upper, lower), upper)
+
+    def _sides(self) -> Iterator[tuple[int, float, float]]:
+        bounded = np.isfinite(self.lower) | np.isfinite(self.upper)
+        return ((int(i), self.lower[i], self.upper[i]) for i in np.flatnonzero(bounded))
+
+    @np.errstate(all="ignore")
+    def constrain(self, x: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Points in the box; the log Jacobian; the slopes; and the log Jacobian's gradient."""
+        z, log = x.copy(), np.zeros(len(x))
+        slope, bend = np.ones((len(x), self.size)), np.zeros((len(x), self.size))
+        for i, lower, upper in self._sides():
+            u = x[:, i]
+            if np.isfinite(upper - lower):
+                share = special.expit(u)
+                z[:, i], bend[:, i] = lower + (upper - lower) * share, 1 - 2 * share
+                slope[:, i] = (upper - lower) * share * special.expit(-u)
+            else:
+                slope[:, i], bend[:, i] = np.exp(u) if np.isinf(upper) else -np.exp(u), 1
+                z[:, i] = (lower if np.isfinite(lower) else upper) + slope[:, i]
+            log += np.log(np.abs(slope[:, i]))
+        return z, log, slope, bend
+
+    @np.errstate(all="ignore")
+    def unconstrain(self, z: np.ndarray) -> np.ndarray:
+        """NaN outside the box. A draw that was rounded onto an edge is put just inside."""
+        sides = list(self._sides())
+        x = z.copy() if sides else z
+        for i, lower, upper in sides:
+            above, below = (
+                np.log(np.where(gap == 0, max(np.spacing(abs(edge)), 1e-300), gap))
+                if np.isfinite(edge)
+                else 0
+                for gap, edge in ((z[..., i] - lower, lower), (upper - z[..., i], upper))
+            )
+            x[..., i] = above - below if np.isfinite(lower) else below
+        return x
+
+    def restrict(self, density: Density) -> Density:
+        """The density within the box, on coordinates that have no bounds."""
+        if not any(True for _ in self._sides()):
+            return density
+
+        def log(x: np.ndarray) -> np.ndarray:
+            z, log_jacobian, _, _ = self.constrain(x)
+            return density.log(z) + np.minimum(log_jacobian, 1e3)
+
+        def with_gradient(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            z, log_jacobian, slope, bend = self.constrain(x)
+            value, gradient = density.with_gradient(z)
+            with np.errstate(all="ignore"):
+                gradient[:, : self.size] = gradient[:, : self.size] * slope + bend
+            return value + np.minimum(log_jacobian, 1e3), gradient
+
+        return replace(density, log=log, with_gradient=with_gradient)
+
+    def draws_inside(self, draws: np.ndarray) -> np.ndarray:
+        """Each chain's visits to the box, which are a chain of the restricted density."""
+        inside = self.holds(draws)
+        if inside.all():
+            return draws
+        length = inside.sum(axis=1).min()
+        return np.stack([chain[mask][:length] for chain, mask in zip(draws, inside)])
+
+    def starts_from(self, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draws moved along the posterior's ridge to just inside the box."""
+        z = spread_out(rows(draws), 256)
+        theta = z[:, : self.size]
+        reach = np.minimum(theta.std(axis=0), self.upper - self.lower)
+        depth = rng.uniform(0.02, 0.98, theta.shape) * reach
+        moved = np.where(theta <= self.lower, self.lower + depth, theta)
+        moved = np.where(theta >= self.upper, self.upper - depth, moved)
+        return np.hstack([moved, z[:, self.size :] + (moved - theta) @ ridge(draws, self.size)])
+
+
+def ridge(draws: np.ndarray, size: int) -> np.ndarray:
+    """The regression of the other coordinates on the first `size`."""
+    z = spread_out(rows(draws), 1000)
+    z = z - z.mean(axis=0)
+    scale = z[:, :size].std(axis=0) + 1e-300
+    return np.linalg.pinv(z[:, :size] / scale) @ z[:, size:] / scale[:, None]

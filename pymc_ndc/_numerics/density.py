@@ -1,0 +1,95 @@
+"""The two things that every estimator deals in: a log density, and a number with its error."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+Batched = Callable[[np.ndarray], np.ndarray]
+WithGradient = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+LOG_2PI = float(np.log(2 * np.pi))
+
+
+@dataclass(frozen=True)
+class Density:
+    """An unnormalised log density on rows of points; -inf outside its support.
+
+    The first `leading` coordinates are the few that the whole model hangs on: the tested
+    parameter, scales, intercepts. `cost` counts the array elements that one point takes, so that
+    work can be planned without a clock and a seed always gives the same result.
+    """
+
+    log: Batched
+    with_gradient: WithGradient
+    leading: int
+    cost: int = 1
+
+
+# The density of no parameters at all. Its integral is 1.
+UNIT = Density(lambda x: np.zeros(len(x)), lambda x: (np.zeros(len(x)), np.zeros(x.shape)), 0)
+
+
+class Estimate(NamedTuple):
+    value: float
+    mcse: float = 0.0
+
+    def plus(self, other: "Estimate", sign: float = 1) -> "Estimate":
+        """The sum (or difference) of two independent estimates."""
+        return Estimate(self.value + sign * other.value, float(np.hypot(self.mcse, other.mcse)))
+
+
+class Unreliable(Exception):
+    """An estimator's own checks failed. The message gives the cause and the cure."""
+
+
+def chunks(points: np.ndarray, copies: int = 1) -> Iterator[np.ndarray]:
+    """Rows in pieces small enough that work on `copies` of them takes little memory."""
+    rows = max(1, 2**17 // (copies * max(1, points.shape[1])))
+    return (points[i : i + rows] for i in range(0, len(points), rows))
+
+
+def rows(draws: np.ndarray) -> np.ndarray:
+    """(chain, draw, coordinate) as (point, coordinate)."""
+    return draws.reshape(draws.shape[0] * draws.shape[1], draws.shape[2])
+
+
+def spread_out(points: np.ndarray, count: int) -> np.ndarray:
+    """`count` evenly spaced rows."""
+    return points[np.linspace(0, len(points) - 1, count).round().astype(int)]
+
+
+def prefixed(first: np.ndarray, rest: np.ndarray) -> np.ndarray:
+    """Points that all begin with `first`."""
+    return np.hstack([np.broadcast_to(first, (len(rest), first.shape[-1])), rest])
+
+
+def pinned(density: Density, first: np.ndarray) -> Density:
+    """The density of the other coordinates, with the first ones held."""
+
+    def with_gradient(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        log, gradient = density.with_gradient(prefixed(first, x))
+        return log, gradient[:, len(first) :]
+
+    def log(x: np.ndarray) -> np.ndarray:
+        return density.log(prefixed(first, x))
+
+    return Density(log, with_gradient, density.leading - len(first), density.cost)
+
+
+def product(density: Density, factor: Density, power: float = 1) -> Density:
+    """`density` times `factor` to a power; zero wherever that is undefined."""
+
+    @np.errstate(invalid="ignore")
+    def joined(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        total = a + power * b
+        return np.where(np.isfinite(total), total, -np.inf)
+
+    def with_gradient(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        (a, da), (b, db) = density.with_gradient(x), factor.with_gradient(x)
+        return joined(a, b), da + power * db
+
+    def log(x: np.ndarray) -> np.ndarray:
+        return joined(density.log(x), factor.log(x))
+
+    return Density(log, with_gradient, density.leading, density.cost + factor.cost)

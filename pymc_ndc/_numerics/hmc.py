@@ -1,0 +1,173 @@
+"""Hamiltonian Monte Carlo on many chains in lockstep, from starts that are already near the target.
+
+It draws from the densities that a test derives from the user's model. NUTS would need each of
+them compiled, since it evaluates one point at a time; here one batch moves every chain.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .chains import rhat
+from .density import Density, Unreliable, rows
+from .metric import Metric
+
+WINDOW = 10
+MOST_WINDOWS = 40
+MOST_LEAPFROGS = 64
+MOST_RHAT = 1.12  # for chains as short as these, about one independent draw in eight
+MOST_DIVERGENT = 0.03
+
+
+@dataclass
+class Checks:
+    rhat: float = 1.0
+    divergences: int = 0
+    draws: int = 0
+    failure: str | None = None  # cause and cure
+
+    def joined(self, other: "Checks") -> "Checks":
+        return Checks(
+            max(self.rhat, other.rhat),
+            self.divergences + other.divergences,
+            self.draws + other.draws,
+            self.failure or other.failure,
+        )
+
+
+class Ensemble:
+    def __init__(self, density: Density, starts: np.ndarray, rng: np.random.Generator) -> None:
+        self.density, self.rng = density, rng
+        log, gradient = density.with_gradient(starts)
+        usable = np.flatnonzero(np.isfinite(log) & np.isfinite(gradient).all(axis=1))
+        if not len(usable):
+            raise Unreliable(
+                "the model's density is zero or undefined wherever it was tried. Check that the "
+                "hypothesis is possible given the data."
+            )
+        self.metric = Metric.fit(starts[usable], gradient[usable], density.leading)
+        chosen = rng.permutation(np.resize(rng.permutation(usable), self.chains_for(density)))
+        self.x, self.log, self.gradient = starts[chosen], log[chosen], gradient[chosen]
+        self.step, self.length = 0.8 / starts.shape[1] ** 0.25, 1.6
+        self.acceptance, self.thinning = 0.85, 1
+        self.checks = Checks()
+        self._warm_up()
+
+    @staticmethod
+    def chains_for(density: Density) -> int:
+        return 64 if density.cost < 10_000 else 32 if density.cost < 100_000 else 16
+
+    def _accept(self, moved: np.ndarray, x: np.ndarray, log: np.ndarray, g: np.ndarray) -> None:
+        self.log = np.where(moved, log, self.log)
+        self.x = np.where(moved[:, None], x, self.x)
+        self.gradient = np.where(moved[:, None], g, self.gradient)
+
+    @np.errstate(all="ignore")
+    def _glide(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """One trajectory: each chain's acceptance, and whether it diverged or left the support."""
+        rng, metric, chains = self.rng, self.metric, len(self.x)
+        leapfrogs = int(np.clip(self.length * rng.uniform(0.6, 1.4) / self.step + 0.5, 1, None))
+        # The occasional short step lets a chain in and out of a funnel's neck.
+        shrink = np.where(rng.uniform(size=chains) < 0.1, 0.2, rng.uniform(0.75, 1.25, chains))
+        step = (self.step * shrink)[:, None]
+        start = rng.standard_normal(self.x.shape)
+        x, momentum = self.x, start - 0.5 * step * metric.white_gradient(self.gradient)
+        gradient = self.gradient
+        for _ in range(min(leapfrogs, MOST_LEAPFROGS)):
+            momentum = momentum + step * metric.white_gradient(gradient)
+            x = x + metric.stretch(step * momentum)
+            log, gradient = self.density.with_gradient(x)
+        momentum = momentum + 0.5 * step * metric.white_gradient(gradient)
+        heating = 0.5 * ((momentum**2).sum(axis=1) - (start**2).sum(axis=1))
+        gain = log - self.log - heating
+        outside = np.isneginf(log) & (heating < 50 + self.x.shape[1])
+        chance = np.where(np.isnan(gain), 0, np.exp(np.minimum(gain, 0)))
+        self._accept(rng.uniform(size=chains) < chance, x, log, gradient)
+        return chance, ~(gain > -1000) & ~outside, outside
+
+    def _jump(self) -> None:
+        """Move by the difference of two other chains, which is how chains change modes."""
+        chains = len(self.x)
+        order = self.rng.permutation(chains)
+        movers, others = order[: chains // 2], order[chains // 2 :]
+        x = self.x.copy()
+        x[movers] += self.x[others] - self.x[self.rng.permutation(others)]
+        log, gradient = self.density.with_gradient(x)
+        self._accept(-self.rng.exponential(size=chains) < log - self.log, x, log, gradient)
+
+    def _window(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        visited, exits = [], []
+        for _ in range(WINDOW):
+            chance, _, outside = self._glide()
+            rate = chance[~outside].mean() if not outside.all() else 0.0
+            self.step *= np.exp(1.5 * (rate - self.acceptance)) if rate > 0.1 else 0.2
+            self.step = min(self.step, 1.2)
+            visited.append((self.x, self.log, self.gradient))
+            exits.append(outside.mean())
+        x, log, gradient = (np.stack(column, axis=1) for column in zip(*visited))
+        watched = x[..., : max(self.density.leading, 8)]
+        jumps = (np.diff(watched, axis=1) ** 2).mean(axis=(0, 1))
+        if np.mean(exits) > 0.3:
+            self.length /= 1.5
+        elif np.any(jumps < 0.7 * watched.var(axis=(0, 1))):
+            self.length = min(1.5 * self.length, MOST_LEAPFROGS * self.step, 30)
+        self.length = max(self.length, 0.3)
+        return x, log, gradient
+
+    def _warm_up(self) -> None:
+        calm = 0
+        for _ in range(MOST_WINDOWS):
+            before = self.log
+            x, log, gradient = self._window()
+            earlier, self.metric = self.metric, Metric.fit(
+                rows(x[:, 2:]), rows(gradient[:, 2:]), self.density.leading
+            )
+            self._rescue_stragglers()
+            drift = self.log - before
+            settled = abs(drift.mean()) < 3 * drift.std() / np.sqrt(len(drift)) + 1e-9
+            if abs(earlier.log_det - self.metric.log_det) > 0.3 * x.shape[2] + 0.2:
+                settled, self.length = False, 1.6
+            calm = calm + 1 if settled else 0
+            if calm >= (2 if self.length < 3 else 4):
+                return
+
+    def _rescue_stragglers(self) -> None:
+        low, middle, high = np.quantile(self.log, [0.25, 0.5, 0.75])
+        lost = self.log < middle - 25 - 6 * (high - low)
+        source = self.rng.choice(np.flatnonzero(self.log >= middle), len(lost))
+        self._accept(lost, self.x[source], self.log[source], self.gradient[source])
+
+    def _run(self, length: int) -> tuple[np.ndarray, Checks, float]:
+        x, log = np.empty((len(self.x), length, self.x.shape[1])), np.empty((len(self.x), length))
+        divergences = 0
+        for i in range(length):
+            for _ in range(self.thinning):
+                divergences += int(self._glide()[1].sum())
+                if self.thinning > 1:
+                    self._jump()
+            x[:, i], log[:, i] = self.x, self.log
+        mixing = rhat(np.dstack([x[..., : max(self.density.leading, 8)], log]))
+        return x, Checks(mixing, divergences, log.size), divergences / log.size / self.thinning
+
+    def draw(self, count: int) -> np.ndarray:
+        """About `count` draws, as (chain, draw, coordinate). `checks` says how they fared."""
+        length = max(32, -(-count // len(self.x)))
+        for _ in range(4):
+            x, self.checks, divergent = self._run(length)
+            if divergent > MOST_DIVERGENT:
+                self.checks.failure = (
+                    f"{divergent:.0%} of the sampler's trajectories diverged. Write group effects "
+                    "in non-centred form, or use priors with lighter tails."
+                )
+                self.acceptance = 1 - (1 - self.acceptance) / 3
+                self._warm_up()
+            elif self.checks.rhat > MOST_RHAT:
+                self.checks.failure = (
+                    f"the chains do not agree (R-hat {self.checks.rhat:.2f}): the posterior has "
+                    "separate modes or is barely identified. Remove the symmetry, use firmer "
+                    "priors, or write group effects in non-centred form."
+                )
+                self.thinning *= 3
+            else:
+                break
+        return x

@@ -1,0 +1,215 @@
+"""Automatic unit information: the expected information on θ, profiled, per observation.
+
+Expected information is minus the curvature of the log density on data simulated from the model,
+which needs no table of families. Only products of it with vectors are formed, so thousands of
+group effects cost no dense matrix.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .box import Box
+from .density import prefixed
+from .metric import Metric
+
+# In standard errors: long enough to straddle the kinks of a Laplace likelihood, and short enough
+# that a smooth one is quadratic to four digits.
+STEP = 0.1
+MOST_ITERATIONS = 60
+Data = list[np.ndarray]
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The observed variables and the nuisance priors, as functions of points (θ, φ)."""
+
+    gradient: Callable[[np.ndarray, np.ndarray, Data], np.ndarray]  # of their weighted sum
+    simulate: Callable[[np.ndarray, np.random.Generator], Data]
+    counts: np.ndarray  # observations, or elements, in each term
+    from_data: np.ndarray  # likelihoods and group-effect priors, unlike fixed priors
+    profiled: np.ndarray  # coordinates of φ that are not variance components
+    observations: float
+    cost: int
+
+
+class Information(NamedTuple):
+    """At each point; NaN where there is none."""
+
+    unit: np.ndarray  # the matrix I0
+    log_det_unit: np.ndarray
+    total: np.ndarray  # the matrix J
+    log_det_total: np.ndarray
+
+
+class _Curvature:
+    """Expected information at a few points, applied to (point, direction, coordinate) arrays."""
+
+    def __init__(self, terms: Terms, z: np.ndarray, repeats: int, rng: np.random.Generator) -> None:
+        self.terms, self.z, self.repeats = terms, z, repeats
+        simulated = terms.simulate(np.repeat(z, repeats, axis=0), rng)
+        self.data = [y.reshape(len(z), 1, repeats, *y.shape[1:]) for y in simulated]
+
+    def times(self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float) -> np.ndarray:
+        shape = (*v.shape[:2], self.repeats)
+        count = int(np.prod(shape))
+
+        def flat(a: np.ndarray) -> np.ndarray:
+            return np.broadcast_to(a, shape + a.shape[3:]).reshape(count, *a.shape[3:])
+
+        data, weights = list(map(flat, self.data)), np.broadcast_to(weights, (count, len(weights)))
+        below, above = (
+            self.terms.gradient(flat((self.z[:, None] + side * step * v)[:, :, None]), weights, data)
+            for side in (-1, 1)
+        )
+        return (below - above).reshape(*shape, -1).mean(axis=2) / (2 * step)
+
+
+class UnitInformation:
+    """`metric` is of M0's posterior, and `spread` a rough standard error of each element of θ."""
+
+    def __init__(
+        self, terms: Terms, null: np.ndarray, support: Box, metric: Metric, spread: np.ndarray
+    ) -> None:
+        self.terms, self.null, self.metric, self.spread = terms, null, metric, spread
+        self.size, self.ones = len(null), np.ones(len(terms.counts))
+        self.support = support
+        room = np.minimum(null - support.lower, support.upper - null)
+        self.room = np.where(room > 0, room, np.inf)
+        self.repeats: int | None = None
+
+    def about(self, theta: np.ndarray) -> "UnitInformation":
+        return UnitInformation(self.terms, theta, self.support, self.metric, self.spread)
+
+    def _whiten(self, v: np.ndarray) -> np.ndarray:
+        rest = v[..., self.size :].reshape(v.shape[0] * v.shape[1], -1)
+        return self.metric.whiten(self.metric.centre + rest).reshape(*v.shape[:2], -1)
+
+    def _precondition(self, residual: np.ndarray) -> np.ndarray:
+        mask, shape = self.terms.profiled, residual.shape
+        rest = residual[..., self.size :].reshape(shape[0] * shape[1], -1) * mask
+        rest = self.metric.stretch(self.metric.white_gradient(rest)) * mask
+        return prefixed(np.zeros(self.size), rest).reshape(shape)
+
+    def _step(self, v: np.ndarray) -> np.ndarray:
+        """STEP, or less where θ's support ends nearby."""
+        reach = (np.abs(v[..., : self.size]) / self.room).max(axis=2, keepdims=True)
+        return np.minimum(STEP, 0.02 / reach)
+
+    def _gram(self, curvature: _Curvature, v: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        gram = v @ curvature.times(v, weights, self._step(v)).mT
+        return (gram + gram.mT) / 2
+
+    def _axes(self, curvature: _Curvature) -> np.ndarray:
+        """Directions that move one element of θ by one conditional standard error."""
+        axes = np.eye(self.size, curvature.z.shape[1]) * self.spread[:, None]
+        v = np.tile(axes, (len(curvature.z), 1, 1))
+        for _ in range(4):
+            bend = (v * curvature.times(v, self.ones, self._step(v))).sum(axis=2, keepdims=True)
+            v *= np.clip(np.nan_to_num(bend, nan=1e6), 1e-2, 1e6) ** -0.5
+            if np.all((bend > 0.05) & (bend < 20)):
+                break
+        return v
+
+    def _descend(self, curvature: _Curvature, v: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Conjugate gradients: move φ so that each direction has the least information."""
+        pushed = curvature.times(v, weights, self._step(v))
+        remaining, residual = (v * pushed).sum(axis=2, keepdims=True), -pushed
+        direction = self._precondition(residual)
+        norm = (residual * direction).sum(axis=2, keepdims=True)
+        active = norm > 1e-9 * np.abs(remaining)
+        for _ in range(MOST_ITERATIONS):
+            if not active.any():
+                break
+            length = np.linalg.norm(self._whiten(direction), axis=2, keepdims=True)
+            pushed = curvature.times(direction, weights, STEP / np.where(length > 0, length, 1))
+            bend = (direction * pushed).sum(axis=2, keepdims=True)
+            active &= bend > 0
+            rate = np.where(active, norm / bend, 0)
+            v, residual = v + rate * direction, residual - rate * np.nan_to_num(pushed)
+            remaining = remaining - rate * norm
+            active &= (rate * norm > 1e-7 * remaining) & (remaining > 0)
+            preconditioned = self._precondition(residual)
+            norm, previous = (residual * preconditioned).sum(axis=2, keepdims=True), norm
+            direction = np.where(active, preconditioned + norm / previous * direction, 0)
+        return v
+
+    def _profile(self, curvature: _Curvature) -> np.ndarray:
+        """Directions along the ridge, scaled so that their information is near the identity."""
+        v = self._axes(curvature)
+        for _ in range(3):
+            v = self._descend(curvature, v, self.ones)
+            values, vectors = np.linalg.eigh(np.nan_to_num(self._gram(curvature, v, self.ones)))
+            v = (vectors * np.clip(values, 1e-6, None)[:, None] ** -0.5).mT @ v
+            # Much information was profiled away, and with it digits: start again from here.
+            if values.min() > 0.05:
+                break
+        return v
+
+    def _repeats(self, z: np.ndarray, rng: np.random.Generator) -> int:
+        """One data set if the curvature ignores the data, as with a canonical link."""
+        curvature = _Curvature(self.terms, np.repeat(z[:1], 8, axis=0), 1, rng)
+        v = self._axes(curvature)[:1].sum(axis=1, keepdims=True)
+        v = np.repeat(v + self._precondition(rng.standard_normal(v.shape) / self._units()), 8, 0)
+        bends = self._gram(curvature, v, self.ones)
+        if bends.std() <= 1e-6 * abs(bends.mean()):
+            return 1
+        # Noise in a determinant biases its log by about (entries / observations).
+        entries = self.size * (self.size + 1 + 2 * self.terms.profiled.sum())
+        return int(np.clip(np.clip(300 * entries, 2000, 50_000) / self.terms.observations, 1, 256))
+
+    def _units(self) -> np.ndarray:
+        return np.r_[np.ones(self.size), self.metric.scale * np.sqrt(len(self.metric.scale))]
+
+    def _curvature(self, phi: np.ndarray, rng: np.random.Generator) -> _Curvature:
+        z = prefixed(self.null, phi)
+        self.repeats = self.repeats or self._repeats(z, rng)
+        return _Curvature(self.terms, z, self.repeats, rng)
+
+    @property
+    def cost(self) -> int:
+        """Of one point, roughly."""
+        return 20 * self.terms.cost * self.size * (self.repeats or 1)
+
+    @np.errstate(all="ignore")
+    def at(self, phi: np.ndarray, rng: np.random.Generator) -> Information:
+        self.repeats = self.repeats or self._repeats(prefixed(self.null, phi), rng)
+        pieces = np.array_split(phi, min(len(phi), 1 + len(phi) * self.cost // 400_000_000))
+        return Information(*map(np.concatenate, zip(*(self._at(piece, rng) for piece in pieces))))
+
+    def _at(self, phi: np.ndarray, rng: np.random.Generator) -> Information:
+        curvature = self._curvature(phi, rng)
+        v = self._profile(curvature)
+        total, counted = (self._gram(curvature, v, w) for w in (self.ones, self.terms.counts))
+        regular = np.ones(len(phi), bool)
+        for matrix in (total, counted):
+            regular &= np.linalg.eigvalsh(np.nan_to_num(matrix)).min(axis=1) > 1e-4
+        basis = v[..., : self.size].copy()
+        total[~regular] = counted[~regular] = basis[~regular] = np.eye(self.size)
+        log_basis, log_total, log_counted = (np.linalg.slogdet(m)[1] for m in (basis, total, counted))
+        back = np.linalg.inv(basis)
+        unit = back @ total @ np.linalg.solve(counted, total) @ back.mT
+        missing = np.where(regular, 0, np.nan)
+        log_total = log_total - 2 * log_basis + missing
+        log_unit = 2 * log_total + 2 * log_basis - log_counted
+        return Information(unit + missing[:, None, None], log_unit, back @ total @ back.mT + missing[:, None, None], log_total)
+
+    @np.errstate(all="ignore")
+    def vanishes(self, phi: np.ndarray, rng: np.random.Generator) -> bool:
+        """Whether the data alone say nothing, to first order, on some direction of θ."""
+        curvature, data = self._curvature(phi, rng), self.terms.from_data.astype(float)
+        v = self._profile(curvature)
+        share = np.linalg.eigvalsh(np.nan_to_num(self._gram(curvature, v, data))).min(axis=1)
+        # A true curvature does not shrink with the step, as that of θ⁴ does.
+        near, far = (np.trace(self._gram(curvature, k * v, data).sum(axis=0)) for k in (0.25, 1))
+        if 16 * near < 0.15 * far:
+            return True
+        if np.median(share) > 0.7:
+            return False
+        # The priors carry the rest. See whether the data would stand without them.
+        for _ in range(2):
+            v = self._descend(curvature, v, data)
+        alone = np.linalg.eigvalsh(np.nan_to_num(self._gram(curvature, v, data))).min(axis=1)
+        return bool(np.median(alone) <= max(1e-3 * np.median(share), 1e-11))

@@ -1,0 +1,217 @@
+"""The engine: the ratio of the integrals of two densities, one with more coordinates."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from .anneal import anneal
+from .bridge import bridge
+from .chains import log_mean, resample, well_behaved
+from .density import Estimate, Unreliable, chunks, rows, spread_out
+from .hmc import Checks
+from .lattice import lattice
+from .posterior import Posterior
+from .transport import draws_to_fit, fit_transport
+
+TRACE = 4096
+# The budget for extra work: this many draws a model, or fewer where each is costly.
+MOST_DRAWS = 500_000
+MOST_WORK = 3e8
+KEPT_ELEMENTS = 2e7
+LEAST_OVERLAP = 0.1
+
+
+class Side(NamedTuple):
+    """One block of a model's draws: as M0's points, and their conditional log Bayes factors."""
+
+    points: np.ndarray | None
+    log_ratios: np.ndarray
+
+
+class Ratio:
+    """log(∫ null / ∫ full). `draws` is how many of each model's draws to start with."""
+
+    def __init__(
+        self,
+        full: Posterior,
+        null: Posterior,
+        extra: int,
+        rng: np.random.Generator,
+        *,
+        draws: int = TRACE,
+        centres: Sequence[np.ndarray] = (),
+        walled: bool = False,
+    ) -> None:
+        self.full, self.null, self.rng = full, null, rng
+        self.lattice = lattice(extra)
+        self.walled = walled
+        given = full.first(min(draws, TRACE) * 5 // 4, rng)
+        chains, length, self.size = given.shape
+        # With no nuisance parameter this is plain quadrature, and nodes are all that it takes.
+        self.nodes = 32 if self.size == 1 else 6 if extra == 1 else 8 if extra < 100 else 4
+        wanted = draws_to_fit(full.density, self.size)
+        held = min(length // 2, max(length // 8, -(-wanted // chains)))
+        fitted_on = spread_out(rows(given[:, :held]), min(wanted, chains * held))
+        if null.draws is not None:
+            centres = [*centres, null.draws.mean(axis=(0, 1))]
+        self.transport = fit_transport(full.density, null.density, fitted_on, extra, centres)
+        self._unused = {full: given[:, held:]}
+        self.at_full: list[Side] = []
+        self.at_null: list[Side] = []
+        self.overlap = 1.0
+        self._annealed: Estimate | None = None
+        self._failure: str | None = None
+        self._spent = self._kept = 0
+        self._take(full, draws)
+        if null.draws is not None or not self._one_trace_is_enough():
+            self._add_null(draws)
+        self.estimate = self._combine(draws)
+
+    @property
+    def method(self) -> str:
+        return "annealed" if self._annealed else "two traces" if self.at_null else "one trace"
+
+    @property
+    def checks(self) -> Checks:
+        return self.full.checks.joined(self.null.checks).joined(Checks(failure=self._failure))
+
+    def _log_ratios(self, y: np.ndarray, own: bool) -> np.ndarray:
+        extra = self.transport.extra
+        nodes, log_reference = self.lattice.nodes(y[:, :extra], self.nodes)
+        every = np.repeat(y, self.nodes, axis=0)
+        every[:, :extra] = rows(nodes)
+        with np.errstate(all="ignore"):
+            x, log_volume = self.transport.inverse(every)
+            terms = (self.full.density.log(x) + log_volume).reshape(len(y), -1) - log_reference
+            terms[np.isnan(terms)] = -np.inf
+            null = self.null.density.log(self.transport.nuisance(y))
+            near = np.abs(nodes).max(axis=2) < 2.5
+            self.walled |= own and bool(np.isinf(null).any() or np.isinf(terms[near]).any())
+            ratios = null - special.logsumexp(terms, axis=1) + np.log(self.nodes)
+        return np.where(np.isnan(ratios), -np.inf, ratios)
+
+    def _side(self, model: Posterior, block: np.ndarray) -> Side:
+        transport, shape = self.transport, block.shape[:2]
+        size = self.size - transport.extra
+        keep = self._kept < KEPT_ELEMENTS or (model is self.null and not self.at_null)
+        self._kept += keep * shape[0] * shape[1] * size
+        own = model is self.full
+        points = np.empty((*shape, size)) if keep and own else block if keep else None
+        ratios, done = [], 0
+        for x in chunks(rows(block), self.nodes):
+            if own:
+                y = transport.forward(x)
+                if points is not None:
+                    rows(points)[done : done + len(x)] = transport.nuisance(y)
+            else:
+                y = np.hstack([self.lattice.draw(len(x), self.rng), transport.target.whiten(x)])
+            ratios.append(self._log_ratios(y, own))
+            done += len(x)
+        return Side(points, np.concatenate(ratios).reshape(shape))
+
+    def _take(self, model: Posterior, count: int) -> bool:
+        """Use up to `count` of the draws in hand, evenly thinned, in place of any used before."""
+        if (block := self._unused.get(model)) is None:
+            return False
+        stride = max(1, block.shape[0] * block.shape[1] // count)
+        stride = min(stride, max(1, block.shape[1] // 16))
+        if stride == 1:
+            del self._unused[model]
+        sides = self.at_full if model is self.full else self.at_null
+        self._kept = 0
+        del sides[:]
+        sides.append(self._side(model, block[:, ::stride]))
+        return True
+
+    def _one_trace_is_enough(self) -> bool:
+        # Beyond a wall of M1's support there may be mass of M0's that no draw can reveal.
+        return not self.walled and well_behaved([side.log_ratios for side in self.at_full], 0.12)
+
+    def _add_null(self, count: int) -> None:
+        if self.null.starts is None:
+            points, ratios = self.at_full[0]
+            assert points is not None
+            inside = rows(points)[np.isfinite(ratios).ravel()]
+            self.null.starts = spread_out(inside if len(inside) > 8 else rows(points), 256)
+        self._unused[self.null] = self.null.first(min(count, TRACE), self.rng)
+        self._take(self.null, count)
+
+    def _combine(self, count: int) -> Estimate:
+        at_full = [side.log_ratios for side in self.at_full]
+        if not self.at_null:
+            return log_mean(at_full)
+        link = bridge([side.log_ratios for side in self.at_null], at_full)
+        self.overlap = link.overlap
+        if self.overlap < LEAST_OVERLAP and not self.checks.failure:
+            try:
+                self._annealed = self._anneal(min(count, TRACE // 2))
+            except Unreliable as failure:
+                self._failure = str(failure)
+        return self._annealed or link.estimate()
+
+    def _anneal(self, count: int) -> Estimate:
+        assert self.full.draws is not None and self.null.draws is not None
+        end = partial(self.transport.pulled_back, self.null.density)
+        estimate, arrived = anneal(self.full.density, end, self.full.draws, count, self.rng)
+        arrived = self.transport.nuisance(self.transport.forward(spread_out(rows(arrived), 256)))
+        there, here = map(self.null.density.log, (arrived, spread_out(rows(self.null.draws), 256)))
+        if abs(there.mean() - here.mean()) > here.std() + 1e-6:
+            raise Unreliable(
+                "the null model's posterior has separate modes. Remove the symmetry, or use "
+                "firmer priors."
+            )
+        return estimate
+
+    def grow(self, factor: float) -> bool:
+        """Work with about `factor` times the draws. False once the budget is spent."""
+        if self.checks.failure:
+            return False
+        used = sum(side.log_ratios.size for side in self.at_full)
+        models = [self.full, self.null] if self.at_null else [self.full]
+        left = min(MOST_DRAWS, MOST_WORK // self.full.density.cost) - self._spent
+        count = int(min(max(used * (factor - 1), 2048), left, KEPT_ELEMENTS // self.size))
+        if self._annealed:
+            # Each stage costs what a whole model does.
+            if left < 20 * TRACE:
+                return False
+            self._spent += 20 * TRACE
+            old, new = self._annealed, self._anneal(TRACE)
+            weight = old.mcse**2 / (old.mcse**2 + new.mcse**2)
+            value = old.value + weight * (new.value - old.value)
+            self.estimate = self._annealed = Estimate(value, new.mcse * np.sqrt(weight))
+            return True
+        if not any([self._take(model, int(used * max(factor, 2))) for model in models]):
+            if count < 1024:
+                return False
+            self._spent += count
+            if not self.at_null and self.estimate.mcse > 0.003:
+                self._add_null(count)
+            else:
+                self.at_full.append(self._side(self.full, self.full.more(count, self.rng)))
+                if self.at_null:
+                    self.at_null.append(self._side(self.null, self.null.more(count, self.rng)))
+        if not self.at_null and not self._one_trace_is_enough():
+            self._add_null(used)
+        self.estimate = self._combine(used)
+        return True
+
+    def refine(self, mcse: float | None) -> Estimate:
+        """Work until the error is below `mcse`, or the budget is spent."""
+        while mcse and self.estimate.mcse > mcse:
+            if not self.grow(1.3 * (self.estimate.mcse / mcse) ** 2):
+                break
+        return self.estimate
+
+    def null_sample(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """Blocks of points, and the log weights that make them a sample from M0's posterior."""
+        kept = [side for side in self.at_null or self.at_full if side.points is not None]
+        weights = [np.zeros(s.log_ratios.shape) if self.at_null else s.log_ratios for s in kept]
+        return [side.points for side in kept if side.points is not None], weights
+
+    def null_draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Equally weighted points from M0's posterior."""
+        points, weights = self.null_sample()
+        return rows(points[0])[resample(weights[0], count, rng)]

@@ -1,0 +1,165 @@
+"""The parameterisation in which formula (14) is estimated.
+
+Formula (14) holds for any parameterisation of the nuisance parameter φ. A transport is the one in
+which M1's draws look most like M0's: it takes M1's point x to (t, φ), where t is a standard normal
+stand-in for the tested parameter and φ follows M0's posterior.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import optimize
+
+from .density import LOG_2PI, Density, Unreliable
+from .flow import Flow, Weights
+from .metric import Metric
+
+
+@dataclass(frozen=True)
+class Transport:
+    source: Metric
+    flow: Flow
+    target: Metric
+
+    @property
+    def extra(self) -> int:
+        """How many more coordinates M1 has than M0."""
+        return len(self.source.scale) - len(self.target.scale)
+
+    def forward(self, x: np.ndarray) -> np.ndarray:
+        """(t, whitened φ) for M1's points."""
+        return self.flow.forward(self.source.whiten(x))[0]
+
+    def nuisance(self, y: np.ndarray) -> np.ndarray:
+        return self.target.colour(y[:, self.extra :])
+
+    def inverse(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """M1's points, and log |∂x / ∂(t, φ)|."""
+        w, log_det = self.flow.inverse(y)
+        return self.source.colour(w), self.source.log_det - self.target.log_det - log_det
+
+    def score(self, null: Density, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """log N(t) + log M0(φ), and its gradient in y."""
+        t, (log, gradient) = y[:, : self.extra], null.with_gradient(self.nuisance(y))
+        log = log - 0.5 * ((t**2).sum(axis=1) + self.extra * LOG_2PI)
+        return log, np.hstack([-t, self.target.white_gradient(gradient)])
+
+    def pulled_back(self, null: Density, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """M0 and the stand-in as a density on M1's points, with M0's integral; and its gradient."""
+        w = self.source.whiten(x)
+        y, log_det = self.flow.forward(w)
+        log, score = self.score(null, y)
+        gradient = self.source.coloured_gradient(self.flow.point_gradient(w, score))
+        return log + log_det + self.target.log_det - self.source.log_det, gradient
+
+
+def draws_to_fit(density: Density, size: int) -> int:
+    wanted = Weights.zeros(density.leading, size - density.leading).draws_to_fit()
+    return max(wanted, 4 * size if size <= 100 else 6 * density.leading**2)
+
+
+def _maximise(objective: Callable, size: int, tolerance: float) -> np.ndarray:
+    worst = 0.0
+
+    def negated(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        nonlocal worst
+        value, gradient = objective(weights)
+        if not (value > -1e4 + worst and np.isfinite(gradient).all()):
+            # A moderate cost makes the line search back off; an enormous one makes it give up.
+            return 1 - worst, np.zeros(size)
+        worst = min(worst, value)
+        return -value, -gradient
+
+    options = {"maxiter": 60, "maxfun": 80, "ftol": tolerance, "gtol": 1e-3}
+    with np.errstate(all="ignore"):
+        return optimize.minimize(
+            negated, np.zeros(size), jac=True, method="L-BFGS-B", options=options
+        ).x
+
+
+def _gain_over(start: np.ndarray) -> Callable[[np.ndarray], float]:
+    """The mean rise in log density from `start`; a point outside the support has a fixed cost."""
+    inside = np.isfinite(start)
+    floor = np.where(inside, start, start[inside].min() if inside.any() else 0.0)
+
+    def gain(log: np.ndarray) -> float:
+        if np.isfinite(log).mean() < inside.mean() - 0.15:
+            return -np.inf
+        return float(np.where(np.isfinite(log), log - floor, -10).mean())
+
+    return gain
+
+
+def _recentred(null: Density, target: Metric, w: np.ndarray, own: np.ndarray) -> Metric:
+    """Shift and scale the target until M0 is within the flow's reach."""
+    size = w.shape[1]
+    control = np.r_[own.mean(axis=0), (own * w).mean(axis=0) + 1]
+    for _ in range(6):
+        gain = _gain_over(null.log(target.colour(w)))
+
+        def objective(p: np.ndarray, target: Metric = target, gain: Callable = gain) -> tuple:
+            scaled = np.exp(p[size:]) * w
+            log, gradient = null.with_gradient(target.colour(p[:size] + scaled))
+            score = target.white_gradient(gradient)
+            slope = np.r_[score.mean(axis=0), (score * scaled).mean(axis=0) + 1]
+            return gain(log) + p[size:].sum() - p @ control, slope - control
+
+        best = _maximise(objective, 2 * size, 1e-3)
+        target = target.moved(best[:size], best[size:])
+        if np.abs(best[:size]).max() < 5 and np.abs(best[size:]).max() < 0.3:
+            break
+    return target
+
+
+def fit_transport(
+    full: Density, null: Density, x: np.ndarray, extra: int, centres: Sequence[np.ndarray] = ()
+) -> Transport:
+    """Fit a transport on M1's draws `x`, which must then be left out of the estimate.
+
+    It maximises M0's mean log density over the moved draws. The same objective for M1 itself has
+    gradient zero in expectation, and subtracting that removes nearly all sampling noise, so a few
+    hundred draws fit thousands of weights. `centres` are guesses at where M0's posterior lies.
+    """
+    log, gradient = full.with_gradient(x)
+    usable = np.isfinite(log) & np.isfinite(gradient).all(axis=1)
+    if usable.mean() < 0.5:
+        raise Unreliable("the model's density or gradient is undefined at its own draws.")
+    x, gradient = x[usable], gradient[usable]
+    source = Metric.fit(x, gradient, full.leading)
+    w, own = source.whiten(x), source.white_gradient(gradient)
+    target = source.given_first(min(extra, len(source.root)))
+    target = replace(target, centre=source.centre[extra:], scale=source.scale[extra:])
+    if len(target.scale):
+        guesses = [replace(target, centre=c) for c in (target.centre, *centres)]
+        target = max(guesses, key=lambda m: np.median(null.log(m.colour(w[:16, extra:]))))
+        if source.dense:
+            few = slice(None, None, max(1, len(w) // max(32, 2 * w.shape[1])))
+            target = _recentred(null, target, w[few, extra:], own[few, extra:])
+    identity = Weights.zeros(full.leading, x.shape[1] - full.leading)
+    transport = Transport(source, Flow(identity), target)
+    # Without a dense metric M1's gradient in t is taken across the ridge, and is no control.
+    uncontrolled = 0 if source.dense else min(extra, full.leading)
+    mask = identity.like(np.ones(identity.flat().size))
+    mask.lead[:, :uncontrolled] = 0
+    control = transport.flow.weight_gradient(w, own) * mask.flat()
+    penalty = identity.like(np.full(control.size, 0.1 / len(w)))
+    penalty.lead[0] = penalty.shift[0] = 0
+    shrink, gain = penalty.flat(), _gain_over(transport.score(null, w)[0])
+
+    free = identity.free()
+
+    def flow_of(values: np.ndarray) -> Flow:
+        weights = np.zeros(free.size)
+        weights[free] = values
+        return Flow(identity.like(weights))
+
+    def objective(p: np.ndarray) -> tuple[float, np.ndarray]:
+        flow = flow_of(p)
+        y, log_det = flow.forward(w)
+        log, score = transport.score(null, y)
+        pull = control[free] + 0.5 * shrink[free] * p
+        slope = flow.weight_gradient(w, score)[free] - pull - 0.5 * shrink[free] * p
+        return gain(log) + log_det.mean() - p @ pull, slope
+
+    return replace(transport, flow=flow_of(_maximise(objective, int(free.sum()), 3e-5)))

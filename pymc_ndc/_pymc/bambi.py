@@ -1,0 +1,79 @@
+"""Bambi's models and traces. Bambi itself is never imported."""
+
+from collections.abc import Sequence
+from copy import copy
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+
+def is_bambi(model: Any) -> bool:
+    return any(base.__module__.startswith("bambi.") for base in type(model).__mro__)
+
+
+def _name(term: Any) -> str:
+    """A term's name in the PyMC model."""
+    return term.alias or term.name
+
+
+class Bambi:
+    def __init__(self, model: Any) -> None:
+        if not model.built:
+            model = copy(model)
+            model.build()
+        self._model = model
+        self.pymc_model: pm.Model = model.backend.model
+        self._components = list(model.backend.distributional_components.values())
+
+    def terms(self) -> dict[str, set[str]]:
+        """The common terms, each with the terms that it cannot be in a model without."""
+        needs = {}
+        for component in self._components:
+            terms = list(component.component.common_terms.values())
+            factors = {_name(term): {c.name for c in term.term.components} for term in terms}
+            needs |= {a: {b for b in factors if factors[b] < factors[a]} for a in factors}
+        return needs
+
+    def _centring(self) -> list[tuple[str, list[str], np.ndarray]]:
+        """Each centred intercept, with its terms and the means of their columns."""
+        return [
+            (
+                _name(c.component.intercept_term),
+                [_name(term) for term in c.component.common_terms.values()],
+                np.asarray(c.design_matrix_without_intercept).mean(axis=0),
+            )
+            for c in self._components
+            if self._model.center_predictors and c.component.intercept_term and c.component.common_terms
+        ]
+
+    def refuse_centred_intercept(self, names: Sequence[str]) -> None:
+        for intercept, _, means in self._centring():
+            if intercept in names and np.abs(means).max() > 1e-10:
+                raise ValueError(
+                    f"Bambi puts the prior of {intercept!r} on the intercept at the predictors' "
+                    "means, but reports the one at zero. To test that one, build the model with "
+                    "center_predictors=False."
+                )
+
+    def restore(self, posterior: xr.Dataset) -> xr.Dataset:
+        """Undo what Bambi does to a trace: it uncentres intercepts and drops the offsets."""
+        if "modeling_interface" not in posterior.attrs:
+            return posterior
+        restored = {}
+        for intercept, terms, means in self._centring():
+            if not {intercept, *terms} <= set(posterior.data_vars):
+                continue
+            dims = posterior[intercept].dims
+            columns = [posterior[term].transpose(*dims, ...).values for term in terms]
+            flat = [x.reshape(*posterior[intercept].shape, -1) for x in columns]
+            restored[intercept] = posterior[intercept] + np.concatenate(flat, axis=-1) @ means
+        free = {rv.name for rv in self.pymc_model.free_RVs}
+        for component in self._components:
+            for term in component.component.group_specific_terms.values():
+                name = _name(term)
+                scale = f"{name}_{term.hyperprior_alias.get('sigma', 'sigma')}"
+                if f"{name}_offset" in free and {name, scale} <= set(posterior.data_vars):
+                    restored[f"{name}_offset"] = posterior[name] / posterior[scale]
+        return posterior.assign(restored)

@@ -1,0 +1,9 @@
+"""Run a PyTensor graph, and its gradient, on many points at once with NumPy.
+
+Compiling a model costs about as much as sampling it, and a test should cost less. So graphs are
+interpreted instead, on batches large enough to hide the interpreter's overhead.
+"""
+
+from .program import Program
+
+__all__ = ["Program"]

@@ -1,0 +1,223 @@
+"""Operations that move, join or reduce elements."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse, special
+
+from .step import Operand, Step, perform, same_batch
+
+
+def _flat(x: np.ndarray) -> np.ndarray:
+    return x.reshape(len(x), -1)
+
+
+def _positions(value: Any, start: int = 0) -> np.ndarray:
+    return np.arange(start, start + np.size(value)).reshape(np.shape(value))
+
+
+def _take(index: np.ndarray, shape: tuple[int, ...]) -> Step:
+    """Read the flat positions `index` from an array of the given shape."""
+    flat, size = index.ravel().astype(np.intp), int(np.prod(shape))
+    consecutive = len(flat) > 0 and bool(np.all(np.diff(flat) == 1))
+    where = slice(flat[0], flat[-1] + 1) if consecutive else flat
+    adder = None
+    if len(np.unique(flat)) < len(flat):
+        adder = sparse.csr_array((np.ones(len(flat)), (flat, _positions(flat))), (size, len(flat)))
+
+    def forward(x: np.ndarray, *_: Any) -> np.ndarray:
+        taken = _flat(x)[:, where] if consecutive else _flat(x).take(flat, axis=1)
+        return taken.reshape(len(x), *index.shape)
+
+    def backward(i: int, g: np.ndarray, *_: Any) -> np.ndarray:
+        if adder is not None:
+            return (adder @ _flat(g).T).T.reshape(len(g), *shape)
+        total = np.zeros((len(g), size))
+        total[:, where] = _flat(g)
+        return total.reshape(len(g), *shape)
+
+    return Step(forward, backward)
+
+
+def gather(node: Any, operands: list[Operand]) -> Step:
+    """Any indexing operation: running it on the elements' positions shows what it reads."""
+    positions = _positions(operands[0].value)
+    if not any(o.varies for o in operands[1:]):
+        [index] = perform(node, [positions, *(o.value for o in operands[1:])])
+        return _take(np.asarray(index), positions.shape)
+
+    def indices(args: tuple[Any, ...]) -> np.ndarray:
+        rows = max(len(a) for a, o in zip(args, operands[1:]) if o.varies)
+        points = (
+            [a[row % len(a)] if o.varies else o.value for a, o in zip(args, operands[1:])]
+            for row in range(rows)
+        )
+        return np.array([perform(node, [positions, *point])[0] for point in points])
+
+    def forward(x: np.ndarray, *args: Any) -> np.ndarray:
+        index = indices(args)
+        return np.take_along_axis(_flat(x), _flat(index), axis=1).reshape(index.shape)
+
+    def backward(i: int, g: np.ndarray, out: np.ndarray, x: np.ndarray, *args: Any) -> np.ndarray:
+        index = _flat(indices(args)) + positions.size * np.arange(len(g))[:, None]
+        return np.bincount(index.ravel(), g.ravel(), x.size).reshape(x.shape)
+
+    return Step(forward, backward)
+
+
+def scatter(node: Any, operands: list[Operand]) -> Step | None:
+    """Set or increment some elements of x with those of y."""
+    if any(o.varies for o in operands[2:]):
+        return None
+    x, y, *where = (o.value for o in operands)
+    blank = np.zeros(np.shape(x))
+    [counts], [source] = (
+        perform(node, [blank.copy(), np.asarray(fill), *where])
+        for fill in (np.ones(np.shape(y)), _positions(y, 1).astype(float))
+    )
+    if counts.max(initial=0) > 1:
+        return None
+    touched = np.flatnonzero(source)
+    read, replaces = _take(source.ravel()[touched] - 1, np.shape(y)), node.op.set_instead_of_inc
+
+    def forward(x: np.ndarray, y: np.ndarray, *_: Any) -> np.ndarray:
+        out = np.empty((max(len(x), len(y)), blank.size), np.result_type(x, y))
+        out[:] = _flat(x)
+        out[:, touched] = read.forward(y) if replaces else out[:, touched] + read.forward(y)
+        return out.reshape(len(out), *blank.shape)
+
+    def backward(i: int, g: np.ndarray, *_: Any) -> np.ndarray:
+        if i:
+            assert read.backward
+            return read.backward(0, _flat(g)[:, touched])
+        return np.where(source > 0, 0, g) if replaces else g
+
+    return Step(forward, backward)
+
+
+def dimshuffle(node: Any, operands: list[Operand]) -> Step:
+    op, before = node.op, np.shape(operands[0].value)
+    order = (0, *(axis + 1 for axis in (*op.shuffle, *op.drop)))
+    after = tuple(1 if axis == "x" else before[axis] for axis in op.new_order)
+    moved, undo = tuple(before[axis - 1] for axis in order[1:]), np.argsort(order)
+    return Step(
+        lambda x: x.transpose(order).reshape(len(x), *after),
+        lambda i, g, *_: g.reshape(len(g), *moved).transpose(undo),
+    )
+
+
+def reshape(node: Any, operands: list[Operand]) -> Step:
+    after = np.shape(perform(node, [o.value for o in operands])[0])
+    return Step(
+        lambda x, *_: x.reshape(len(x), *after), lambda i, g, out, x, *_: g.reshape(x.shape)
+    )
+
+
+def alloc(node: Any, operands: list[Operand]) -> Step:
+    after = tuple(int(o.value) for o in operands[1:])
+    before = np.shape(operands[0].value)
+    padded = (1,) * (len(after) - len(before)) + before
+    added = tuple(range(1, 1 + len(after) - len(before)))
+    return Step(
+        lambda x, *_: np.broadcast_to(x.reshape(len(x), *padded), (len(x), *after)),
+        lambda i, g, *_: g.sum(axis=added),
+    )
+
+
+def stack(node: Any, operands: list[Operand]) -> Step:
+    return Step(lambda *xs: np.stack(same_batch(xs), axis=1), lambda i, g, *_: g[:, i])
+
+
+def join(node: Any, operands: list[Operand]) -> Step:
+    # The axis is an attribute in PyTensor 3 and the first input before it.
+    first = 0 if hasattr(node.op, "axis") else 1
+    axis = int(operands[0].value if first else node.op.axis) % node.outputs[0].ndim
+    edges = np.cumsum([0] * (1 + first) + [np.shape(o.value)[axis] for o in operands[first:]])
+    lead = (slice(None),) * (axis + 1)
+    return Step(
+        lambda *xs: np.concatenate(same_batch(xs[first:]), axis=axis + 1),
+        lambda i, g, *_: g[(*lead, slice(edges[i], edges[i + 1]))],
+    )
+
+
+def _axes(node: Any) -> tuple[int, ...]:
+    ndim, axis = node.inputs[0].ndim, node.op.axis
+    return tuple(1 + int(a) % ndim for a in (range(ndim) if axis is None else np.ravel(axis)))
+
+
+# name -> (function, derivative of the output in each element, given the output and the elements)
+REDUCTIONS: dict[str, tuple[Any, Any]] = {
+    "Sum": (np.add.reduce, None),
+    "All": (np.logical_and.reduce, None),
+    "Any": (np.logical_or.reduce, None),
+    "Prod": (np.multiply.reduce, lambda out, x: out / x),
+    "Max": (np.maximum.reduce, lambda out, x: x == out),
+    "Min": (np.minimum.reduce, lambda out, x: x == out),
+    "LogSumExp": (special.logsumexp, lambda out, x: np.exp(x - out)),
+}
+
+
+def reduction(node: Any, operands: list[Operand]) -> Step:
+    axes, (function, slope) = _axes(node), REDUCTIONS[type(node.op).__name__]
+    kept = [1 if 1 + axis in axes else n for axis, n in enumerate(np.shape(operands[0].value))]
+
+    def backward(i: int, g: np.ndarray, out: np.ndarray, x: np.ndarray) -> np.ndarray:
+        g = g.reshape(len(g), *kept)
+        return g * slope(out.reshape(g.shape), x) if slope else np.broadcast_to(g, x.shape)
+
+    return Step(lambda x: function(x, axis=axes), backward)
+
+
+def softmax(node: Any, operands: list[Operand]) -> Step:
+    axes = _axes(node)
+    if type(node.op).__name__ == "LogSoftmax":
+        return Step(
+            lambda x: special.log_softmax(x, axes),
+            lambda i, g, out, x: g - np.exp(out) * g.sum(axes, keepdims=True),
+        )
+    return Step(
+        lambda x: special.softmax(x, axes),
+        lambda i, g, out, x: out * (g - (g * out).sum(axes, keepdims=True)),
+    )
+
+
+def cumulative(node: Any, operands: list[Operand]) -> Step | None:
+    if node.op.axis is None:
+        return None
+    [axis] = _axes(node)
+
+    def from_the_end(g: np.ndarray) -> np.ndarray:
+        return np.flip(np.flip(g, axis).cumsum(axis), axis)
+
+    if node.op.mode == "add":
+        return Step(lambda x: x.cumsum(axis), lambda i, g, *_: from_the_end(g))
+    return Step(lambda x: x.cumprod(axis), lambda i, g, out, x: from_the_end(g * out) / x)
+
+
+def check(node: Any, operands: list[Operand]) -> Step:
+    """A failed parameter check spoils its own row of the batch, and no other."""
+
+    def forward(x: np.ndarray, *conditions: np.ndarray) -> np.ndarray:
+        for passed in conditions:
+            if not passed.all():
+                x = np.where(passed.reshape(-1, *(1,) * (x.ndim - 1)), x, np.nan)
+        rows = max(map(len, conditions))
+        return x if len(x) >= rows else np.broadcast_to(x, (rows, *x.shape[1:]))
+
+    return Step(forward, lambda i, g, *_: g)
+
+
+RULES = {
+    **dict.fromkeys(["Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1"], gather),
+    **dict.fromkeys(["ExtractDiag", "Repeat"], gather),
+    **dict.fromkeys(["IncSubtensor", "AdvancedIncSubtensor", "AdvancedIncSubtensor1"], scatter),
+    **dict.fromkeys(["Reshape", "JoinDims", "SplitDims"], reshape),
+    **dict.fromkeys(["CheckParameterValue", "CheckAndRaise", "Assert"], check),
+    **dict.fromkeys(["Softmax", "LogSoftmax"], softmax),
+    **dict.fromkeys(REDUCTIONS, reduction),
+    "DimShuffle": dimshuffle,
+    "Alloc": alloc,
+    "MakeVector": stack,
+    "Join": join,
+    "CumOp": cumulative,
+}

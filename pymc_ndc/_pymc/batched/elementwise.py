@@ -1,0 +1,120 @@
+"""Elementwise operations and their partial derivatives."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from .step import Operand, Step
+
+
+def sigmoid(x: np.ndarray) -> np.ndarray:
+    # Several times faster than scipy's expit, which does not use SIMD.
+    out = np.exp(-x)
+    out += 1
+    return np.reciprocal(out, out=out)
+
+
+def softplus(x: np.ndarray) -> np.ndarray:
+    out = np.abs(x)
+    np.log1p(np.exp(np.negative(out, out=out), out=out), out=out)
+    out += np.maximum(x, 0)
+    return out
+
+
+def _identity(x: np.ndarray) -> np.ndarray:
+    return x
+
+
+FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
+    "Add": lambda *terms: reduce(np.add, sorted(terms, key=np.size)),
+    "Mul": lambda *factors: reduce(np.multiply, sorted(factors, key=np.size)),
+    "Cast": _identity,
+    "Identity": _identity,
+    "Clip": np.clip,
+    "Second": lambda like, x: np.broadcast_arrays(like, x)[1],
+    "Sigmoid": sigmoid,
+    "Softplus": softplus,
+    "Log1mexp": lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
+    "TriGamma": lambda x: special.polygamma(1, x),
+}
+
+# (which input, cotangent, output, *inputs) -> cotangent of that input
+PULLBACKS: dict[str, Callable[..., np.ndarray]] = {
+    "Add": lambda i, g, out, *terms: g,
+    "Sub": lambda i, g, out, a, b: -g if i else g,
+    "Mul": lambda i, g, out, *factors: FUNCTIONS["Mul"](g, *factors[:i], *factors[i + 1 :]),
+    "TrueDiv": lambda i, g, out, a, b: FUNCTIONS["Mul"](g, out, -1 / b) if i else g / b,
+    "Pow": lambda i, g, out, a, b: g * (special.xlogy(out, a) if i else b * a ** (b - 1)),
+    "Switch": lambda i, g, out, test, a, b: g * ((test != 0) if i == 1 else (test == 0)) * (i > 0),
+    "Second": lambda i, g, out, like, x: g * i,
+    "Maximum": lambda i, g, out, a, b: g * ((a < b) if i else (a >= b)),
+    "Minimum": lambda i, g, out, a, b: g * ((a > b) if i else (a <= b)),
+    "Clip": lambda i, g, out, x, lo, hi: g * ((lo <= x) & (x <= hi), x < lo, x > hi)[i],
+    "Cast": lambda i, g, out, x: g,
+    "Identity": lambda i, g, out, x: g,
+    "Neg": lambda i, g, out, x: -g,
+    "Abs": lambda i, g, out, x: g * np.sign(x),
+    "Sqr": lambda i, g, out, x: 2 * g * x,
+    "Sqrt": lambda i, g, out, x: g / (2 * out),
+    "Reciprocal": lambda i, g, out, x: -g * out**2,
+    "Exp": lambda i, g, out, x: g * out,
+    "Expm1": lambda i, g, out, x: g * (out + 1),
+    "Log": lambda i, g, out, x: g / x,
+    "Log1p": lambda i, g, out, x: g / (1 + x),
+    "Log1mexp": lambda i, g, out, x: -g / np.expm1(-x),
+    "Sigmoid": lambda i, g, out, x: g * out * (1 - out),
+    "Softplus": lambda i, g, out, x: g * sigmoid(x),
+    "Tanh": lambda i, g, out, x: g * (1 - out**2),
+    "Sin": lambda i, g, out, x: g * np.cos(x),
+    "Cos": lambda i, g, out, x: -g * np.sin(x),
+    "GammaLn": lambda i, g, out, x: g * special.psi(x),
+    "Erf": lambda i, g, out, x: g * (2 / np.sqrt(np.pi)) * np.exp(-(x**2)),
+    "Erfc": lambda i, g, out, x: g * (-2 / np.sqrt(np.pi)) * np.exp(-(x**2)),
+    "Erfcx": lambda i, g, out, x: g * (2 * x * out - 2 / np.sqrt(np.pi)),
+}
+PIECEWISE_CONSTANT = {"Sign", "Floor", "Ceil", "Trunc", "RoundHalfToEven", "IntDiv"}
+
+
+def _function(scalar_op: Any) -> Callable[..., np.ndarray]:
+    if (name := type(scalar_op).__name__) in FUNCTIONS:
+        return FUNCTIONS[name]
+    if spec := getattr(scalar_op, "nfunc_spec", None):
+        module, _, function = spec[0].rpartition(".")
+        return getattr(special if module else np, function)
+    return np.vectorize(scalar_op.impl)
+
+
+def _by_differences(function: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
+    """Gradients only steer the estimators, so eight digits are plenty for a rare function."""
+
+    def backward(i: int, g: np.ndarray, out: np.ndarray, *args: np.ndarray) -> np.ndarray:
+        h = 1e-6 * np.abs(args[i]) + 1e-12
+        above, below = (function(*args[:i], args[i] + d, *args[i + 1 :]) for d in (h, -h))
+        return g * (above - below) / (2 * h)
+
+    return backward
+
+
+def elementwise(node: Any, operands: list[Operand]) -> Step:
+    scalar_op = getattr(node.op, "scalar_op", node.op)
+    name, function = type(scalar_op).__name__, _function(scalar_op)
+    kind = np.dtype(node.outputs[0].dtype).kind
+    # Work in 64 bits: NumPy would take the log of an int8 in float16, and add booleans with "or".
+    dtype = {"f": np.float64, "b": None}.get(kind, np.int64)
+    if name == "Cast":
+        dtype = dtype or np.bool_
+    cast = [
+        dtype is not None and np.asarray(o.value).dtype != dtype and (name, i) != ("Switch", 0)
+        for i, o in enumerate(operands)
+    ]
+
+    def casting(*args: np.ndarray) -> np.ndarray:
+        return function(*(a.astype(dtype) if needed else a for a, needed in zip(args, cast)))
+
+    forward = casting if any(cast) else function
+    if name in PIECEWISE_CONSTANT:
+        return Step(forward)
+    return Step(forward, PULLBACKS.get(name) or _by_differences(forward))

@@ -1,0 +1,190 @@
+"""The tested parameter as a linear function of the free variables that carry it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from pytensor.graph import graph_replace
+from scipy import linalg
+
+from .._numerics.density import spread_out
+from .graph import ModelGraph
+from .node import Node
+from .target import Part
+
+Draws = Mapping[str, np.ndarray]
+
+
+def substituted(graph: Any, replacements: Mapping[Any, Any]) -> Any:
+    fitted = {
+        old: old.type.filter_variable(pt.specify_shape(new.astype(old.dtype), old.type.shape))
+        for old, new in replacements.items()
+    }
+    return fitted[graph] if graph in fitted else graph_replace(graph, fitted, strict=False)
+
+
+def to_coordinates(node: Node) -> Any:
+    """A variable's degrees of freedom, in coordinates that its value is linear in."""
+    if node.kind == "zero sum":
+        return node.as_sampled.forward
+    return node.value[..., :-1] if node.kind == "simplex" else node.value
+
+
+def from_coordinates(node: Node, coordinates: Any) -> Any:
+    if node.kind == "zero sum":
+        return substituted(node.as_sampled.backward, {node.as_sampled.raw: coordinates})
+    if node.kind == "simplex":
+        return pt.concatenate([coordinates, 1 - coordinates.sum(-1, keepdims=True)], axis=-1)
+    return coordinates
+
+
+@dataclass(frozen=True)
+class Linear:
+    """θ = matrix @ c + offset, where c joins the carriers' coordinates.
+
+    The pivots are the coordinates that θ replaces. Elements of the test that repeat others (the
+    last level of a zero-sum factor) are not among `kept`.
+    """
+
+    theta: Any
+    null: np.ndarray
+    kept: np.ndarray
+    shapes: dict[str, tuple[int, ...]]  # of each carrier's coordinates
+    example: np.ndarray  # the matrix at one draw
+    matrix: Any  # a graph, if it depends on other variables; otherwise `example`
+    pivots: np.ndarray
+    direct: bool  # θ is the pivots themselves
+
+    @property
+    def constant(self) -> bool:
+        return isinstance(self.matrix, np.ndarray)
+
+    @property
+    def used(self) -> np.ndarray:
+        return np.flatnonzero(self.example.any(axis=0))
+
+    def span(self, name: str) -> slice:
+        sizes = [int(np.prod(shape)) for shape in self.shapes.values()]
+        i = list(self.shapes).index(name)
+        return slice(sum(sizes[:i]), sum(sizes[: i + 1]))
+
+    def local(self, columns: np.ndarray, name: str) -> np.ndarray:
+        """Those of `columns` that belong to a carrier, counted from its first."""
+        span = self.span(name)
+        return columns[(columns >= span.start) & (columns < span.stop)] - span.start
+
+
+class _Probe:
+    """θ and its Jacobians in each variable's coordinates, at a few draws."""
+
+    def __init__(self, graph: ModelGraph, theta: Any, names: Sequence[str], draws: Draws) -> None:
+        self.draws = {name: spread_out(column, 4) for name, column in draws.items()}
+        self.names, nodes = names, [graph.free[name] for name in names]
+        *values, self.theta = graph.on_draws([*map(to_coordinates, nodes), theta], self.draws)
+        self.shapes = {name: value.shape[1:] for name, value in zip(names, values)}
+        self.c = np.hstack([value.reshape(4, -1) for value in values])
+        edges = np.cumsum([0] + [value[0].size for value in values])
+        self.spans = {name: slice(a, b) for name, a, b in zip(names, edges, edges[1:])}
+        self.input, weights = pt.dvector(), pt.dvector()
+        self.values = {
+            node.value: from_coordinates(node, self.input[span].reshape(self.shapes[node.name]))
+            for node, span in zip(nodes, self.spans.values())
+        }
+        inputs = {self.input: self.c[0], weights: self.theta[0]}
+        self.program = graph.program([(theta * weights).sum()], inputs, self.values)
+
+    def at(self, c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        size = self.theta.shape[1]
+        return self.program.with_gradient(np.tile(c, (size, 1)), np.eye(size))
+
+    def linear_in(self, names: Sequence[str]) -> bool:
+        """Whether moving these variables, far beyond their draws too, moves θ along a line."""
+        base, jacobian = self.at(self.c[0])
+        mask = np.zeros(self.c.shape[1])
+        for name in names:
+            mask[self.spans[name]] = 1
+        scale = np.abs(self.c).max(axis=0) * np.linspace(1, 2, len(mask))
+        for step in mask * np.vstack([self.c[1:] - self.c[0], -3 * scale, 3 * scale]):
+            size = np.abs(base) + np.abs(jacobian) @ np.abs(step)
+            if not np.all(np.abs(self.at(self.c[0] + step)[0] - base - jacobian @ step) <= 1e-6 * size):
+                return False
+        return True
+
+
+def _carriers(graph: ModelGraph, probe: _Probe, label: str) -> tuple[list[str], bool]:
+    """The variables that θ is linear in, and whether its slopes in them are constant."""
+    first, second = probe.at(probe.c[0])[1], probe.at(probe.c[1])[1]
+    tiny = 1e-12 * np.abs(np.nan_to_num(first)).max()
+    names = [name for name in probe.names if not np.all(np.abs(first[:, probe.spans[name]]) <= tiny)]
+    if names and probe.linear_in(probe.names):
+        return names, True
+    # A non-centred effect, mean + scale × z, is carried by z. The others are its parents.
+    varying = [
+        name
+        for name in names
+        if graph.free[name].kind in ("identity", "zero sum")
+        and not np.allclose(first[:, probe.spans[name]], second[:, probe.spans[name]], 1e-9, 0)
+        and probe.linear_in([name])
+    ]
+    if varying and probe.linear_in(varying):
+        return varying, False
+    raise ValueError(
+        f"{label} is not linear in a free variable, so a null value does not define a null "
+        "model. Test the variable that it is made from, or give it a prior of its own."
+    )
+
+
+def _independent(matrix: np.ndarray) -> np.ndarray:
+    """A largest set of linearly independent columns."""
+    upper, order = linalg.qr(matrix, mode="r", pivoting=True)
+    diagonal = np.abs(np.diag(upper))
+    return np.sort(order[: np.sum(diagonal > 1e-9 * diagonal[0])])
+
+
+def _direct(graph: ModelGraph, parts: Sequence[Part], theta: Any, null: np.ndarray) -> Linear:
+    shapes = {part.name: graph.shapes[part.name] for part in parts}
+    starts = np.cumsum([0] + [int(np.prod(shape)) for shape in shapes.values()])
+    pivots = np.concatenate([start + part.positions for start, part in zip(starts, parts)])
+    matrix = (pivots[:, None] == np.arange(starts[-1])).astype(float)
+    return Linear(theta, null, np.arange(len(null)), shapes, matrix, matrix, pivots, True)
+
+
+def linearise(graph: ModelGraph, parts: Sequence[Part], draws: Draws) -> Linear:
+    theta = pt.concatenate([graph.expression(p.name).ravel()[p.positions] for p in parts])
+    null, label = np.concatenate([p.null for p in parts]), ", ".join(repr(p.name) for p in parts)
+    simple = ("identity", "elementwise")
+    if all(part.name in graph.free and graph.free[part.name].kind in simple for part in parts):
+        return _direct(graph, parts, theta, null)
+    involved = [name for name in graph.free if name in graph.parents(theta)]
+    if not involved:
+        raise ValueError(f"{label} does not depend on any free variable, so there is nothing to test.")
+    probe = _Probe(graph, theta, involved, draws)
+    names, constant = _carriers(graph, probe, label)
+    for node in map(graph.free.__getitem__, names):
+        if node.kind == "other" or graph.parents(node.as_sampled.backward) & set(names):
+            raise ValueError(
+                f"{label} rests on {node.name!r}, whose elements constrain one another in a way "
+                "that cannot be tested. Give the tested quantity a prior of its own."
+            )
+    columns = np.concatenate([np.arange(probe.c.shape[1])[probe.spans[name]] for name in names])
+    example = probe.at(probe.c[0])[1][:, columns]
+    example[np.abs(example) < 1e-13 * np.abs(example).max(axis=1, keepdims=True)] = 0
+    lengths = np.linalg.norm(example, axis=1)
+    kept = _independent(example.T / np.where(lengths > 0, lengths, 1))
+    implied = example @ np.linalg.pinv(example[kept]) @ (null - probe.theta[0])[kept]
+    if not np.allclose(probe.theta[0] + implied, null, 1e-6, 1e-6 * np.abs(probe.theta).max()):
+        raise ValueError(
+            f"The null for {label} is outside its support: the elements are tied together (they "
+            "sum to a constant, say) and cannot take those values at once. Pass another null=."
+        )
+    theta, example, matrix = theta[kept], example[kept], example[kept]
+    if not constant:
+        carried = {graph.free[name].value: probe.values[graph.free[name].value] for name in names}
+        moving = substituted(theta, carried)
+        slopes = pt.stack([pytensor.grad(moving[i], probe.input) for i in range(len(kept))])
+        matrix = substituted(slopes[:, columns], {probe.input: pt.constant(probe.c[0])})
+    shapes = {name: probe.shapes[name] for name in names}
+    return Linear(theta, null[kept], kept, shapes, example, matrix, _independent(example), False)

@@ -1,0 +1,133 @@
+"""A null model that the user declared: what it lacks, and whether it is nested in M1."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._numerics.density import Density, Estimate, pinned, spread_out
+from .chart import Chart
+from .graph import ModelGraph, total
+from .linear import Draws
+from .normalisers import is_normalised, log_normaliser
+from .structure import descendants, is_standard
+from .target import declared
+
+
+def check_same_data(first: ModelGraph, second: ModelGraph, labels: tuple[str, str]) -> None:
+    """Rows may be in any order, and split between observed variables in any way."""
+    one, two = first.observations(), second.observations()
+    pooled = [np.sort(np.concatenate([[], *map(np.ravel, d.values())])) for d in (one, two)]
+    if pooled[0].shape != pooled[1].shape or not np.allclose(*pooled, 1e-7, 0, equal_nan=True):
+        names = sorted(name for name in one | two if not np.array_equal(one.get(name), two.get(name)))
+        raise ValueError(
+            f"{labels[0]} and {labels[1]} have different observed data (in {names}). Evidence "
+            "compares models of the same data, on the same scale."
+        )
+
+
+def _not_nested(reason: str) -> ValueError:
+    return ValueError(
+        f"The null model is not nested in the model: {reason}. compare() takes the null model "
+        "first, with its variables under the same names, and null= sets the null values. For "
+        "models that are not nested, use rank()."
+    )
+
+
+def tested_names(null: ModelGraph, full: ModelGraph, named: Collection[str]) -> list[str]:
+    """What M1 has in addition, less hyperparameters and non-centred vectors that go with it."""
+    check_same_data(null, full, ("The null model", "the model"))
+    for name, node in null.free.items():
+        if name not in full.free:
+            raise _not_nested(f"only the null model has {name!r}")
+        if null.shapes[name] != full.shapes[name]:
+            raise _not_nested(f"{name!r} has shape {null.shapes[name]} in it, not {full.shapes[name]}")
+        other = full.free[name]
+        simple = {node.kind, other.kind} <= {"identity", "elementwise"}
+        if type(node.transform) is not type(other.transform) and (node.own_transform or not simple):
+            raise _not_nested(f"{name!r} is constrained differently in the two")
+    extra = [name for name in full.free if name not in null.free]
+    if not extra:
+        raise _not_nested("the model has no variable that the null model lacks")
+    stated = [name for name in extra if name in named or declared(full, name)]
+    # A variable that only the extra priors read is a hyperparameter of theirs.
+    outside = full.parents(*(term for name, term in full.terms().items() if name not in extra))
+    tested = [name for name in extra if name in stated or name in outside]
+    point = full.typical_point()
+    unscaled = [name for name in tested if name in stated or not is_standard(full, name, point)]
+    scales = any(full.free[name].kind == "elementwise" for name in unscaled)
+    return (unscaled if scales else tested) or extra
+
+
+@dataclass(frozen=True)
+class DeclaredNull:
+    graph: ModelGraph
+
+    def with_data(self, updates: Mapping[str, Any]) -> "DeclaredNull":
+        return replace(self, graph=self.graph.with_data(updates))
+
+    def _givens(self, full: ModelGraph) -> dict[Any, Any]:
+        shared = {node.value: full.free[name].value for name, node in self.graph.free.items()}
+        observed = {node.value: node.data for node in self.graph.observed.values()}
+        return shared | observed | self.graph.data
+
+    def orphans(self, chart: Chart) -> list[str]:
+        """M1's variables that mean nothing at the null. They keep their priors there."""
+        return [n for n in chart.graph.free if n not in self.graph.free and n not in chart.carriers]
+
+    def density(self, chart: Chart) -> Density:
+        """M0's own log density, on the nuisance coordinates of M1's chart."""
+        assert chart.linear
+        terms = list(self.graph.terms().values())
+        terms += [term for name, term in chart.log_jacobians.items() if name in self.graph.free]
+        terms += [term for name in self.orphans(chart) for term in chart.terms()[name]]
+        return pinned(chart.density(terms, self._givens(chart.graph)), chart.linear.null)
+
+    def check_nested(self, chart: Chart, z: np.ndarray) -> None:
+        """The likelihoods must agree at the points `z`, where θ is at its null."""
+        informed = descendants(chart.graph, chart.carriers) & set(chart.graph.potentials)
+
+        def likelihood(graph: ModelGraph) -> Any:
+            potentials = graph.potentials.values() if informed else ()
+            return total([*(node.logp for node in graph.observed.values()), *potentials])
+
+        outputs = [likelihood(self.graph), likelihood(chart.graph)]
+        null, full = chart.program(outputs, givens=self._givens(chart.graph))(spread_out(z, 16))
+        if not np.allclose(null, full, 1e-6, 1e-4, equal_nan=True):
+            assert chart.linear
+            raise _not_nested(
+                f"with {chart.carriers} at {chart.linear.null.tolist()} their log likelihoods "
+                f"differ by {np.abs(null - full).max():.3g}"
+            )
+
+    def missing_constant(
+        self, chart: Chart, z: np.ndarray, draws: Draws, rng: np.random.Generator
+    ) -> Estimate:
+        """What priors that are not normalised, and not shared, add to the log Bayes factor."""
+        full, excess = chart.graph, Estimate(0.0)
+        for name, node in self.graph.free.items():
+            other = full.free[name]
+            if all(is_normalised(n) and not n.flat for n in (node, other)):
+                continue
+            program = chart.program([node.logp.sum(), other.logp.sum()], givens=self._givens(full))
+            same_support = type(node.transform) is type(other.transform)
+            if not (same_support and np.allclose(*program(spread_out(z, 16)))):
+                own = {key: draws[key] for key in self.graph.free}
+                excess = excess.plus(log_normaliser(self.graph, name, own, rng))
+                excess = excess.plus(log_normaliser(full, name, draws, rng), -1)
+        self._check_potentials(chart, z)
+        return excess
+
+    def _check_potentials(self, chart: Chart, z: np.ndarray) -> None:
+        graphs = [self.graph, chart.graph]
+        if any(graph.potentials for graph in graphs):
+            outputs = [total(graph.potentials.values()) for graph in graphs]
+            values = chart.program(outputs, givens=self._givens(chart.graph))(spread_out(z, 16))
+            on_theta = descendants(chart.graph, chart.carriers) & set(chart.graph.potentials)
+            if not on_theta and not np.allclose(*values):
+                raise ValueError(
+                    f"The Potentials {sorted(graphs[0].potentials | graphs[1].potentials)} differ "
+                    "between the models, and a Potential is not normalised. Give both models the "
+                    "same ones, or use distributions."
+                )

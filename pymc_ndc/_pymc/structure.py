@@ -1,0 +1,144 @@
+"""The roles that a model's variables play: data that inform θ, group effects, their scales."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+from pytensor.graph.traversal import ancestors
+
+from .distribution import UnitInformationRV
+from .graph import ModelGraph
+from .node import Node
+
+Point = Mapping[str, np.ndarray]
+
+# Symmetric families, whose scales have no expected cross-information with their locations, and the
+# position of the location among their parameters.
+LOCATION = {
+    **dict.fromkeys(["Normal", "LogNormal", "Laplace", "Cauchy", "Logistic", "MvNormal"], 0),
+    **dict.fromkeys(["MatrixNormal", "KroneckerNormal", "CAR"], 0),
+    **dict.fromkeys(["StudentT", "MvStudentT"], 1),
+    **dict.fromkeys(["ZeroSumNormal", "ICAR", "RandomWalk"], -1),
+}
+# A variable this long with a fixed prior is taken for group effects of known spread.
+FEWEST_GROUPS = 10
+
+
+def _location_and_scales(node: Node) -> tuple[list[Any], list[Any]]:
+    parameters = node.parameters
+    position = 0 if isinstance(node.op, UnitInformationRV) else LOCATION.get(node.family)
+    if position is None:
+        return [p for p in parameters if hasattr(p, "dtype")], []
+    if position < 0:
+        return [], parameters
+    return [parameters[position]], parameters[:position] + parameters[position + 1 :]
+
+
+def scales_of(node: Node) -> list[Any]:
+    return _location_and_scales(node)[1]
+
+
+def is_standard(graph: ModelGraph, name: str, point: Point) -> bool:
+    """Whether a variable is the zero-mean, unit-scale vector of a non-centred effect."""
+    node = graph.free[name]
+    if node.family not in LOCATION or np.size(point[name]) < 2 or graph.parents(node.dist):
+        return False
+    if node.family == "RandomWalk":
+        return True
+    location, scales = _location_and_scales(node)
+    scales = scales[:1] if node.family == "ZeroSumNormal" else scales[-1:]
+    values = graph.evaluate([*scales, *location], point)
+    return bool(values[0].max() == 1 and not np.any(values[1:]))
+
+
+def matters(graph: ModelGraph, outputs: list[Any], name: str, point: Point, other: Point) -> bool:
+    """Whether the outputs change when one variable alone takes its value in `other`."""
+    outputs = [output for output in outputs if name in graph.parents(output)]
+    before, after = (graph.evaluate(outputs, p) for p in (point, {**point, name: other[name]}))
+    return not all(np.allclose(a, b, 1e-11, 0, equal_nan=True) for a, b in zip(before, after))
+
+
+def variance_components(
+    graph: ModelGraph, point: Point, other: Point, tested: Collection[str] = ()
+) -> set[str]:
+    """Variables that only scale: residuals, or group effects in either parameterisation.
+
+    A scale that depends on a `tested` variable counts as a location.
+    """
+    slots, scaling = list(graph.potentials.values()), set()
+    for node in (graph.free | graph.observed).values():
+        location, scales = _location_and_scales(node)
+        slots += location + [scale for scale in scales if graph.parents(scale) & set(tested)]
+        scaling |= graph.parents(*scales)
+    standard = {name for name in graph.free if is_standard(graph, name, point)}
+    still = {name: 0 * x if name in standard else x for name, x in point.items()}
+    locating = graph.parents(*slots)
+    return {
+        name
+        for name in (scaling | locating) & set(graph.free) - standard
+        if name not in locating or (standard and not matters(graph, slots, name, still, other))
+    }
+
+
+def group_effects(graph: ModelGraph, point: Point, other: Point) -> set[str]:
+    """Vectors whose prior has random parents, and standard vectors that a scale multiplies."""
+    scales = variance_components(graph, point, other)
+    means = [slot for node in graph.observed.values() for slot in _location_and_scales(node)[0]]
+    means += graph.potentials.values()
+    standard = {name for name in graph.free if is_standard(graph, name, point)}
+
+    def scaled(name: str) -> bool:
+        alone = {key: 0 * x if key in standard - {name} else x for key, x in point.items()}
+        return any(matters(graph, means, scale, alone, other) for scale in scales)
+
+    return {
+        name
+        for name, node in graph.free.items()
+        if np.size(point[name]) > 1
+        and not isinstance(node.op, UnitInformationRV)
+        and (graph.parents(node.dist) & set(graph.free) or (name in standard and scaled(name)))
+    }
+
+
+def descendants(graph: ModelGraph, names: Collection[str]) -> set[str]:
+    """The variables and Potentials downstream of `names`, with `names` themselves."""
+    parents = {name: graph.parents(term) for name, term in graph.terms().items()}
+    found = set(names)
+    while new := {name for name in parents.keys() - found if parents[name] & found}:
+        found |= new
+    return found
+
+
+def informing(graph: ModelGraph, carriers: Collection[str]) -> list[str]:
+    """Observed variables that depend on θ, or share a parameter with one that does."""
+    downstream = descendants(graph, carriers)
+    parents = {name: graph.parents(n.dist) & set(graph.free) for name, n in graph.observed.items()}
+    shared = set().union(*(parents[name] for name in parents if name in downstream))
+    return [name for name in graph.observed if name in downstream or parents[name] & shared]
+
+
+def prior_potentials(graph: ModelGraph, carriers: Collection[str], point: Point) -> list[str]:
+    """Potentials that are part of θ's prior: they read θ alone, and the data are elsewhere."""
+    size = sum(np.size(point[name]) for name in carriers)
+
+    def holds_data(term: Any) -> bool:
+        leaves = [graph.data.get(v, getattr(v, "data", 0)) for v in ancestors([term]) if not v.owner]
+        return any(np.size(leaf) > size for leaf in leaves)
+
+    return [
+        name
+        for name, term in graph.potentials.items()
+        if (parents := graph.parents(term)) and parents <= set(carriers)
+        if informing(graph, carriers) and not holds_data(term)
+    ]
+
+
+def observation_count(graph: ModelGraph, node: Node, point: Point) -> float:
+    """Trials of a Binomial or Multinomial, rows of a multivariate variable, otherwise elements."""
+    data, logp = graph.evaluate([node.value, node.logp], point)
+    if node.family == "Multinomial":
+        return float(data.sum())
+    if node.family == "Binomial":
+        return float(np.broadcast_to(graph.evaluate(node.parameters[:1], point)[0], data.shape).sum())
+    series = node.family in ("RandomWalk", "AutoRegressive", "GARCH11", "EulerMaruyama")
+    return float(logp.size if logp.size > 1 and not series else data.size)

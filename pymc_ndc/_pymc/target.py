@@ -1,0 +1,191 @@
+"""From the user's names and labels to the elements under test."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pytensor.tensor as pt
+
+from .distribution import UnitInformationRV, check_settings
+from .elliptical import Tails
+from .graph import ModelGraph
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some elements of one free variable or Deterministic."""
+
+    name: str
+    positions: np.ndarray  # in the flattened variable
+    labels: list[str]
+    null: np.ndarray
+    whole: bool
+
+    def elements(self) -> list["Part"]:
+        single = self.whole and len(self.labels) == 1
+        return [
+            Part(self.name, self.positions[[i]], [label], self.null[[i]], single)
+            for i, label in enumerate(self.labels)
+        ]
+
+
+def _listed(values: Sequence[Any], most: int = 30) -> str:
+    return ", ".join(map(repr, values[:most])) + (", ..." if len(values) > most else "")
+
+
+def known_names(graph: ModelGraph, var_names: Any, prefix: str = "") -> list[str]:
+    one = isinstance(var_names, str) or hasattr(var_names, "owner")
+    names = [getattr(v, "name", v) for v in ([var_names] if one else var_names)]
+    valid = [*graph.free, *(d.name for d in graph.model.deterministics)]
+    names = [f"{prefix}{name}" if f"{prefix}{name}" in valid else name for name in names]
+    for name in names:
+        if name not in valid:
+            hint = " To test some elements, pass coords=." if "[" in str(name) else ""
+            raise ValueError(
+                f"{name!r} is not a free variable or a Deterministic of the model. Choose from "
+                f"{_listed(valid)}.{hint}"
+            )
+    if not names:
+        raise ValueError(f"var_names is empty. Choose from {_listed(valid)}.")
+    return list(dict.fromkeys(names))
+
+
+def _axes(graph: ModelGraph, name: str, shape: tuple[int, ...]) -> dict[str, pd.Index]:
+    return {
+        dim: pd.RangeIndex(n) if graph.coords.get(dim) is None else pd.Index(graph.coords[dim])
+        for dim, n in zip(graph.dims(name), shape)
+    }
+
+
+def _chosen(index: pd.Index, wanted: Any, dim: str) -> list[int]:
+    single = pd.api.types.is_scalar(wanted) or (isinstance(wanted, tuple) and index.nlevels > 1)
+    chosen = []
+    for label in [wanted] if single else list(wanted):
+        dated = pd.api.types.infer_dtype(index) in ("date", "datetime", "datetime64")
+        try:
+            found = (
+                pd.DatetimeIndex(index).get_loc(pd.Timestamp(label)) if dated else index.get_loc(label)
+            )
+        except (KeyError, TypeError, ValueError):
+            raise ValueError(
+                f"{label!r} is not a label of {dim!r}. Choose from {_listed(index.tolist())}."
+            ) from None
+        chosen.extend(np.atleast_1d(np.arange(len(index))[found]))
+    if not chosen:
+        raise ValueError(f"coords selects nothing from {dim!r}: {_listed(index.tolist())}.")
+    return list(dict.fromkeys(chosen))
+
+
+def per_element(value: Any, part: Part, shape: tuple[int, ...], argument: str) -> np.ndarray:
+    """One number, one for each tested element, or one for each element of the variable."""
+    try:
+        values = np.asarray(value, float)
+    except (TypeError, ValueError):
+        raise TypeError(f"{argument} for {part.name!r} must be numbers, not {value!r}.") from None
+    if np.isnan(values).any():
+        raise ValueError(f"{argument} for {part.name!r} has a missing value.")
+    if values.size in (1, len(part.positions)):
+        return np.broadcast_to(values.ravel(), len(part.positions)).copy()
+    if values.shape == shape:
+        return values.ravel()[part.positions]
+    raise ValueError(
+        f"{argument} for {part.name!r} has {values.size} values, but {len(part.positions)} "
+        "elements are tested. Give one value, or one for each."
+    )
+
+
+def declared(graph: ModelGraph, name: str) -> bool:
+    return name in graph.free and isinstance(graph.free[name].op, UnitInformationRV)
+
+
+def declared_null(graph: ModelGraph, name: str, point: Mapping[str, np.ndarray]) -> np.ndarray:
+    """The null that a UnitInformation prior states, once its settings are checked."""
+    node = graph.free[name]
+    if graph.parents(node.parameters[0]) & set(graph.free):
+        raise ValueError(
+            f"The null of {name!r} depends on another variable. Test the difference: give the "
+            "prior to an offset whose null is 0."
+        )
+    null, information, tau = graph.evaluate(node.parameters[:3], point)
+    try:
+        check_settings(information, tau, node.op.form == "matrix")
+    except ValueError as error:
+        raise ValueError(f"In the prior of {name!r}, {error}") from None
+    return np.broadcast_to(null, graph.shapes[name])
+
+
+class DeclaredScale(NamedTuple):
+    log_tau: float  # the mean over the tested elements
+    log_height: float  # at the null, for τ = 1 and an information of 1
+
+
+def declared_scale(
+    graph: ModelGraph, parts: Sequence[Part], point: Mapping[str, np.ndarray]
+) -> DeclaredScale | None:
+    """None unless every part has a UnitInformation prior that is centred on the tested null."""
+    log_taus, log_height = [], 0.0
+    for part in parts:
+        if not declared(graph, part.name):
+            return None
+        node = graph.free[part.name]
+        if node.own_transform or np.any(declared_null(graph, part.name, point).ravel()[part.positions] != part.null):
+            return None
+        length = graph.shapes[part.name][-1] if node.op.ndim_supp else 1
+        sizes = np.unique(part.positions // length, return_counts=True)[1]
+        tails = Tails(*(p.ravel() if i else p.ravel()[0] for i, p in enumerate(node.parameters[3:])))
+        tau, *heights = graph.evaluate([node.parameters[2], *(tails.logp(pt.zeros(()), k) for k in sizes)], point)
+        log_taus += [np.log(tau.item())] * len(part.labels)
+        log_height += float(sum(heights))
+    return DeclaredScale(float(np.mean(log_taus)), log_height)
+
+
+def select_parts(
+    graph: ModelGraph,
+    names: Sequence[str],
+    coords: Mapping[str, Any] | None,
+    null: Any,
+    point: Mapping[str, np.ndarray],
+) -> list[Part]:
+    """`null` is None, numbers, or a mapping from names to numbers."""
+    shapes = [value.shape for value in graph.evaluate(list(map(graph.expression, names)), point)]
+    every_axis = [_axes(graph, name, shape) for name, shape in zip(names, shapes)]
+    dims = list(dict.fromkeys(dim for axes in every_axis for dim in axes))
+    for dim in coords or {}:
+        if dim not in dims:
+            raise ValueError(
+                f"{dim!r} is not a dimension of {_listed(names)}. Choose from: {_listed(dims)}."
+            )
+    if isinstance(null, Mapping) and (unknown := [name for name in null if name not in names]):
+        raise ValueError(f"null names {_listed(unknown)}, but the test is of {_listed(names)}.")
+    parts = []
+    for name, shape, axes in zip(names, shapes, every_axis):
+        picks = [
+            _chosen(index, coords[dim], dim) if coords and dim in coords else range(len(index))
+            for dim, index in axes.items()
+        ]
+        cells = list(product(*picks))
+        if not cells:
+            raise ValueError(f"{name!r} has no elements to test.")
+        positions = np.array([np.ravel_multi_index(cell, shape) if cell else 0 for cell in cells])
+        texts = [[str(label) for label in index] for index in axes.values()]
+        inside = [", ".join(text[i] for text, i in zip(texts, cell)) for cell in cells]
+        labels = [f"{name}[{text}]" if shape else name for text in inside]
+        parts.append(Part(name, positions, labels, np.empty(0), len(cells) == np.prod(shape)))
+    if np.ndim(null) == 1 and len(parts) > 1 and len(null) == sum(len(p.labels) for p in parts):
+        edges = np.cumsum([len(part.labels) for part in parts])[:-1]
+        null = dict(zip(names, np.split(np.asarray(null), edges)))
+
+    def with_null(part: Part, shape: tuple[int, ...]) -> Part:
+        value = null.get(part.name) if isinstance(null, Mapping) else null
+        if declared(graph, part.name):
+            stated = declared_null(graph, part.name, point).ravel()[part.positions]
+            value = stated if value is None else value
+        values = per_element(0 if value is None else value, part, shape, "null")
+        if np.isinf(values).any():
+            raise ValueError(f"null for {part.name!r} must be finite.")
+        return replace(part, null=values)
+
+    return list(map(with_null, parts, shapes))

@@ -1,0 +1,172 @@
+"""Read a trace, check that it belongs to the model, and make new ones."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from .._numerics.density import spread_out
+from .chart import Chart
+from .compat import as_trace, as_tree, backend_arguments
+from .graph import ModelGraph, total
+from .linear import substituted
+
+# Statistics of samplers that leave the log density of a draw unrecorded or partial.
+OTHER_SAMPLERS = {"accept", "nstep_in", "beta", "p_jump"}
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A trace's free variables, with chains joined into rows."""
+
+    trace: Any
+    draws: dict[str, np.ndarray]
+    chains: int
+    # The sampler's log densities are the model's, so the draws are of this very posterior.
+    verified: bool = False
+    divergences: int = 0
+
+    def point(self, index: int = 0) -> dict[str, np.ndarray]:
+        return {name: column[index] for name, column in self.draws.items()}
+
+    def by_chain(self, points: np.ndarray) -> np.ndarray:
+        return points.reshape(self.chains, -1, *points.shape[1:])
+
+
+def _mismatch(argument: str, reason: str) -> ValueError:
+    return ValueError(
+        f"{argument} is a trace of another model or of other data: {reason}. Pass the trace that "
+        "this model gave with the data that it holds now, or leave the trace out to sample anew."
+    )
+
+
+def _column(graph: ModelGraph, name: str, array: xr.DataArray, argument: str) -> np.ndarray:
+    dims, shape = graph.dims(name), graph.shapes[name]
+    array = array.transpose("chain", "draw", *(dims if set(dims) <= set(array.dims) else [...]))
+    if array.shape[2:] != shape:
+        raise _mismatch(argument, f"{name!r} has shape {array.shape[2:]} in it, not {shape}")
+    for dim in set(dims) & set(array.indexes):
+        labels, index = graph.coords.get(dim), array.indexes[dim]
+        if labels is not None and index.is_unique and index.nlevels == 1:
+            order = index.get_indexer(list(labels))
+            if order.min(initial=0) >= 0 and np.any(np.diff(order) < 0):
+                array = array.isel({dim: order})
+    values = np.asarray(array.values, float).reshape(-1, *shape)
+    if not np.isfinite(values.sum()):
+        raise ValueError(f"{argument} has missing or infinite draws of {name!r}. Drop those draws.")
+    return values
+
+
+def _check_data(graph: ModelGraph, tree: xr.DataTree, argument: str) -> bool:
+    """Whether the trace records the data at all."""
+    recorded = tree["observed_data"].data_vars if "observed_data" in tree else {}
+    for name, values in graph.observations().items():
+        if name in recorded:
+            stored = np.asarray(recorded[name].values, float).ravel()
+            same = stored.size == values.size and (
+                np.allclose(np.sort(stored), np.sort(values.ravel()), 1e-6, 0, equal_nan=True)
+                and (values.ndim > 1 or np.allclose(stored, values.ravel(), 1e-6, 0, equal_nan=True))
+            )
+            if not same:
+                raise _mismatch(argument, f"its observed values of {name!r} differ")
+    return bool(recorded)
+
+
+def _log_density(graph: ModelGraph, draws: Mapping[str, np.ndarray]) -> np.ndarray:
+    """What PyMC's samplers record: the log density on their own unconstrained space."""
+    charts = [node.as_sampled for node in graph.free.values() if node.transform is not None]
+    jacobians = [substituted(c.log_jacobian, {c.raw: c.forward}) for c in charts]
+    return graph.on_draws([total([*graph.terms().values(), *jacobians])], draws)[0]
+
+
+def _verify(graph: ModelGraph, fit: Fit, stats: xr.Dataset, argument: str) -> bool:
+    key = next((key for key in ("lp", "logp") if key in stats and stats[key].ndim == 2), None)
+    if key is None or OTHER_SAMPLERS & set(stats.data_vars):
+        return False
+    recorded = spread_out(stats[key].transpose("chain", "draw").values.ravel(), 32)
+    if not np.ptp(recorded) > 0:
+        return False
+    computed = _log_density(graph, {name: spread_out(x, 32) for name, x in fit.draws.items()})
+    single = any(node.value.dtype == "float32" for node in graph.free.values())
+    tolerance = (1e-4 if single else 1e-6) * np.abs(recorded) + (0.02 if single else 1e-3)
+    # Some samplers record the potential energy. A few draws may be rounded onto a boundary.
+    gaps = min((np.abs(computed - sign * recorded) for sign in (1, -1)), key=np.nanmedian)
+    if np.mean(gaps < tolerance) >= 0.7:
+        return True
+    raise _mismatch(argument, f"its log densities are off by {np.nanmedian(gaps):.3g}")
+
+
+def _check_location(graph: ModelGraph, fit: Fit, argument: str) -> None:
+    """With nothing else to go by: over a posterior, the mean of the gradient is zero."""
+    draws = {name: spread_out(column, 200) for name, column in fit.draws.items()}
+    chart = Chart(graph, draws)
+    z = chart.encode(draws)
+    gradient = chart.joint().with_gradient(z)[1]
+    if np.any(np.abs(gradient.mean(axis=0)) > 1.5 * gradient.std(axis=0)):
+        raise _mismatch(argument, "its draws lie outside this model's posterior")
+
+
+def read(graph: ModelGraph, trace: Any, argument: str = "idata", adapter: Any = None) -> Fit:
+    """`adapter` turns the posterior as stored into that of the model's own variables."""
+    tree = as_tree(trace)
+    if "posterior" not in tree:
+        raise ValueError(f"{argument} has no posterior group. Pass what pm.sample returns.")
+    stats = tree["sample_stats"].to_dataset() if "sample_stats" in tree else xr.Dataset()
+    posterior = tree["posterior"].to_dataset()
+    if "sample" in posterior.dims:
+        posterior = posterior.unstack("sample")
+    posterior, stats = (
+        group if "chain" in group.dims or "draw" not in group.dims else group.expand_dims("chain")
+        for group in (posterior, stats)
+    )
+    if not posterior.sizes.get("draw") or not posterior.sizes.get("chain"):
+        raise ValueError(f"{argument} has no draws.")
+    posterior = adapter(posterior) if adapter else posterior
+    if missing := [name for name in graph.free if name not in posterior]:
+        raise _mismatch(argument, f"it has no draws of {missing}")
+    has_data = _check_data(graph, tree, argument)
+    draws = {name: _column(graph, name, posterior[name], argument) for name in graph.free}
+    fit = Fit(trace, draws, posterior.sizes["chain"])
+    try:
+        stats = stats.sel(chain=posterior["chain"].values, draw=posterior["draw"].values)
+    except (KeyError, ValueError):
+        # The draws were renumbered, so no statistic can be matched to them.
+        stats = xr.Dataset()
+    divergences = int(stats["diverging"].sum()) if "diverging" in stats else 0
+    verified = _verify(graph, fit, stats, argument)
+    if not (verified or has_data):
+        _check_location(graph, fit, argument)
+    return Fit(trace, draws, fit.chains, verified, divergences)
+
+
+def sample(
+    model: pm.Model, seed: int, progressbar: bool, backend: str | None, arguments: Mapping[str, Any]
+) -> Any:
+    defaults = {"chains": 4, "compute_convergence_checks": False, "quiet": not progressbar}
+    settings = defaults | backend_arguments(backend) | dict(arguments)
+    trace = pm.sample(model=model, random_seed=seed, progressbar=progressbar, **settings)
+    posterior = as_tree(trace)["posterior"]
+    # pm.sample swallows an interrupt and returns what it has.
+    if posterior.sizes["draw"] < settings.get("draws", 1000) or (
+        posterior.sizes["chain"] < (settings["chains"] or 1)
+    ):
+        raise KeyboardInterrupt
+    return trace
+
+
+def build(graph: ModelGraph, draws: Mapping[str, np.ndarray], chains: int) -> Any:
+    """A trace of the given rows of draws."""
+    variables = {
+        name: (("chain", "draw", *graph.dims(name)), x.reshape(chains, -1, *x.shape[1:]))
+        for name, x in draws.items()
+    }
+    posterior = xr.Dataset(variables)
+    labels = {
+        dim: np.arange(size) if graph.coords.get(dim) is None else list(graph.coords[dim])
+        for dim, size in posterior.sizes.items()
+    }
+    labels = {dim: values for dim, values in labels.items() if np.ndim(values) == 1}
+    return as_trace(xr.DataTree.from_dict({"posterior": posterior.assign_coords(labels)}))
