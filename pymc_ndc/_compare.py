@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ._engine.analysis import Analysis
-from ._engine.details import LiveDetails
+from ._engine.details import reported
 from ._engine.evidence import Sample
 from ._engine.problem import Problem, pose
 from ._engine.question import ask
@@ -111,5 +111,4 @@ def compare(
         at_m1 = Sample(z, fit.verified, fit.divergences)
         offset = offset._replace(value=-offset.value)
         analysis = Analysis(problem, at_m1, at_m0, settings, rng, offset=offset, report=report)
-        details = LiveDetails(analysis, fit.trace, null_fit and null_fit.trace, at_m0 and at_m0.points)
-        return analysis.result(details)
+    return reported(analysis, fit.trace, null_fit and null_fit.trace, at_m0 and at_m0.points)

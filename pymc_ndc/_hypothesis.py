@@ -3,13 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from ._engine.analysis import Analysis
-from ._engine.details import LiveDetails
-from ._engine.evidence import Sample
-from ._engine.problem import pose
+from ._engine.details import reported
 from ._engine.question import ask
 from ._engine.settings import Seed, Settings, generator, one_thread, progress
 from ._engine.subject import Subject
+from ._engine.tester import Tester
 from ._pymc.target import select_parts
 from ._result import Result
 
@@ -91,9 +89,7 @@ def hypothesis(
     subject = Subject(model, idata, settings, rng)
     parts = select_parts(subject.graph, subject.names(var_names), coords, null, subject.point())
     question = ask(parts, alternative, rope)
-    fit = subject.fit
+    tester = Tester(subject.graph, subject.fit, settings)
     with one_thread(), progress(progressbar, "Weighing the evidence") as report:
-        problem, z = pose(subject.graph, fit, question, rng)
-        sample = Sample(z, fit.verified, fit.divergences)
-        analysis = Analysis(problem, sample, None, settings, rng, report=report)
-        return analysis.result(LiveDetails(analysis, fit.trace))
+        analysis = tester(question, rng, report=report)
+    return reported(analysis, tester.fit.trace)

@@ -1,9 +1,9 @@
 """One test, from a problem and its draws to the numbers of a result."""
 
 import logging
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,9 @@ import numpy as np
 from .._numerics.density import Estimate, Unreliable, rows, spread_out
 from .._numerics.ratio import TRACE
 from .._pymc.fisher import NoCalibration
-from .._result import Result, UnreliableWarning
+from .._result import Result
 from .calibration import Calibration, Calibrator, neutral_arrays
-from .evidence import Evidence, Sample
+from .evidence import Evidence, Sample, describe
 from .problem import Problem
 from .settings import Settings
 
@@ -28,6 +28,15 @@ TAIL = 0.023
 def first_draws(cost: int, mcse: float | None) -> int:
     """Cheap draws are all used at once. Costly ones are taken as the error asks for them."""
     return 10**6 if mcse is None else int(np.clip(4e7 / cost, 256, 4 * TRACE))
+
+
+def too_noisy(estimate: Estimate, mcse: float | None) -> str | None:
+    if np.isfinite(estimate.value) and estimate.mcse <= max(MOST_MCSE, mcse or 0):
+        return None
+    return (
+        f"the Monte Carlo error is still {estimate.mcse:.2g} with the budget spent. Reparameterise "
+        "the model, or pass a longer trace."
+    )
 
 
 class Analysis:
@@ -91,13 +100,9 @@ class Analysis:
                 break
             if not evidence.main.grow(1.5 * (self.mcse / mcse) ** 2):
                 break
-        self.failure = self.failure or evidence.checks.failure
-        if not self.failure and not (self.mcse <= max(MOST_MCSE, mcse or 0) and np.isfinite(self.log_bf01.value)):
-            self.failure = (
-                f"the Monte Carlo error is still {self.mcse:.2g} with the budget spent. "
-                "Reparameterise the model, or test fewer parameters at once."
-            )
-        elif mcse and self.mcse > mcse:
+        overall = Estimate(self.log_bf01.value, self.mcse)
+        self.failure = self.failure or evidence.failure or too_noisy(overall, mcse)
+        if not self.failure and mcse and self.mcse > mcse:
             self.notes.append(f"The budget ended before the error fell to {mcse:g}.")
         logger.debug("%s: %s, %s", problem.question.label, self.log_bf01, evidence.main.method)
 
@@ -108,7 +113,7 @@ class Analysis:
         neutral = self.problem.with_data(neutral_arrays(self.problem, settings.neutral_data))
         weighed = Evidence(neutral, Sample(self.full.points), None, self.rng, self._draws)
         log_c = weighed.refine(settings.mcse and 0.55 * settings.mcse).plus(self.offset)
-        self.failure = weighed.checks.failure
+        self.failure = weighed.failure
         inverse = Estimate(-log_c.value, log_c.mcse)
         return Calibration(inverse, lambda phi: np.full(len(phi), inverse.value))
 
@@ -126,12 +131,16 @@ class Analysis:
         implied = (log_gamma - self.calibration.log_mean_inverse.value) / self.problem.size
         return self.calibration.declared_tau or float(np.exp(implied))
 
-    def varied(self, problem: Problem, start: Sample | None = None, **changes: Any) -> "Analysis":
-        """The same test of a changed problem, from draws that are no longer exact."""
+    def varied(self, problem: Problem, rng: np.random.Generator, **changes: Any) -> "Analysis":
+        """The same test of a changed problem, for which these draws are only a start."""
         assert self.evidence
-        starts = Sample((start or self.evidence.full_sample()).points)
-        settings = replace(self.settings, **changes)
-        return Analysis(problem, starts, None, settings, self.rng, offset=self.offset, brief=True)
+        starts, settings = Sample(self.evidence.full_sample().points), replace(self.settings, **changes)
+        draws = TRACE // 2 if settings.mcse else None
+        return Analysis(problem, starts, None, settings, rng, offset=self.offset, draws=draws, brief=True)
+
+    @cached_property
+    def null_in_tail(self) -> bool:
+        return self.problem.prior.tail_probability(spread_out(rows(self.full.points), 64)) < TAIL
 
     def _why_informative(self) -> str | None:
         """Why an existing prior is not the vague kind that the NDC is meant for."""
@@ -142,12 +151,11 @@ class Analysis:
             return None
         if self.tau < 1:
             return "is narrower than unit information"
-        if problem.prior.tail_probability(spread_out(rows(self.full.points), 64)) < TAIL:
+        if self.null_in_tail:
             return "has the null in its tail"
         return None
 
     def result(self, details: Any = None) -> Result:
-        """Warns if it is unreliable."""
         problem, notes, evidence = self.problem, list(self.notes), self.evidence
         log_bf01 = self.log_bf01.value
         if problem.prior.improper:
@@ -157,25 +165,14 @@ class Analysis:
             notes.append(f"The prior {informative}, so the verdict rests on the Bayes factor.")
         if problem.prior.potentials:
             notes.append(f"The Potentials {problem.prior.potentials} were taken as part of the prior.")
-        diagnostics: dict[str, Any] = {"method": "exact", "draws": 0, "rhat": 1.0, "divergences": 0}
-        if evidence:
-            checks = evidence.checks
-            diagnostics = {
-                "method": evidence.main.method,
-                "draws": checks.draws,
-                "rhat": checks.rhat,
-                "divergences": checks.divergences,
-                "overlap": min(ratio.overlap for ratio in evidence.ratios),
-            }
-            if problem.question.plain and evidence.main.full.resampled:
-                notes.append("The trace could not be used as it was, so the model was sampled again.")
+        diagnostics = describe(evidence.ratios if evidence else [])
+        if evidence and problem.question.plain and evidence.main.full.resampled:
+            notes.append("The trace could not be used as it was, so the model was sampled again.")
         numbers = {"log_ndc01": self.log_ndc01.value, "log_bf01": log_bf01, "mcse": self.mcse}
         if self.failure:
             diagnostics |= {f"raw_{name}": float(value) for name, value in numbers.items()}
             diagnostics["failure"] = self.failure
             numbers = dict.fromkeys(numbers, np.nan)
-            message = f"No reliable result for {problem.question.label}: {self.failure}"
-            warnings.warn(message, UnreliableWarning, stacklevel=3)
         return Result(
             *problem.question.words(),
             **{name: float(value) for name, value in numbers.items()},

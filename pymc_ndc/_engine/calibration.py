@@ -247,7 +247,7 @@ class Calibrator:
         return Calibration(mean, log_inverse, float(n))
 
 
-def neutral_arrays(problem: Problem, neutral_data: Any) -> dict[str, np.ndarray]:
+def neutral_arrays(problem: Problem, neutral_data: Any) -> dict[str, Any]:
     """Neutral data by name. An array alone stands for the one observed variable."""
     graph = problem.chart.graph
     valid = [*graph.observed, *(v.name for v in graph.model.data_vars)]
@@ -255,15 +255,6 @@ def neutral_arrays(problem: Problem, neutral_data: Any) -> dict[str, np.ndarray]
         if len(graph.observed) != 1:
             raise ValueError(f"neutral_data must map names to values. Choose from {valid}.")
         neutral_data = {valid[0]: neutral_data}
-    arrays = {name: np.asarray(neutral_data[name], float) for name in neutral_data.keys()}
-    for name, values in arrays.items():
-        if name not in valid:
-            raise ValueError(f"neutral_data names {name!r}. Choose from {valid}.")
-        variable = graph.model[name]
-        whole = "int" not in variable.dtype or np.all(values == values.round())
-        if values.ndim != variable.ndim or not np.isfinite(values).all() or not whole:
-            raise ValueError(
-                f"neutral_data for {name!r} must be finite values of type {variable.dtype}, in "
-                f"{variable.ndim} dimensions."
-            )
-    return arrays
+    if unknown := [name for name in dict(neutral_data) if name not in valid]:
+        raise ValueError(f"neutral_data names {unknown}. Choose from {valid}.")
+    return dict(neutral_data)

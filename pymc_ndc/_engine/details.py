@@ -1,6 +1,6 @@
 """What a result works out only when asked: the null trace and the per-draw comparisons."""
 
-from copy import deepcopy
+import warnings
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from .._numerics.density import chunks, pinned, rows, spread_out
 from .._numerics.posterior import Posterior
 from .._numerics.ratio import TRACE
 from .._pymc import traces
+from .._result import Result, UnreliableWarning
 from .analysis import Analysis
 from .evidence import Hypothesis
 from .settings import one_thread
@@ -28,7 +29,7 @@ class LiveDetails:
         self._null_idata, self._null_points = null_idata, null_points
         evidence = analysis.evidence
         self._sampled = evidence.null.draws if evidence and evidence.main.at_null else None
-        self._rng = deepcopy(analysis.rng)
+        self.seed = int(analysis.rng.integers(2**63))
 
     @cached_property
     def null_idata(self) -> Any:
@@ -46,8 +47,8 @@ class LiveDetails:
         for draws in (self._null_points, self._sampled):
             if draws is not None:
                 return draws
-        starts = evidence.main.null_draws(256, self._rng)[None]
-        return Posterior(evidence.null.density, starts).first(TRACE, self._rng)
+        rng = np.random.default_rng(self.seed)
+        return Posterior(evidence.null.density, evidence.main.null_draws(256, rng)[None]).first(TRACE, rng)
 
     def _log_integral(self, hypothesis: Hypothesis, phi: np.ndarray) -> np.ndarray:
         logs = []
@@ -94,3 +95,26 @@ class LiveDetails:
                 "alt": (("chain", "draw"), at(full, True)),
             }
         return xr.Dataset(variables, attrs={"quantity": "log_ndc01" if calibration else "log_bf01"})
+
+
+def reported(analysis: Analysis, *traces_and_points: Any) -> Result:
+    """The result that a public call returns, with a warning if it is unreliable."""
+    result = analysis.result(LiveDetails(analysis, *traces_and_points))
+    if not result.reliable:
+        message = f"No reliable result for {analysis.problem.question.label}: {analysis.failure}"
+        warnings.warn(message, UnreliableWarning, stacklevel=3)
+    return result
+
+
+def analysis_of(result: Result) -> tuple[Analysis, int]:
+    """What further questions about a result start from, and a seed for them."""
+    if not isinstance(result, Result):
+        raise TypeError(f"result must come from compare or hypothesis, not be a {type(result).__name__}.")
+    if not isinstance(result.details, LiveDetails):
+        raise ValueError(
+            "A saved or pickled result has no model. Run the test again with idata=result.idata, "
+            "which samples little or nothing."
+        )
+    if not result.reliable or result.details.analysis.evidence is None:
+        raise ValueError(f"There is nothing to build on. {result.verdict}")
+    return result.details.analysis, result.details.seed

@@ -1,7 +1,9 @@
 """The Bayes factor of a problem. Every hypothesis is measured against the point null."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -26,6 +28,26 @@ class Sample:
 
     def posterior(self, density: Density) -> Posterior:
         return Posterior(density, self.points, exact=self.exact, divergences=self.divergences)
+
+    def with_every_mode(self, density: Density, null: np.ndarray) -> "Sample":
+        found = missed_mode(density, self.points, null)
+        if found is None:
+            return self
+        return Sample(np.stack([spread_out(rows(self.points), len(found)), found]))
+
+
+def describe(ratios: Sequence[Ratio]) -> dict[str, Any]:
+    """A result's diagnostics."""
+    posteriors = dict.fromkeys(model for ratio in ratios for model in (ratio.full, ratio.null))
+    checks = reduce(Checks.joined, [model.checks for model in posteriors], Checks())
+    methods = {ratio.method for ratio in ratios} | {"exact"}
+    return {
+        "method": next(m for m in ("annealed", "two traces", "one trace", "exact") if m in methods),
+        "draws": checks.draws,
+        "rhat": checks.rhat,
+        "divergences": checks.divergences,
+        "overlap": min((ratio.overlap for ratio in ratios), default=1.0),
+    }
 
 
 @dataclass(frozen=True)
@@ -64,17 +86,11 @@ class Evidence:
         self.problem, self._rng, self._draws = problem, rng, draws
         density = problem.null_density
         self.null = null.posterior(density) if null else Posterior(density)
-        self._full = self._with_every_mode(full)
+        self._full = full.with_every_mode(problem.joint, problem.null)
         self._centres = problem.null_centres(full.points)
         inner, outer = problem.regions
         self.interval = inner and self._weigh(inner)
         self.full = self._weigh(outer)
-
-    def _with_every_mode(self, sample: Sample) -> Sample:
-        found = missed_mode(self.problem.joint, sample.points, self.problem.null)
-        if found is None:
-            return sample
-        return Sample(np.stack([spread_out(rows(sample.points), len(found)), found]))
 
     def _weigh(self, region: Region | None) -> Hypothesis:
         problem, z = self.problem, self._full.points
@@ -122,10 +138,8 @@ class Evidence:
         return next((ratio for ratio in self.ratios if ratio.at_null), self.ratios[0])
 
     @property
-    def checks(self) -> Checks:
-        own = [Checks(failure=ratio.checks.failure) for ratio in self.ratios]
-        fulls = [ratio.full.checks for ratio in self.ratios]
-        return reduce(Checks.joined, [*fulls, *own], self.null.checks)
+    def failure(self) -> str | None:
+        return next(filter(None, (ratio.checks.failure for ratio in self.ratios)), None)
 
     @property
     def log_bf01(self) -> Estimate:

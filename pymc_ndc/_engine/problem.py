@@ -11,10 +11,12 @@ from .._numerics.box import Box, ridge
 from .._numerics.density import Density, pinned, prefixed, product, rows, spread_out
 from .._pymc.chart import Chart
 from .._pymc.graph import ModelGraph, total
+from .._pymc.likelihood import without_likelihood
 from .._pymc.linear import linearise
 from .._pymc.nesting import DeclaredNull
 from .._pymc.prior import TestedPrior
 from .._pymc.structure import descendants
+from .._pymc.symmetry import switchable
 from .._pymc.traces import Fit
 from .question import Question, Region
 
@@ -49,9 +51,9 @@ class Problem:
         support = self.chart.support
         return (self.null == support.lower) | (self.null == support.upper)
 
-    def with_data(self, updates: Mapping[str, Any]) -> "Problem":
-        prior = self.prior.on(self.chart.on(self.chart.graph.with_data(updates)))
-        null = self.declared_null and self.declared_null.with_data(updates)
+    def with_data(self, updates: Mapping[str, Any], typed: bool = True) -> "Problem":
+        prior = self.prior.on(self.chart.on(self.chart.graph.with_data(updates, typed)))
+        null = self.declared_null and self.declared_null.with_data(updates, typed)
         return replace(self, prior=prior, declared_null=null)
 
     def at_null(self, phi: np.ndarray) -> np.ndarray:
@@ -89,6 +91,12 @@ class Problem:
         if self.declared_null:
             return self.declared_null.density(self.chart)
         return pinned(self.rest, self.null)
+
+    def null_prior(self) -> Density:
+        if self.declared_null:
+            return self.declared_null.density(self.chart, likelihood=False)
+        terms = without_likelihood(self.chart.graph, self.prior.rest)
+        return pinned(self.chart.density(terms), self.null)
 
     def log_mass(self, region: Region, rng: np.random.Generator) -> tuple[Density, float]:
         """The log prior probability of a region given θ's parents, and its error."""
@@ -172,6 +180,12 @@ def pose(
     graph = _without_centring(graph, question)
     chart = Chart(graph, fit.draws, linearise(graph, question.parts, fit.draws))
     _check_identifiable(graph, chart, question.label)
+    swapping = set(switchable(graph, fit)) & set(chart.carriers)
+    if swapping and not all(p.whole and p.name in swapping and np.ptp(p.null) == 0 for p in question.parts):
+        raise ValueError(
+            f"The data cannot identify {question.label}: the mixture's components can swap their "
+            "labels. Order them with pm.distributions.transforms.ordered, or give them distinct priors."
+        )
     z = chart.encode(fit.draws)
     problem = Problem(question, TestedPrior(chart, z, question.label, rng), declared_null)
     for region in problem.regions:

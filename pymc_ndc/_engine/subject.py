@@ -1,6 +1,5 @@
 """The user's model and its draws, whichever way they were passed."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +9,7 @@ import pymc as pm
 from .._pymc import traces
 from .._pymc.bambi import Bambi, is_bambi
 from .._pymc.graph import ModelGraph
+from .._pymc.structure import coefficients
 from .._pymc.target import known_names
 from .settings import Settings
 
@@ -39,10 +39,18 @@ class Subject:
         self._trace, self._settings, self._argument = trace, settings, argument
         self._seed = int(rng.integers(2**31))
 
-    def names(self, var_names: Any) -> list[str]:
+    def refusal(self, name: str) -> ValueError | None:
+        """Why a variable cannot be tested under that name."""
+        return self.bambi.centring_error(name) if self.bambi else None
+
+    def names(self, var_names: Any, strict: bool = True) -> list[str]:
+        """By default, the regression-like coefficients."""
+        if var_names is None:
+            found = coefficients(self.graph, self.fit.point(0), self.fit.point(-1))
+            var_names = [name for name in found if not self.refusal(name)]
         names = known_names(self.graph, var_names, self._prefix)
-        if self.bambi:
-            self.bambi.refuse_centred_intercept(names)
+        if strict and (error := next(filter(None, map(self.refusal, names)), None)):
+            raise error
         return names
 
     def point(self) -> dict[str, np.ndarray]:
@@ -57,7 +65,3 @@ class Subject:
                 graph.model, self._seed, settings.progressbar, settings.backend, settings.sampling
             )
         return traces.read(graph, trace, self._argument, self.bambi and self.bambi.restore)
-
-
-def quoted(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names))

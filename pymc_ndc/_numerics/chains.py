@@ -34,11 +34,13 @@ def variance_of_sum(values: np.ndarray) -> float:
 
 def rhat(draws: np.ndarray) -> float:
     """The largest rank-normalised split R-hat over the last axis of (chain, draw, quantity)."""
+    if not draws.shape[2]:
+        return 1.0
     split = _halves(draws)
     flat = split.reshape(-1, split.shape[2])
     flat = flat[:, np.ptp(flat, axis=0) > 0]
     if not flat.size:
-        return 1.0 if not draws.shape[2] else np.inf
+        return np.inf
     ranks = np.empty(flat.shape)
     scores = special.ndtri((np.arange(len(flat)) + 0.5) / len(flat))
     np.put_along_axis(ranks, flat.argsort(axis=0), scores[:, None], axis=0)

@@ -84,3 +84,12 @@ def log_integral(density: Density, x: np.ndarray, scale: np.ndarray) -> np.ndarr
         return special.logsumexp(logs + log_weights, axis=1) + np.linalg.slogdet(peak.root)[1]
 
     return np.concatenate([integrate(piece) for piece in chunks(x, len(nodes))])
+
+
+def maximum(density: Density, x: np.ndarray) -> tuple[float, np.ndarray]:
+    """The greatest log density over all coordinates and where it is, from the best rows of x."""
+    best = x[np.argsort(density.log(x))[-3:]]
+    if x.shape[1]:
+        best = climb(density, best, x.std(axis=0)).points
+    log = density.log(best)
+    return float(log.max()), best[log.argmax()]

@@ -50,7 +50,7 @@ class Weights(NamedTuple):
     def draws_to_fit(self) -> int:
         """Several draws for each weight that one coordinate has."""
         rest = len(self.shift) + len(self.log_scale) + len(self.mix) if self.shift.size else 0
-        return max(96, 6 * len(self.lead), 5 * rest)
+        return max(96, 6 * len(self.lead), 10 * rest)
 
 
 def _saturated(lead: np.ndarray) -> np.ndarray:
@@ -143,3 +143,11 @@ class Flow:
         to_lead = score[:, :leading] @ self._matrices[0].T + to_features[:, 1 : 1 + leading]
         to_lead += to_soft * (1 + lead**2 / 64) ** -1.5
         return np.hstack([to_lead, to_rest])
+
+    def pushed_score(self, w: np.ndarray, own: np.ndarray) -> np.ndarray:
+        """The score at y of the image of a density whose score at w is `own`."""
+        leading, score = self.leading, np.zeros(w.shape)
+        scale = self._pulled(w, score)[2]
+        score[:, leading:] = self._mixed(own[:, leading:] / scale, self._inverses[1].T)
+        score[:, :leading] = (own - self.point_gradient(w, score))[:, :leading] @ self._inverses[0].T
+        return score

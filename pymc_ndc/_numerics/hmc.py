@@ -15,6 +15,7 @@ from .metric import Metric
 WINDOW = 10
 MOST_WINDOWS = 40
 MOST_LEAPFROGS = 64
+MOST_CALLS = 40_000  # of the density, in one attempt on a small model
 MOST_RHAT = 1.12  # for chains as short as these, about one independent draw in eight
 MOST_DIVERGENT = 0.03
 
@@ -169,5 +170,8 @@ class Ensemble:
                 )
                 self.thinning *= 3
             else:
+                break
+            leapfrogs = min(self.length / self.step, MOST_LEAPFROGS) * self.thinning * length
+            if leapfrogs * max(1, self.density.cost / 5000) > MOST_CALLS:
                 break
         return x

@@ -11,7 +11,28 @@ from scipy import special
 from .density import Unreliable
 
 MOST_SIZE = 16
-TAIL = 3.0  # degrees of freedom of the proposal
+
+
+def _log_student(squares: np.ndarray, df: float, size: int) -> np.ndarray:
+    constant = special.gammaln((df + size) / 2) - special.gammaln(df / 2)
+    return constant - size / 2 * np.log(df * np.pi) - (df + size) / 2 * np.log1p(squares / df)
+
+
+Shape = tuple[int, int, int]
+
+
+def _student(shape: Shape, rng: np.random.Generator, df: float = 5) -> tuple[np.ndarray, np.ndarray]:
+    w = rng.standard_normal(shape) / np.sqrt(rng.chisquare(df, (*shape[:2], 1)) / df)
+    return w, _log_student((w**2).sum(axis=2), df, shape[2])
+
+
+def _far_reaching(shape: Shape, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Half Student-t, a quarter Cauchy, and a quarter Cauchy axis by axis, which reaches funnels."""
+    size, quarter = shape[2], (shape[0], shape[1] // 4, shape[2])
+    w = np.hstack([*(_student(quarter, rng, df)[0] for df in (5, 5, 1)), rng.standard_cauchy(quarter)])
+    squares = (w**2).sum(axis=2)
+    cauchy = np.logaddexp(_log_student(squares, 1, size), _log_student(w**2, 1, 1).sum(axis=2))
+    return w, np.logaddexp(_log_student(squares, 5, size), cauchy - np.log(2)) - np.log(2)
 
 
 def _evened(log_weights: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
@@ -43,32 +64,28 @@ def log_integrals(
         return log_density(np.empty((problems, 1, 0)))[:, 0], np.zeros(problems)
     centre = np.tile(starts.mean(axis=0), (problems, 1))
     root = np.tile(np.diag(starts.std(axis=0) + 1e-300), (problems, 1, 1))
-    constant = special.gammaln((TAIL + size) / 2) - special.gammaln(TAIL / 2)
-    constant -= size / 2 * np.log(TAIL * np.pi)
 
-    def weighed(count: int) -> tuple[np.ndarray, np.ndarray]:
-        w = rng.standard_normal((problems, count, size))
-        w /= np.sqrt(rng.chisquare(TAIL, (problems, count, 1)) / TAIL)
-        log_proposal = constant - (TAIL + size) / 2 * np.log1p((w**2).sum(axis=2) / TAIL)
+    def weighed(proposal: Callable, count: int) -> tuple[np.ndarray, np.ndarray]:
+        w, log_proposal = proposal((problems, count, size), rng)
         log_proposal -= np.linalg.slogdet(root)[1][:, None]
         return w, log_density(centre[:, None] + w @ root.mT) - log_proposal
 
     calm = 0
     for _ in range(60):
-        w, log_weights = weighed(max(128 * size, points // 16))
+        w, log_weights = weighed(_student, max(128 * size, points // 32))
         log_weights[~np.isfinite(log_weights).any(axis=1)] = 0
         weights, power = _evened(log_weights, 0.1)
         mean = np.einsum("pn,pni->pi", weights, w)
         w -= mean[:, None]
         # Student-t weights keep one far point from setting the scale.
-        weights *= (30 + size) / (30 + (w**2).sum(axis=2))
+        weights *= (20 + size) / (20 + (w**2).sum(axis=2))
         step = np.linalg.cholesky((w * weights[..., None]).mT @ w + 1e-4 * np.eye(size))
         centre, root = centre + (root @ mean[..., None])[..., 0], root @ step
         change = np.abs(np.log(np.diagonal(step, axis1=1, axis2=2))).max(axis=1)
         calm += np.mean((change < 0.3) & (power > 0.3)) >= 0.9
         if calm == 3:
             break
-    log_weights = np.hstack([weighed(min(points, 8192))[1] for _ in range(-(-points // 8192))])
+    log_weights = np.hstack([weighed(_far_reaching, min(points, 8192))[1] for _ in range(-(-points // 8192))])
     total = special.logsumexp(log_weights, axis=1)
     if not np.isfinite(total).all():
         raise Unreliable("a density that had to be integrated is zero wherever it was tried.")

@@ -198,13 +198,6 @@ class Ratio:
         self.estimate = self._combine(used)
         return True
 
-    def refine(self, mcse: float | None) -> Estimate:
-        """Work until the error is below `mcse`, or the budget is spent."""
-        while mcse and self.estimate.mcse > mcse:
-            if not self.grow(1.3 * (self.estimate.mcse / mcse) ** 2):
-                break
-        return self.estimate
-
     def null_sample(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """Blocks of points, and the log weights that make them a sample from M0's posterior."""
         kept = [side for side in self.at_null or self.at_full if side.points is not None]

@@ -15,6 +15,8 @@ from .density import LOG_2PI, Density, Unreliable
 from .flow import Flow, Weights
 from .metric import Metric
 
+MOST_ROUNDS = 4
+
 
 @dataclass(frozen=True)
 class Transport:
@@ -59,7 +61,7 @@ def draws_to_fit(density: Density, size: int) -> int:
     return max(wanted, 4 * size if size <= 100 else 6 * density.leading**2)
 
 
-def _maximise(objective: Callable, size: int, tolerance: float) -> np.ndarray:
+def _maximise(objective: Callable, size: int, tolerance: float) -> tuple[np.ndarray, float]:
     worst = 0.0
 
     def negated(weights: np.ndarray) -> tuple[float, np.ndarray]:
@@ -73,9 +75,8 @@ def _maximise(objective: Callable, size: int, tolerance: float) -> np.ndarray:
 
     options = {"maxiter": 60, "maxfun": 80, "ftol": tolerance, "gtol": 1e-3}
     with np.errstate(all="ignore"):
-        return optimize.minimize(
-            negated, np.zeros(size), jac=True, method="L-BFGS-B", options=options
-        ).x
+        fit = optimize.minimize(negated, np.zeros(size), jac=True, method="L-BFGS-B", options=options)
+    return fit.x, -fit.fun
 
 
 def _gain_over(start: np.ndarray) -> Callable[[np.ndarray], float]:
@@ -105,11 +106,40 @@ def _recentred(null: Density, target: Metric, w: np.ndarray, own: np.ndarray) ->
             slope = np.r_[score.mean(axis=0), (score * scaled).mean(axis=0) + 1]
             return gain(log) + p[size:].sum() - p @ control, slope - control
 
-        best = _maximise(objective, 2 * size, 1e-3)
+        best, _ = _maximise(objective, 2 * size, 1e-3)
         target = target.moved(best[:size], best[size:])
         if np.abs(best[:size]).max() < 5 and np.abs(best[size:]).max() < 0.3:
             break
     return target
+
+
+def _improved(
+    transport: Transport, null: Density, w: np.ndarray, own: np.ndarray, uncontrolled: int
+) -> tuple[Transport, float]:
+    """One round of fitting, with the control taken at the present flow; and what it gained."""
+    start, free = transport.flow.weights, transport.flow.weights.free()
+    control = start.like(transport.flow.weight_gradient(w, transport.flow.pushed_score(w, own)))
+    control.lead[:, :uncontrolled] = 0
+    penalty = start.like(np.full(free.size, 0.1 / len(w)))
+    penalty.lead[0] = penalty.shift[0] = 0
+    pull, shrink, before = control.flat()[free], penalty.flat()[free], start.flat()
+    y, log_det = transport.flow.forward(w)
+    gain = _gain_over(transport.score(null, y)[0] + log_det)
+
+    def flow_of(step: np.ndarray) -> Flow:
+        weights = before.copy()
+        weights[free] += step
+        return Flow(start.like(weights))
+
+    def objective(step: np.ndarray) -> tuple[float, np.ndarray]:
+        flow = flow_of(step)
+        y, log_det = flow.forward(w)
+        log, score = transport.score(null, y)
+        value = gain(log + log_det) - step @ (pull + 0.5 * shrink * step)
+        return value, flow.weight_gradient(w, score)[free] - pull - shrink * step
+
+    best, gained = _maximise(objective, len(pull), 1e-4)
+    return replace(transport, flow=flow_of(best)), gained
 
 
 def fit_transport(
@@ -125,7 +155,10 @@ def fit_transport(
     usable = np.isfinite(log) & np.isfinite(gradient).all(axis=1)
     if usable.mean() < 0.5:
         raise Unreliable("the model's density or gradient is undefined at its own draws.")
-    x, gradient = x[usable], gradient[usable]
+    # Where the weights far outnumber the draws, some draws are kept back to show overfitting.
+    spare = usable & (np.arange(len(x)) % 6 == 0) & (x.shape[1] > 100)
+    check, at_check = x[spare], log[spare]
+    x, gradient = x[usable & ~spare], gradient[usable & ~spare]
     source = Metric.fit(x, gradient, full.leading)
     w, own = source.whiten(x), source.white_gradient(gradient)
     target = source.given_first(min(extra, len(source.root)))
@@ -138,28 +171,18 @@ def fit_transport(
             target = _recentred(null, target, w[few, extra:], own[few, extra:])
     identity = Weights.zeros(full.leading, x.shape[1] - full.leading)
     transport = Transport(source, Flow(identity), target)
-    # Without a dense metric M1's gradient in t is taken across the ridge, and is no control.
+    # Until the ridge is known, M1's gradient in t is taken across it and is no control.
     uncontrolled = 0 if source.dense else min(extra, full.leading)
-    mask = identity.like(np.ones(identity.flat().size))
-    mask.lead[:, :uncontrolled] = 0
-    control = transport.flow.weight_gradient(w, own) * mask.flat()
-    penalty = identity.like(np.full(control.size, 0.1 / len(w)))
-    penalty.lead[0] = penalty.shift[0] = 0
-    shrink, gain = penalty.flat(), _gain_over(transport.score(null, w)[0])
-
-    free = identity.free()
-
-    def flow_of(values: np.ndarray) -> Flow:
-        weights = np.zeros(free.size)
-        weights[free] = values
-        return Flow(identity.like(weights))
-
-    def objective(p: np.ndarray) -> tuple[float, np.ndarray]:
-        flow = flow_of(p)
-        y, log_det = flow.forward(w)
-        log, score = transport.score(null, y)
-        pull = control[free] + 0.5 * shrink[free] * p
-        slope = flow.weight_gradient(w, score)[free] - pull - 0.5 * shrink[free] * p
-        return gain(log) + log_det.mean() - p @ pull, slope
-
-    return replace(transport, flow=flow_of(_maximise(objective, int(free.sum()), 3e-5)))
+    misfit = np.inf
+    for _ in range(MOST_ROUNDS):
+        improved, gain = _improved(transport, null, w, own, uncontrolled)
+        if len(check):
+            with np.errstate(all="ignore"):
+                misfit, before = (improved.pulled_back(null, check)[0] - at_check).var(), misfit
+            if misfit > 1.1 * before:
+                break
+        transport = improved
+        if gain < 0.01 and not uncontrolled:
+            break
+        uncontrolled = 0
+    return transport

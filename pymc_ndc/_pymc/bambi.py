@@ -1,6 +1,5 @@
 """Bambi's models and traces. Bambi itself is never imported."""
 
-from collections.abc import Sequence
 from copy import copy
 from typing import Any
 
@@ -48,14 +47,15 @@ class Bambi:
             if self._model.center_predictors and c.component.intercept_term and c.component.common_terms
         ]
 
-    def refuse_centred_intercept(self, names: Sequence[str]) -> None:
+    def centring_error(self, name: str) -> ValueError | None:
         for intercept, _, means in self._centring():
-            if intercept in names and np.abs(means).max() > 1e-10:
-                raise ValueError(
+            if intercept == name and np.abs(means).max() > 1e-10:
+                return ValueError(
                     f"Bambi puts the prior of {intercept!r} on the intercept at the predictors' "
                     "means, but reports the one at zero. To test that one, build the model with "
                     "center_predictors=False."
                 )
+        return None
 
     def restore(self, posterior: xr.Dataset) -> xr.Dataset:
         """Undo what Bambi does to a trace: it uncentres intercepts and drops the offsets."""

@@ -136,7 +136,7 @@ class Chart:
             chart, fixed = node.unconstrained, not self.graph.parents(node.unconstrained.backward)
             if node.kind == "elementwise" and fixed:
                 graphs = [substituted(chart.backward, {chart.raw: pt.full(shape, far)}) for far in (-800.0, 800.0)]
-                ends = np.sort(self.graph.evaluate(graphs, {}), axis=0)
+                ends = np.sort(self.graph.evaluate(graphs, self.point), axis=0)
             elif node.kind == "simplex":
                 ends, self.walled = np.array([0.0, 1.0]), True
             else:

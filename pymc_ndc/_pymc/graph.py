@@ -14,9 +14,10 @@ from pymc.logprob.basic import conditional_logp
 from pymc.pytensorf import replace_vars_in_graphs
 from pytensor.compile import SharedVariable
 from pytensor.graph import rewrite_graph
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.traversal import ancestors, walk
 from pytensor.tensor.random.type import RandomType
 
+from .._inputs import as_numbers
 from .batched import Program
 from .compat import compile_mode
 from .node import Node, is_labelled, labelled_like, plain
@@ -46,14 +47,20 @@ def _has_own_transform(rv: Any, transform: Any) -> bool:
     return type(transform) is not type(default)
 
 
+def _value_inputs(variable: Any) -> list[Any]:
+    node = variable.owner
+    return [] if not node or type(node.op).__name__ in ("Shape", "Shape_i") else node.inputs
+
+
 class ModelGraph:
     def __init__(self, model: pm.Model, backend: str | None = None) -> None:
         _refuse_unsupported(model)
         self.model, self.mode = model, compile_mode(backend)
         rvs = model.basic_RVs
-        values = {rv: pt.tensor(rv.name, dtype=rv.dtype, shape=rv.type.shape) for rv in rvs}
+        values = {rv: pt.tensor(name=rv.name, dtype=rv.dtype, shape=rv.type.shape) for rv in rvs}
         self._stand_ins = {rv: labelled_like(value, rv) for rv, value in values.items()}
         self._names = {value: rv.name for rv, value in values.items()}
+        self._parents: dict[Any, set[str]] = {}
         # One node can make several variables, as when part of a vector is missing.
         owners = {rv.owner: self._cut(rv.owner) for rv in rvs}
         dists = {rv: owners[rv.owner].outputs[rv.index] for rv in rvs}
@@ -71,7 +78,13 @@ class ModelGraph:
             else:
                 transform = model.rvs_to_transforms[rv]
                 self.free[rv.name] = Node(*common, transform, _has_own_transform(rv, transform))
-        self._snapshot()
+        roots = [*model.named_vars.values(), *model.rvs_to_values.values()]
+        self.data: dict[Any, Any] = {
+            v: v.get_value()
+            for v in ancestors(roots)
+            if isinstance(v, SharedVariable) and not isinstance(v.type, RandomType)
+        }
+        self.coords = dict(model.coords)
 
     def _cut_graphs(self, graphs: Sequence[Any]) -> list[Any]:
         inner = [g for g in graphs if g.owner and g not in self._stand_ins]
@@ -81,32 +94,19 @@ class ModelGraph:
     def _cut(self, owner: Any) -> Any:
         return owner.clone_with_new_inputs(self._cut_graphs(owner.inputs))
 
-    def _snapshot(self) -> None:
-        model = self.model
-        roots = [*model.named_vars.values(), *model.rvs_to_values.values()]
-        self.data: dict[Any, Any] = {
-            v: v.get_value()
-            for v in ancestors(roots)
-            if isinstance(v, SharedVariable) and not isinstance(v.type, RandomType)
-        }
-        self.coords = dict(model.coords)
-        self.__dict__.pop("shapes", None)
-
-    def refreshed(self) -> "ModelGraph":
-        """The same graphs with the data that the model holds now."""
-        other = copy(self)
-        other._snapshot()
-        return other
-
-    def with_data(self, updates: Mapping[str, Any]) -> "ModelGraph":
+    def with_data(self, updates: Mapping[str, Any], typed: bool = True) -> "ModelGraph":
         """With other values for some observed variables or pm.Data, where the model has them."""
         keys = dict(self.model.named_vars) | {name: n.value for name, n in self.observed.items()}
         other = copy(self)
-        other.data = self.data | {
-            keys[name]: np.asarray(value, keys[name].dtype)
-            for name, value in updates.items()
-            if name in keys
-        }
+        other.data = self.data.copy()
+        for name in keys.keys() & updates.keys():
+            variable, values = keys[name], as_numbers(updates[name], repr(name))
+            converted = values.astype(variable.dtype) if typed else values
+            if values.ndim != variable.ndim:
+                raise ValueError(f"{name!r} must have {variable.ndim} dimensions, not {values.ndim}.")
+            if "float" not in variable.dtype and np.any(converted != values):
+                raise ValueError(f"{name!r} is {variable.dtype} in the model, and these values are not.")
+            other.data[variable] = converted
         return other
 
     def with_nodes(self, nodes: Iterable[Node]) -> "ModelGraph":
@@ -124,8 +124,11 @@ class ModelGraph:
         return self.cut(self.model.named_vars[name])
 
     def parents(self, *graphs: Any) -> set[str]:
-        """The names of the random variables that the graphs read."""
-        return {self._names[v] for v in ancestors(graphs) if v in self._names}
+        """The names of the random variables whose values, not only shapes, the graphs read."""
+        for graph in set(graphs) - self._parents.keys():
+            found = walk([graph], _value_inputs)
+            self._parents[graph] = {self._names[v] for v in found if v in self._names}
+        return set().union(*(self._parents[graph] for graph in graphs))
 
     def dims(self, name: str) -> tuple[str, ...]:
         """The dimensions of a variable, under the names that they have in a trace."""

@@ -100,12 +100,12 @@ class _Probe:
         size = self.theta.shape[1]
         return self.program.with_gradient(np.tile(c, (size, 1)), np.eye(size))
 
+    def mask(self, names: Sequence[str]) -> np.ndarray:
+        return np.repeat([name in names for name in self.names], [s.stop - s.start for s in self.spans.values()])
+
     def linear_in(self, names: Sequence[str]) -> bool:
         """Whether moving these variables, far beyond their draws too, moves θ along a line."""
-        base, jacobian = self.at(self.c[0])
-        mask = np.zeros(self.c.shape[1])
-        for name in names:
-            mask[self.spans[name]] = 1
+        (base, jacobian), mask = self.at(self.c[0]), self.mask(names)
         scale = np.abs(self.c).max(axis=0) * np.linspace(1, 2, len(mask))
         for step in mask * np.vstack([self.c[1:] - self.c[0], -3 * scale, 3 * scale]):
             size = np.abs(base) + np.abs(jacobian) @ np.abs(step)
@@ -129,7 +129,10 @@ def _carriers(graph: ModelGraph, probe: _Probe, label: str) -> tuple[list[str], 
         and not np.allclose(first[:, probe.spans[name]], second[:, probe.spans[name]], 1e-9, 0)
         and probe.linear_in([name])
     ]
-    if varying and probe.linear_in(varying):
+    # A scale keeps its sign. A product or a ratio of two coefficients has no one null model.
+    others = [n for n in probe.names if n not in varying and graph.free[n].kind == "identity"]
+    flips = (probe.at(probe.c[0] * (1 - 2 * probe.mask([name])))[1] * first < 0 for name in others)
+    if varying and probe.linear_in(varying) and not any((f * probe.mask(varying)).any() for f in flips):
         return varying, False
     raise ValueError(
         f"{label} is not linear in a free variable, so a null value does not define a null "

@@ -9,6 +9,7 @@ import numpy as np
 from .._numerics.density import Density, Estimate, pinned, spread_out
 from .chart import Chart
 from .graph import ModelGraph, total
+from .likelihood import without_likelihood
 from .linear import Draws
 from .normalisers import is_normalised, log_normaliser
 from .structure import descendants, is_standard
@@ -64,8 +65,8 @@ def tested_names(null: ModelGraph, full: ModelGraph, named: Collection[str]) -> 
 class DeclaredNull:
     graph: ModelGraph
 
-    def with_data(self, updates: Mapping[str, Any]) -> "DeclaredNull":
-        return replace(self, graph=self.graph.with_data(updates))
+    def with_data(self, updates: Mapping[str, Any], typed: bool) -> "DeclaredNull":
+        return replace(self, graph=self.graph.with_data(updates, typed))
 
     def _givens(self, full: ModelGraph) -> dict[Any, Any]:
         shared = {node.value: full.free[name].value for name, node in self.graph.free.items()}
@@ -76,10 +77,11 @@ class DeclaredNull:
         """M1's variables that mean nothing at the null. They keep their priors there."""
         return [n for n in chart.graph.free if n not in self.graph.free and n not in chart.carriers]
 
-    def density(self, chart: Chart) -> Density:
+    def density(self, chart: Chart, likelihood: bool = True) -> Density:
         """M0's own log density, on the nuisance coordinates of M1's chart."""
         assert chart.linear
         terms = list(self.graph.terms().values())
+        terms = terms if likelihood else without_likelihood(self.graph, terms)
         terms += [term for name, term in chart.log_jacobians.items() if name in self.graph.free]
         terms += [term for name in self.orphans(chart) for term in chart.terms()[name]]
         return pinned(chart.density(terms, self._givens(chart.graph)), chart.linear.null)

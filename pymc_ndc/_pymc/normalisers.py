@@ -21,6 +21,14 @@ def is_normalised(node: Node) -> bool:
     return not (node.own_transform or lkj or node.family in ("CAR", "ICAR"))
 
 
+def refuse_improper(node: Node) -> None:
+    if node.flat or node.family == "ICAR":
+        raise ValueError(
+            f"{node.name!r} has an improper prior ({node.family}) that nothing cancels, so the "
+            "marginal likelihood is undefined. Give it a proper prior."
+        )
+
+
 def integrate(
     log_density: Batched, starts: np.ndarray, what: str, rng: np.random.Generator
 ) -> Estimate:
@@ -64,11 +72,7 @@ def _exchangeable(graph: ModelGraph, node: Node, draws: Draws) -> bool:
 def log_normaliser(graph: ModelGraph, name: str, draws: Draws, rng: np.random.Generator) -> Estimate:
     """The log of the integral of a variable's prior, as the model computes that prior."""
     node, point = graph.free[name], {key: column[0] for key, column in draws.items()}
-    if node.flat or node.family == "ICAR":
-        raise ValueError(
-            f"{name!r} has an improper prior ({node.family}), so this model has no marginal "
-            "likelihood. Give it a proper prior."
-        )
+    refuse_improper(node)
     if is_normalised(node):
         return Estimate(0.0)
     shape = graph.shapes[name]

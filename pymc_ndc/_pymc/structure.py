@@ -84,6 +84,7 @@ def group_effects(graph: ModelGraph, point: Point, other: Point) -> set[str]:
     """Vectors whose prior has random parents, and standard vectors that a scale multiplies."""
     scales = variance_components(graph, point, other)
     means = [slot for node in graph.observed.values() for slot in _location_and_scales(node)[0]]
+    residual = graph.parents(*(x for node in graph.observed.values() for x in scales_of(node)))
     means += graph.potentials.values()
     standard = {name for name in graph.free if is_standard(graph, name, point)}
 
@@ -96,13 +97,25 @@ def group_effects(graph: ModelGraph, point: Point, other: Point) -> set[str]:
         for name, node in graph.free.items()
         if np.size(point[name]) > 1
         and not isinstance(node.op, UnitInformationRV)
-        and (graph.parents(node.dist) & set(graph.free) or (name in standard and scaled(name)))
+        and (graph.parents(node.dist) & set(graph.free) - residual or (name in standard and scaled(name)))
     }
+
+
+def coefficients(graph: ModelGraph, point: Point, other: Point) -> list[str]:
+    """Unbounded variables that are not scales, group effects or missing data."""
+    excluded = variance_components(graph, point, other) | group_effects(graph, point, other)
+    return [
+        name
+        for name, node in graph.free.items()
+        if node.kind in ("identity", "zero sum") and node.family != "RandomWalk"
+        if name not in excluded and not name.endswith("_unobserved")
+    ]
 
 
 def descendants(graph: ModelGraph, names: Collection[str]) -> set[str]:
     """The variables and Potentials downstream of `names`, with `names` themselves."""
     parents = {name: graph.parents(term) for name, term in graph.terms().items()}
+    parents |= {name: graph.parents(node.dist) for name, node in graph.free.items()}
     found = set(names)
     while new := {name for name in parents.keys() - found if parents[name] & found}:
         found |= new

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
+from pytensor.graph.traversal import ancestors
 
 from .distribution import UnitInformationRV, check_settings
 from .elliptical import Tails
@@ -49,7 +50,7 @@ def known_names(graph: ModelGraph, var_names: Any, prefix: str = "") -> list[str
                 f"{_listed(valid)}.{hint}"
             )
     if not names:
-        raise ValueError(f"var_names is empty. Choose from {_listed(valid)}.")
+        raise ValueError(f"There is nothing to test. Pass var_names, from {_listed(valid)}.")
     return list(dict.fromkeys(names))
 
 
@@ -140,6 +141,19 @@ def declared_scale(
         log_taus += [np.log(tau.item())] * len(part.labels)
         log_height += float(sum(heights))
     return DeclaredScale(float(np.mean(log_taus)), log_height)
+
+
+def tau_data(graph: ModelGraph, parts: Sequence[Part]) -> dict[str, np.ndarray]:
+    """The pm.Data that the declared priors' τ are proportional to, if they all are."""
+    taus = [graph.free[part.name].parameters[2] for part in parts]
+    found = {v.name: graph.data[v] for v in ancestors(taus) if v in graph.model.data_vars}
+    if not found:
+        return {}
+    doubled = graph.with_data({name: 2 * value for name, value in found.items()})
+    pairs = zip(graph.evaluate(taus, {}), doubled.evaluate(taus, {}))
+    if not all(np.allclose(2 * before, after) for before, after in pairs):
+        raise ValueError(f"tau is not proportional to {list(found)}. Make it one pm.Data itself.")
+    return found
 
 
 def select_parts(

@@ -33,7 +33,8 @@ FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
     "Mul": lambda *factors: reduce(np.multiply, sorted(factors, key=np.size)),
     "Cast": _identity,
     "Identity": _identity,
-    "Clip": np.clip,
+    # Unlike NumPy's, the lower bound wins: PyMC censors from below with clip(x, lower, x).
+    "Clip": lambda x, lo, hi: np.where(x < lo, lo, np.minimum(x, hi)),
     "Second": lambda like, x: np.broadcast_arrays(like, x)[1],
     "Sigmoid": sigmoid,
     "Softplus": softplus,
@@ -52,7 +53,7 @@ PULLBACKS: dict[str, Callable[..., np.ndarray]] = {
     "Second": lambda i, g, out, like, x: g * i,
     "Maximum": lambda i, g, out, a, b: g * ((a < b) if i else (a >= b)),
     "Minimum": lambda i, g, out, a, b: g * ((a > b) if i else (a <= b)),
-    "Clip": lambda i, g, out, x, lo, hi: g * ((lo <= x) & (x <= hi), x < lo, x > hi)[i],
+    "Clip": lambda i, g, out, x, lo, hi: g * ((lo <= x) & (x <= hi), x < lo, (lo <= x) & (x > hi))[i],
     "Cast": lambda i, g, out, x: g,
     "Identity": lambda i, g, out, x: g,
     "Neg": lambda i, g, out, x: -g,
@@ -104,6 +105,8 @@ def elementwise(node: Any, operands: list[Operand]) -> Step:
     kind = np.dtype(node.outputs[0].dtype).kind
     # Work in 64 bits: NumPy would take the log of an int8 in float16, and add booleans with "or".
     dtype = {"f": np.float64, "b": None}.get(kind, np.int64)
+    if kind == "i" and name != "Cast" and any(np.asarray(o.value).dtype.kind == "f" for o in operands[name in ("Switch", "Second") :]):
+        dtype = np.float64  # an integer pm.Data, such as τ, that has been rescaled
     if name == "Cast":
         dtype = dtype or np.bool_
     cast = [

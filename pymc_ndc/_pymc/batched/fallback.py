@@ -20,7 +20,7 @@ def point_by_point(
     random = [isinstance(v.type, RandomType) for v in node.inputs]
     fed = [i for i, v in enumerate(node.inputs) if not isinstance(v, Constant)]
     inputs = [v.type() if i in fed else v for i, v in enumerate(node.inputs)]
-    outputs = node.clone_with_new_inputs(inputs).outputs
+    outputs = node.op.make_node(*inputs).outputs
     arrays = [j for j, v in enumerate(outputs) if not isinstance(v.type, RandomType)]
     real = [j for j in arrays if "float" in str(getattr(outputs[j], "dtype", ""))]
     # Only a loop inside the operation repays compilation.

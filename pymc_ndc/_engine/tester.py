@@ -1,0 +1,42 @@
+"""Many tests on one fit."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._numerics.density import Unreliable, rows
+from .._numerics.ratio import TRACE
+from .._pymc.chart import Chart
+from .._pymc.graph import ModelGraph
+from .._pymc.traces import Fit
+from .analysis import Analysis
+from .evidence import Sample
+from .problem import pose
+from .question import Question
+from .settings import Settings
+
+
+@dataclass(frozen=True)
+class Tester:
+    graph: ModelGraph
+    fit: Fit
+    settings: Settings
+
+    def __call__(self, question: Question, rng: np.random.Generator, **options: Any) -> Analysis:
+        problem, z = pose(self.graph, self.fit, question, rng)
+        sample = Sample(z, self.fit.verified, self.fit.divergences)
+        return Analysis(problem, sample, None, self.settings, rng, **options)
+
+    def shared(self, rng: np.random.Generator) -> "Tester":
+        """Ready to send to workers. A trace that needs replacing is replaced once, for all tests."""
+        fit, chart = replace(self.fit, trace=None), Chart(self.graph, self.fit.draws)
+        sample = Sample(fit.by_chain(chart.encode(fit.draws)), fit.verified, fit.divergences)
+        posterior = sample.posterior(chart.joint())
+        try:
+            z = posterior.first(TRACE * 5 // 4, rng)
+        except Unreliable:
+            return replace(self, fit=fit)
+        if posterior.resampled and not posterior.checks.failure:
+            fit = Fit(None, chart.decode(rows(z)), len(z), True)
+        return replace(self, fit=fit)

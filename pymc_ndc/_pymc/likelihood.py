@@ -1,0 +1,52 @@
+"""The likelihood apart from the priors: its rows, and how many observations they hold."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+
+from .._numerics.density import Density
+from .chart import Chart
+from .graph import ModelGraph
+from .structure import group_effects, observation_count, prior_potentials
+
+
+class NotApplicable(Exception):
+    """A criterion does not apply to the model. The message says why."""
+
+
+def without_likelihood(graph: ModelGraph, terms: Sequence[Any]) -> list[Any]:
+    observed = {node.logp for node in graph.observed.values()}
+    return [term for term in terms if term not in observed]
+
+
+class Likelihood:
+    """For the criteria that count parameters and observations. `z` are rows of draws."""
+
+    def __init__(self, chart: Chart, z: np.ndarray) -> None:
+        self.chart, graph = chart, chart.graph
+        other = {name: x[0] for name, x in chart.decode(z[-1:]).items()}
+        if names := set(graph.potentials) - set(prior_potentials(graph, graph.free, chart.point)):
+            raise NotApplicable(f"the Potential {min(names)!r} has no observations to count.")
+        missing = {name for name in graph.free if name.endswith("_unobserved")}
+        if names := (group_effects(graph, chart.point, other) | missing) - set(chart.carriers):
+            raise NotApplicable(
+                f"with the latent effects {min(names)!r}, the number of parameters is not defined."
+            )
+        self.nodes = list(graph.observed.values())
+        self.observations = sum(observation_count(graph, node, chart.point) for node in self.nodes)
+        self.pointwise = chart.program([pt.concatenate([node.logp.ravel() for node in self.nodes])])
+        self.rows = self.pointwise.examples[0].size
+
+    @cached_property
+    def density(self) -> Density:
+        return self.chart.density([node.logp for node in self.nodes])
+
+    @property
+    def sample_size(self) -> float:
+        """For BIC. A log-linear model of a table, with a parameter a cell, counts its entries."""
+        if all(node.family == "Poisson" for node in self.nodes) and self.rows <= self.chart.size:
+            return float(sum(x.sum() for x in self.chart.graph.observations().values()))
+        return self.observations

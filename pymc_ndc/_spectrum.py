@@ -1,0 +1,76 @@
+"""The evidence as a function of the prior's scale."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy import special
+
+from ._engine.details import analysis_of
+from ._engine.rescaling import Rescaler
+from ._engine.settings import Seed, generator, one_thread, progress
+from ._inputs import as_numbers
+from ._result import Result, UnreliableWarning
+
+MOST_POINTS = 1000
+
+
+def spectrum(
+    result: Result, tau: Any = None, *, random_seed: Seed = None, progressbar: bool = True
+) -> xr.Dataset:
+    """The NDC and the Bayes factor at other scales of the tested parameter's prior.
+
+    The prior is stretched about the null. If its τ is a `pm.Data`, all that uses it moves.
+    The draws in hand are reweighted, and new ones are drawn only where they stop covering.
+
+    Parameters
+    ----------
+    result : Result
+        From `compare` or `hypothesis`, in this process.
+    tau : array_like
+        On the scale of `result.tau`, where 1 is unit information. By default, 20 values from 1
+        to 100, or further to take in `result.tau`.
+    random_seed
+        By default it follows from the result's own seed.
+    progressbar : bool
+
+    Returns
+    -------
+    xarray.Dataset
+        `log_ndc01`, `log_bf01`, `mcse` and `prob_null`, over `tau`.
+
+    Examples
+    --------
+    >>> curve = ndc.spectrum(result, [10, 100, 1000])
+    >>> curve["log_bf01"].diff("tau").values.round(1), abs(curve["log_ndc01"].diff("tau").values).round(1)
+    (array([2.3, 2.3]), array([0., 0.]))
+    """
+    analysis, seed = analysis_of(result)
+    rescaler = Rescaler(analysis, generator(seed if random_seed is None else random_seed))
+    if tau is None:
+        tau = np.geomspace(min(1, rescaler.tau), max(100, rescaler.tau), 20)
+    taus = np.atleast_1d(as_numbers(tau, "tau"))
+    if taus.ndim > 1 or not 0 < len(taus) <= MOST_POINTS or np.any(taus <= 0):
+        raise ValueError(f"tau must be a list of 1 to {MOST_POINTS} positive numbers.")
+    points = np.empty((len(taus), 3))
+    with one_thread(), progress(progressbar, "Rescaling the prior") as report:
+        # Working outwards lets each new sample serve the points beyond it.
+        for done, i in enumerate(np.argsort(np.abs(np.log(taus / rescaler.tau)))):
+            points[i] = rescaler.at(taus[i])
+            report((done + 1) / len(taus))
+    for where, failure in rescaler.failures.items():
+        warnings.warn(f"No reliable result at τ = {where:g}: {failure}", UnreliableWarning, stacklevel=2)
+    log_ndc01, log_bf01, mcse = points.T
+    informative = np.array([rescaler.rests_on_bayes_factor(value) for value in taus])
+    log_odds = np.log(result.prior_odds) + np.where(informative, log_bf01, log_ndc01)
+    variables = dict(log_ndc01=log_ndc01, log_bf01=log_bf01, mcse=mcse, prob_null=special.expit(log_odds))
+    return xr.Dataset(
+        {name: ("tau", values) for name, values in variables.items()},
+        coords={"tau": taus},
+        attrs={
+            "own_tau": result.tau,
+            "null_hypothesis": result.null_hypothesis,
+            "alt_hypothesis": result.alt_hypothesis,
+        },
+    )

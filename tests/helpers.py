@@ -1,0 +1,124 @@
+"""Shared by the tests: quick traces, small models, and comparisons in Monte Carlo errors."""
+
+from functools import cache
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+from scipy import integrate
+
+import pymc_ndc as ndc
+from pymc_ndc._pymc.compat import as_trace
+from pymc_ndc._pymc.graph import ModelGraph
+from pymc_ndc._pymc.chart import Chart
+
+QUIET = {"random_seed": 1, "progressbar": False}
+# What the quadrature behind an exact value may itself be off by.
+REFERENCE_ERROR = 0.002
+
+
+def assert_close(value, mcse, exact, most=0.03):
+    error = abs(value - exact)
+    assert error <= min(most, 4 * mcse + REFERENCE_ERROR), f"{value} ± {mcse}, not {exact}"
+
+
+def assert_matches(result, exact, most=0.03):
+    assert result.reliable
+    keys = exact.keys() & {"log_bf01", "log_ndc01"}
+    assert keys
+    for key in keys:
+        assert_close(getattr(result, key), result.mcse, exact[key], most)
+
+
+def assert_agree(first, second, key="log_ndc01"):
+    assert_close(getattr(first, key), np.hypot(first.mcse, second.mcse), getattr(second, key), 0.05)
+
+
+def sample(model, seed=1, **kwargs):
+    settings = {"chains": 4, "quiet": True, "compute_convergence_checks": False} | kwargs
+    return pm.sample(model=model, random_seed=seed, progressbar=False, **settings)
+
+
+def trace_of(draws, observed=None):
+    """A trace from (chain, draw, ...) arrays."""
+
+    def group(arrays, lead):
+        dims = {k: (*lead, *(f"{k}_dim_{i}" for i in range(np.ndim(x) - len(lead)))) for k, x in arrays.items()}
+        return xr.Dataset({k: (dims[k], x) for k, x in arrays.items()})
+
+    groups = {"posterior": group(draws, ("chain", "draw"))}
+    if observed is not None:
+        groups["observed_data"] = group(observed, ())
+    return as_trace(xr.DataTree.from_dict(groups))
+
+
+def rough_trace(model, **near):
+    """Points near the priors' centres. A test samples on from them, which spares a compilation."""
+    graph = ModelGraph(model)
+    point = graph.typical_point() | {k: np.broadcast_to(v, graph.shapes[k]) for k, v in near.items()}
+    chart = Chart(graph, {name: np.asarray(x, float)[None] for name, x in point.items()})
+    z = chart.example + 0.05 * np.random.default_rng(0).normal(size=(400, chart.size))
+    draws = {name: x.reshape(2, 200, *x.shape[1:]) for name, x in chart.decode(z).items()}
+    return trace_of(draws, graph.observations() or {"none": np.zeros(1)})
+
+
+def run(var_names, model, near=None, **kwargs):
+    trace = rough_trace(model, **near or {})
+    return ndc.hypothesis(var_names, model=model, idata=trace, **QUIET | kwargs)
+
+
+def run_pair(m0, m1, near=None, **kwargs):
+    traces = [
+        rough_trace(m, **{k: v for k, v in (near or {}).items() if k in m}) if m.free_RVs else None
+        for m in (m0, m1)
+    ]
+    return ndc.compare(m0, m1, null_idata=traces[0], idata=traces[1], **QUIET | kwargs)
+
+
+def with_z(z, n=100):
+    """A sample with variance 1 whose mean is z standard errors from zero."""
+    noise = np.random.default_rng(0).normal(size=n)
+    return (noise - noise.mean()) / noise.std() + z / np.sqrt(n)
+
+
+def normal_mean(y, prior=lambda: pm.Normal("theta", 0, 10)):
+    with pm.Model() as model:
+        pm.Normal("y", prior(), 1, observed=y)
+    return model
+
+
+def formula_2(z, tau, n=100):
+    return 0.5 * np.log1p(tau**2 * n) - 0.5 * z**2 * tau**2 * n / (1 + tau**2 * n)
+
+
+def log_quad(log_function, lower, upper):
+    grid = np.linspace(lower, upper, 40001)
+    values = log_function(grid)
+    return values.max() + np.log(integrate.simpson(np.exp(values - values.max()), x=grid))
+
+
+@cache
+def regression():
+    """A model with its trace and its data: y on dose, which matters, and age, which does not."""
+    rng = np.random.default_rng(5)
+    x = rng.normal(size=(80, 2)) + [3, 40]
+    y = 1 + 0.6 * x[:, 0] + rng.normal(size=80)
+    with pm.Model(coords={"term": ["dose", "age"]}) as model:
+        beta, alpha = pm.Normal("beta", 0, 100, dims="term"), pm.Normal("alpha", 0, 100)
+        mean = alpha + pm.Data("x", x) @ beta
+        pm.Normal("y", mean, pm.HalfNormal("sigma", 5), observed=pm.Data("response", y))
+    return model, sample(model), x, y
+
+
+def regression_exact(column):
+    from .reference import exact
+
+    _, _, x, y = regression()
+    others = np.c_[np.ones(len(y)), x[:, 1 - column]]
+    return exact.gaussian(y, x[:, [column]], others, sd=100, nuisance_sd=100, sigma_sd=5)
+
+
+@cache
+def regression_result(label="age"):
+    model, trace, *_ = regression()
+    return ndc.hypothesis("beta", coords={"term": label}, model=model, idata=trace, **QUIET)

@@ -1,0 +1,205 @@
+"""Models as they are really written, against quadrature and importance sampling."""
+
+import bambi as bmb
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pymc.dims as pmd
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from scipy import special, stats
+
+import pymc_ndc as ndc
+
+from .helpers import QUIET, assert_agree, assert_close, assert_matches, rough_trace, run, sample
+from .reference import exact
+from .reference.cases import variance_component
+
+RNG = np.random.default_rng(8)
+X = RNG.normal(size=60) + 5
+Y = 0.3 * X + RNG.normal(size=60)
+GROUP = np.repeat(np.arange(12), 5)
+
+
+def line(y=Y, x=X):
+    return exact.gaussian(y, x[:, None], np.ones((len(y), 1)), sd=50, nuisance_sd=50, sigma_sd=5)
+
+
+def gaussian_evidence(y, x, covariances, log_weights):
+    """log BF01 of a slope ~ Normal(0, 10), over weighted values of the rest's covariance."""
+    logs = []
+    for total in (covariances, covariances + 100 * np.outer(x, x)):
+        form = np.linalg.solve(total, np.broadcast_to(y, total.shape[:2])[..., None])[..., 0] @ y
+        logs.append(special.logsumexp(log_weights - 0.5 * (form + np.linalg.slogdet(total)[1])))
+    return {"log_bf01": logs[0] - logs[1]}
+
+
+def test_nested_model_with_data_and_initial_values():
+    with pm.Model() as model, pm.Model("inner") as inner:
+        mean = pm.Normal("alpha", 0, 50, initval=1) + pm.Normal("beta", 0, 50, initval="prior") * pm.Data("x", X)
+        pm.Normal("y", mean, pm.HalfNormal("sigma", 5), observed=pm.Data("response", Y), shape=mean.shape)
+    trace = rough_trace(model)
+    assert_matches(ndc.hypothesis("inner::beta", model=model, idata=trace, **QUIET), line())
+    assert_matches(ndc.hypothesis("beta", model=inner, idata=trace, **QUIET), line())
+
+
+def test_pymc_dims():
+    with pm.Model(coords={"row": range(60), "term": ["one", "x"]}) as model:
+        design = pmd.Data("design", np.c_[np.ones(60), X], dims=("row", "term"))
+        mean = (design * pmd.Normal("beta", 0, 50, dims="term")).sum("term")
+        pmd.Normal("y", mean, pmd.HalfNormal("sigma", 5), observed=pmd.as_xtensor(Y, dims=("row",)), dims="row")
+    assert_matches(ndc.hypothesis("beta", coords={"term": "x"}, model=model, **QUIET), line())
+
+
+def test_a_nuisance_prior_in_a_potential():
+    with pm.Model() as model:
+        sigma = pm.HalfFlat("sigma")
+        pm.Potential("prior", -0.5 * (sigma / 5) ** 2)
+        pm.Normal("y", pm.Normal("alpha", 0, 50) + pm.Normal("beta", 0, 50) * X, sigma, observed=Y)
+    assert_matches(run("beta", model), line())
+
+
+@pytest.mark.filterwarnings("ignore:Data in y contains missing")
+def test_imputed_responses_count_for_nothing():
+    seen = np.arange(60) % 6 > 0
+    with pm.Model() as model:
+        mean = pm.Normal("alpha", 0, 50) + pm.Normal("beta", 0, 50) * X
+        pm.Normal("y", mean, pm.HalfNormal("sigma", 5), observed=np.where(seen, Y, np.nan))
+    assert_matches(ndc.hypothesis("beta", model=model, **QUIET), line(Y[seen], X[seen]))
+
+
+def test_a_scan_has_no_batched_rule_and_still_works():
+    y = Y[:8]
+    with pm.Model() as model:
+        beta = pm.Normal("beta", 0, 10)
+        steps = pytensor.scan(lambda last, b: last + b, outputs_info=pt.zeros(()), non_sequences=beta, n_steps=8, return_updates=False)
+        pm.Normal("y", steps, 1, observed=y)
+    assert_matches(run("beta", model), gaussian_evidence(y, np.arange(1.0, 9), np.eye(8)[None], 0))
+
+
+def test_correlated_slopes():
+    x, y = X[:24] - 5, Y[:24] - 1.5
+    member = np.eye(4)[np.arange(24) // 6]
+    with pm.Model() as model:
+        chol, _, _ = pm.LKJCholeskyCov("cov", n=2, eta=2, sd_dist=pm.HalfNormal.dist(0.7))
+        effects = member @ (chol @ pm.Normal("z", shape=(2, 4))).T
+        pm.Normal("y", effects[:, 0] + (pm.Normal("beta", 0, 10) + effects[:, 1]) * x, 1, observed=y)
+    u = stats.qmc.Sobol(3, seed=0).random(2**14)
+    a, b = stats.halfnorm.ppf(u[:, :2], scale=0.7).T[..., None, None]
+    rho = 2 * stats.beta.ppf(u[:, 2], 2, 2)[:, None, None] - 1
+    shared = a**2 + rho * a * b * (x[:, None] + x) + b**2 * np.outer(x, x)
+    covariances = np.eye(24) + member @ member.T * shared
+    result = run("beta", model, {"cov": [0.5, 0, 0.5]})
+    assert_matches(result, gaussian_evidence(y, x, covariances, 0))
+    assert 2 < result.n < 24
+    total = covariances + 100 * np.outer(x, x)
+    logs = -0.5 * (np.linalg.inv(total) @ y @ y + np.linalg.slogdet(2 * np.pi * total)[1])
+    found = ndc.marginal_likelihood(result.idata, model=model, **QUIET)
+    assert_close(found.log_value, found.mcse, special.logsumexp(logs) - np.log(len(logs)))
+
+
+def test_marginal_gaussian_process():
+    time, x = np.linspace(0, 5, 20), X[:20] - 5
+    y = np.sin(time) + 0.4 * Y[:20]
+    with pm.Model() as model:
+        kernel = pm.gp.cov.ExpQuad(2, pm.LogNormal("length", 0, 0.4), active_dims=[0])
+        mean = pm.gp.mean.Linear(pt.stack([0, pm.Normal("beta", 0, 10)]))
+        pm.gp.Marginal(mean_func=mean, cov_func=kernel).marginal_likelihood("y", np.c_[time, x], y, sigma=0.4)
+    grid = np.linspace(-2.5, 2.5, 201)
+    covariances = np.exp(-0.5 * ((time[:, None] - time) / np.exp(grid)[:, None, None]) ** 2) + 0.16 * np.eye(20)
+    assert_matches(run("beta", model), gaussian_evidence(y, x, covariances, stats.norm.logpdf(grid, 0, 0.4)))
+
+
+def test_ordered_cut_points():
+    y, x = np.digitize(Y, [1, 2]), X - 5
+    with pm.Model() as model:
+        cuts = pm.Normal("cuts", 0, 5, shape=2, transform=pm.distributions.transforms.ordered, initval=[-1, 1])
+        pm.OrderedLogistic("y", pm.Normal("beta", 0, 10) * x, cuts, observed=y, compute_p=False)
+
+    def log_joint(p):
+        cuts = np.c_[p[:, 0], p[:, 0] + np.exp(p[:, 1])]
+        edges = np.c_[np.full(len(p), -np.inf), cuts, np.full(len(p), np.inf)]
+        eta = p[:, 2:] * x if p.shape[1] == 3 else 0
+        log = np.log(special.expit(edges[:, y + 1] - eta) - special.expit(edges[:, y] - eta)).sum(axis=1)
+        return log + p[:, 1] + stats.norm.logpdf(cuts, 0, 5).sum(axis=1) + stats.norm.logpdf(p[:, 2:], 0, 10).sum(axis=1)
+
+    logs = [special.logsumexp(exact.weighted_nodes(log_joint, np.zeros(d), 13)[1]) for d in (2, 3)]
+    result = run("beta", model, {"cuts": [-1, 1]})
+    assert_matches(result, {"log_bf01": logs[0] - logs[1]})
+    found = ndc.marginal_likelihood(result.idata, model=model, **QUIET)
+    assert_close(found.log_value, found.mcse, logs[1] + np.log(2))
+
+
+def test_the_spread_of_centred_group_effects():
+    case = variance_component(2)
+    y = case.model.rvs_to_values[case.model["y"]].data
+    with pm.Model() as model:
+        u = pm.Normal("u", 0, pm.HalfNormal("spread", 1), shape=20)
+        pm.Normal("y", pm.Normal("alpha", 0, 10) + u[np.arange(120) // 6], pm.HalfNormal("sigma", 5), observed=y)
+    result = run("spread", model)
+    assert_matches(result, case.exact())
+    assert "variance component" in result.notes[0]
+
+
+def test_one_group_effect_in_either_parameterisation():
+    def build(centred):
+        with pm.Model() as model:
+            mean, spread = pm.Normal("mean", 0, 5), pm.LogNormal("spread", 0, 0.3)
+            u = pm.Normal("u", mean, spread, shape=12) if centred else pm.Deterministic("u", mean + spread * pm.Normal("z", shape=12))
+            pm.Normal("y", u[GROUP], 1, observed=Y)
+        return run("u", model, coords={"u_dim_0": 3}, null=1.0)
+
+    centred, non_centred = build(True), build(False)
+    assert_agree(centred, non_centred, "log_bf01")
+    assert_agree(centred, non_centred)
+
+
+DATA = pd.DataFrame({"x": X, "y": Y, "hit": (Y > 1.5).astype(int), "g": GROUP.astype(str), "f": np.tile(list("abc"), 20)})
+
+
+@pytest.mark.parametrize("formula", ["y ~ x", "hit ~ x", "y ~ x + f + (1|g)"])
+def test_bambi_agrees_with_the_model_written_by_hand(formula):
+    normal, half = bmb.Prior("Normal", mu=0, sigma=20), bmb.Prior("HalfNormal", sigma=2)
+    priors = {"Intercept": normal, "common": normal, "group_specific": bmb.Prior("Normal", mu=0, sigma=half)}
+    binary, mixed = formula.startswith("hit"), "g" in formula
+    model = bmb.Model(formula, DATA, family="bernoulli" if binary else "gaussian", priors=priors | ({} if binary else {"sigma": half}))
+    trace = model.fit(draws=500, tune=500, chains=2, cores=1, target_accept=0.9, **QUIET)
+    with pm.Model() as by_hand:
+        mean = pm.Normal("Intercept", 0, 20) + pm.Normal("x", 0, 20) * (X - X.mean())
+        if mixed:
+            mean += (np.eye(3)[np.arange(60) % 3, 1:] - 1 / 3) @ pm.Normal("f", 0, 20, shape=2)
+            mean += (pm.HalfNormal("spread", 2) * pm.Normal("z", shape=12))[GROUP]
+        if binary:
+            pm.Bernoulli("y", logit_p=mean, observed=DATA["hit"])
+        else:
+            pm.Normal("y", mean, pm.HalfNormal("sigma", 2), observed=Y)
+    for term in ["x", "f"][: 1 + mixed]:
+        result = ndc.hypothesis(term, model=model, idata=trace, **QUIET)
+        assert_agree(result, run(term, by_hand))
+    assert result.nu == 1 + mixed
+    assert ndc.summary(trace, model=model, **QUIET).index.tolist() == ["x", "f[b]", "f[c]"][: 1 + 2 * mixed]
+    with pytest.raises(ValueError, match="center_predictors"):
+        ndc.hypothesis("Intercept", model=model, idata=trace)
+
+
+def test_a_bambi_interaction_needs_its_main_effects():
+    selection = ndc.select(model=bmb.Model("y ~ x * f", DATA), draws=500, tune=500, **QUIET)
+    models = selection.models
+    assert len(models) == 5
+    assert (models["x"] & models["f"])[models["x:f"]].all()
+    assert selection.inclusion.loc["f[b]", "prob"] == selection.inclusion.loc["f[c]", "prob"]
+
+
+@pytest.mark.parametrize("sampler", ["pymc", "nutpie", "numpyro"])
+def test_any_samplers_trace_is_used_as_it_is(sampler):
+    pytest.importorskip(sampler)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("alpha", 0, 50) + pm.Normal("beta", 0, 50) * X, pm.HalfNormal("sigma", 5), observed=Y)
+    trace = sample(model, nuts_sampler=sampler, chains=2, cores=1)
+    backend = "jax" if sampler == "numpyro" else None
+    result = ndc.hypothesis("beta", model=model, idata=trace, backend=backend, **QUIET)
+    assert_matches(result, line())
+    assert (result.diagnostics["method"], result.diagnostics["draws"]) == ("one trace", 2000)
+    assert result.null_idata is None
+    assert not result.notes

@@ -1,0 +1,28 @@
+"""Ordinary models and real traces, against quadrature."""
+
+import pytest
+
+import pymc_ndc as ndc
+
+from .helpers import QUIET, assert_close, assert_matches, sample
+from .reference.cases import CASES
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_case(name):
+    case = CASES[name](seed=11)
+    trace, exact = sample(case.model, draws=500, tune=500), case.exact()
+    result = ndc.hypothesis(**case.hypothesis, model=case.model, idata=trace, **QUIET)
+    assert_matches(result, exact)
+    assert result.mcse <= 0.01
+    if "log_marginal_likelihood" in exact:
+        found = ndc.marginal_likelihood(trace, model=case.model, **QUIET)
+        assert_close(found.log_value, found.mcse, exact["log_marginal_likelihood"])
+
+
+def test_without_a_trace_in_the_models_context():
+    case = CASES["linear_moderate"](seed=12)
+    with case.model:
+        result = ndc.hypothesis("beta", draws=600, **QUIET)
+    assert_matches(result, case.exact())
+    assert result.idata["posterior"].sizes["draw"] == 600
