@@ -107,7 +107,7 @@ def regression():
         beta, alpha = pm.Normal("beta", 0, 100, dims="term"), pm.Normal("alpha", 0, 100)
         mean = alpha + pm.Data("x", x) @ beta
         pm.Normal("y", mean, pm.HalfNormal("sigma", 5), observed=pm.Data("response", y))
-    return model, sample(model), x, y
+    return model, sample(model, nuts_sampler="nutpie"), x, y
 
 
 def regression_exact(column):

@@ -120,7 +120,7 @@ def test_extreme_scales(scale):
     x = RNG.normal(size=50)
     model, expected = line(x, np.ones((50, 1)), 0.3 * x + RNG.normal(size=50), scale)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        trace = sample(model)
+        trace = sample(model, nuts_sampler="nutpie")
     assert_matches(ndc.hypothesis("beta", model=model, idata=trace, **QUIET), expected)
 
 

@@ -203,3 +203,24 @@ def test_any_samplers_trace_is_used_as_it_is(sampler):
     assert (result.diagnostics["method"], result.diagnostics["draws"]) == ("one trace", 2000)
     assert result.null_idata is None
     assert not result.notes
+
+
+def test_a_thin_curved_ridge():
+    x = X + 3
+    y = 0.5 * np.exp(0.15 * x) + 0.3 * (Y - 0.3 * X)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("a", 0, 10) * pm.math.exp(pm.Normal("b", 0, 5) * x), 0.3, observed=y)
+    slopes = np.linspace(-0.2, 0.5, 1401)
+    curves = np.exp(np.r_[0, slopes][:, None] * x)
+    precision = (curves**2).sum(axis=1) / 0.09 + 0.01
+    logs = 0.5 * ((curves @ y / 0.09) ** 2 / precision - np.log(precision))
+    value = logs[0] - special.logsumexp(logs[1:] + stats.norm.logpdf(slopes, 0, 5), b=0.0005)
+    assert_matches(run("b", model, {"a": 1}), {"log_bf01": value})
+
+
+def test_a_bounded_slope_on_a_predictor_far_from_zero():
+    x = X + 40
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("alpha", 0, 50) + pm.HalfNormal("beta", 50) * x, pm.HalfNormal("sigma", 5), observed=Y)
+    expected = exact.gaussian(Y, x[:, None], np.ones((60, 1)), sd=50, nuisance_sd=50, sigma_sd=5, positive=True)
+    assert_matches(run("beta", model, {"beta": 0.1, "sigma": 1}), expected)

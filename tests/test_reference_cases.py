@@ -11,7 +11,7 @@ from .reference.cases import CASES
 @pytest.mark.parametrize("name", CASES)
 def test_case(name):
     case = CASES[name](seed=11)
-    trace, exact = sample(case.model, draws=500, tune=500), case.exact()
+    trace, exact = sample(case.model, draws=500, tune=500, nuts_sampler="nutpie"), case.exact()
     result = ndc.hypothesis(**case.hypothesis, model=case.model, idata=trace, **QUIET)
     assert_matches(result, exact)
     assert result.mcse <= 0.01

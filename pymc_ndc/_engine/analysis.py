@@ -76,18 +76,18 @@ class Analysis:
 
     def _run(self, null: Sample | None) -> None:
         problem, mcse = self.problem, self.settings.mcse
-        calibrator = Calibrator(problem, self.full.points, self.settings, self.rng)
-        self.evidence = evidence = Evidence(problem, self.full, null, self.rng, self._draws)
+        self.evidence = evidence = Evidence(problem, self.full, null, self.rng, self._draws, mcse)
         self._report(0.5)
+        calibrator = Calibrator(evidence, self.settings, self.rng)
         if not self._brief:
-            calibrator.check_identified(evidence)
+            calibrator.check_identified()
         for _ in range(8):
             self.log_bf01 = evidence.refine(mcse and 0.8 * mcse).plus(self.offset)
             self._report(0.8)
             try:
-                self.calibration = self._calibrate(calibrator, evidence)
+                self.calibration = self._calibrate(calibrator)
             except NoCalibration as reason:
-                if problem.prior.improper:
+                if problem.prior.improper and not evidence.failure:
                     raise ValueError(
                         f"{problem.question.label} has a flat prior, so there is no Bayes factor, "
                         f"and there is no NDC either: {reason}"
@@ -106,12 +106,12 @@ class Analysis:
             self.notes.append(f"The budget ended before the error fell to {mcse:g}.")
         logger.debug("%s: %s, %s", problem.question.label, self.log_bf01, evidence.main.method)
 
-    def _calibrate(self, calibrator: Calibrator, evidence: Evidence) -> Calibration:
+    def _calibrate(self, calibrator: Calibrator) -> Calibration:
         settings = self.settings
         if settings.neutral_data is None:
-            return calibrator.calibrate(evidence, 0.4 * (settings.mcse or 0.01), self._brief)
+            return calibrator.calibrate(0.4 * (settings.mcse or 0.01), self._brief)
         neutral = self.problem.with_data(neutral_arrays(self.problem, settings.neutral_data))
-        weighed = Evidence(neutral, Sample(self.full.points), None, self.rng, self._draws)
+        weighed = Evidence(neutral, Sample(self.full.points), None, self.rng, self._draws, settings.mcse)
         log_c = weighed.refine(settings.mcse and 0.55 * settings.mcse).plus(self.offset)
         self.failure = weighed.failure
         inverse = Estimate(-log_c.value, log_c.mcse)

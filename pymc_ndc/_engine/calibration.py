@@ -53,15 +53,13 @@ def _normal_log_mass(region: Region, centre: np.ndarray, information: np.ndarray
 
 
 class Calibrator:
-    def __init__(
-        self, problem: Problem, z: np.ndarray, settings: Settings, rng: np.random.Generator
-    ) -> None:
-        self.problem, self.settings, self.rng = problem, settings, rng
-        self._z = spread_out(rows(z), 256)
+    def __init__(self, evidence: Evidence, settings: Settings, rng: np.random.Generator) -> None:
+        self.problem = problem = evidence.problem
+        self.evidence, self.settings, self.rng = evidence, settings, rng
+        self._z = spread_out(rows(evidence.full_sample().points), 256)
         self._other = {name: x[0] for name, x in problem.chart.decode(self._z[-1:]).items()}
         self._scale = declared_scale(problem.chart.graph, problem.question.parts, problem.chart.point)
         self._given = self._given_information()
-        self._automatic: UnitInformation | None = None
         self._vanishes = False
 
     def _given_information(self) -> Callable[[np.ndarray], np.ndarray] | None:
@@ -84,35 +82,34 @@ class Calibrator:
 
         return matrices
 
-    def _engine(self, evidence: Evidence) -> UnitInformation:
-        if self._automatic is None:
-            problem = self.problem
-            self._automatic = UnitInformation(
-                information_terms(problem.prior, self._other),
-                problem.null,
-                problem.chart.support,
-                evidence.main.transport.target,
-                self._z[:, : problem.size].std(axis=0),
-            )
-        return self._automatic
+    @cached_property
+    def _engine(self) -> UnitInformation:
+        problem = self.problem
+        return UnitInformation(
+            information_terms(problem.prior, self._other),
+            problem.null,
+            problem.chart.support,
+            self.evidence.main.transport.target,
+            self._z[:, : problem.size].std(axis=0),
+        )
 
-    def check_identified(self, evidence: Evidence) -> None:
+    def check_identified(self) -> None:
         """Refuse a parameter on which the data say nothing, wherever in its posterior it is."""
         size = self.problem.size
         try:
-            engine = self._engine(evidence)
+            self._vanishes = self._engine.vanishes(self.evidence.main.null_draws(3, self.rng), self.rng)
+            typical = self._z[np.argsort(self._z[:, 0])[[40, 215]]]
+            everywhere = self._vanishes and all(
+                self._engine.about(z[:size]).vanishes(z[None, size:], self.rng) for z in typical
+            )
         except NoCalibration:
             return
-        self._vanishes = engine.vanishes(evidence.main.null_draws(3, self.rng), self.rng)
-        if self._vanishes:
-            typical = self._z[np.argsort(self._z[:, 0])[[40, 215]]]
-            elsewhere = (engine.about(z[:size]).vanishes(z[None, size:], self.rng) for z in typical)
-            if all(elsewhere):
-                raise ValueError(
-                    f"The data cannot identify {self.problem.question.label}: other parameters "
-                    "can undo any change in it, or it has no effect. Drop the constant or "
-                    "duplicated predictor, or test a contrast."
-                )
+        if everywhere:
+            raise ValueError(
+                f"The data cannot identify {self.problem.question.label}: other parameters can "
+                "undo any change in it, or it has no effect. Drop the constant or duplicated "
+                "predictor, or test a contrast."
+            )
 
     @cached_property
     def _log_prior(self) -> Batched:
@@ -136,7 +133,7 @@ class Calibrator:
 
         def log_mass(region: Region, information: np.ndarray) -> float:
             pieces = [Region(box) for box in region.boxes(support)]
-            if region.outside and np.isinf([support.lower, support.upper]).all():
+            if region.outside and not support.bounded:
                 pieces = [region]
             return special.logsumexp([_normal_log_mass(r, problem.null, information) for r in pieces])
 
@@ -144,33 +141,33 @@ class Calibrator:
             [log_mass(inner, i) - log_mass(outer, i) if np.isfinite(i).all() else np.nan for i in unit]
         )
 
-    def _information(self, evidence: Evidence, phi: np.ndarray) -> Information:
+    def _information(self, phi: np.ndarray) -> Information:
         if self._given:
             unit = self._given(phi)
             return Information(unit, np.linalg.slogdet(unit)[1], np.nan * unit, np.full(len(phi), np.nan))
-        found, n = self._engine(evidence).at(phi, self.rng), self.settings.n
+        found, n = self._engine.at(phi, self.rng), self.settings.n
         if n is None:
             return found
         log_det = found.log_det_total - self.problem.size * np.log(n)
         return found._replace(unit=found.total / n, log_det_unit=log_det)
 
-    def _sample_size(self, evidence: Evidence, phi: np.ndarray, log_det_unit: np.ndarray) -> float:
+    def _sample_size(self, phi: np.ndarray, log_det_unit: np.ndarray) -> float:
         """For a unit information that was stated, not derived."""
         try:
-            total = self._engine(evidence).at(phi, self.rng).log_det_total
+            total = self._engine.at(phi, self.rng).log_det_total
         except NoCalibration:
             return np.nan
         return float(np.exp(np.mean(total - log_det_unit) / self.problem.size))
 
-    def _declared(self, evidence: Evidence, with_n: bool) -> Calibration:
+    def _declared(self, with_n: bool) -> Calibration:
         problem, scale = self.problem, self._scale
         assert scale
         log_gamma, log_tau = np.log(self.settings.gamma), scale.log_tau + np.log(problem.stretch)
         n = np.nan
         if with_n:
-            phi = evidence.main.null_draws(16, self.rng)
+            phi = self.evidence.main.null_draws(16, self.rng)
             height = problem.own.log(problem.at_null(phi)) + problem.size * log_tau
-            n = self._sample_size(evidence, phi, 2 * (height - scale.log_height))
+            n = self._sample_size(phi, 2 * (height - scale.log_height))
         tau = float(np.exp(log_tau))
         if not problem.question.rope:
             # At infinite stretch the prior's height has been held, not lowered.
@@ -181,7 +178,7 @@ class Calibrator:
         def log_inverse(phi: np.ndarray) -> np.ndarray:
             return log_gamma + self._log_prior(phi) - unit(phi)
 
-        mean = tilted_mean(log_inverse, None, *evidence.main.null_sample()).estimate
+        mean = tilted_mean(log_inverse, None, *self.evidence.main.null_sample()).estimate
         return Calibration(mean, log_inverse, n, tau)
 
     def _check_height(self, phi: np.ndarray) -> None:
@@ -201,25 +198,25 @@ class Calibrator:
             if far > here - 6 and farther > far - 0.5:
                 raise NoCalibration("the prior's height at the null is infinite, like a horseshoe's.")
 
-    def calibrate(self, evidence: Evidence, mcse: float, brief: bool = False) -> Calibration:
+    def calibrate(self, mcse: float, brief: bool = False) -> Calibration:
         """`brief` skips what only the display needs."""
-        problem, settings, ratio = self.problem, self.settings, evidence.main
+        problem, settings, ratio = self.problem, self.settings, self.evidence.main
         if self._scale and self._given is None and settings.n is None:
-            return self._declared(evidence, not brief)
+            return self._declared(not brief)
         cost = 1
         if self._given is None:
             refuse_variance_component(problem.prior, self._other)
-            cost = self._engine(evidence).cost
+            cost = self._engine.cost
             if self._vanishes:
                 raise NoCalibration("the data carry no first-order information at the null.")
         most = int(np.clip(MOST_WORK / cost / 4, 16, 2000))
         design = ratio.null_draws(min(16 if brief else 36, most), self.rng)
         self._check_height(design)
-        found = self._information(evidence, design)
+        found = self._information(design)
         values = self._log_reference(found.unit, found.log_det_unit)
         if (usable := np.isfinite(values)).mean() < 0.9:
             raise NoCalibration(
-                "the information at the null is zero or infinite. Pass information= to get one."
+                "the first-order information at the null is zero or infinite. Pass information= to get one."
             )
         surrogate = Surrogate.fit(design[usable], values[usable], max(problem.null_density.leading, 12))
         log_gamma = np.log(settings.gamma)
@@ -228,7 +225,7 @@ class Calibrator:
             return log_gamma + self._log_prior(phi) - surrogate(phi)
 
         def residual(phi: np.ndarray) -> np.ndarray:
-            exact = self._information(evidence, phi)
+            exact = self._information(phi)
             return surrogate(phi) - self._log_reference(exact.unit, exact.log_det_unit)
 
         smooth = None if ratio.walled else problem.null_density
@@ -243,7 +240,7 @@ class Calibrator:
             )
         n = np.exp(np.mean((found.log_det_total - found.log_det_unit)[usable]) / problem.size)
         if self._given and not brief:
-            n = self._sample_size(evidence, design[:16], found.log_det_unit[:16])
+            n = self._sample_size(design[:16], found.log_det_unit[:16])
         return Calibration(mean, log_inverse, float(n))
 
 

@@ -130,7 +130,7 @@ class Criteria:
     def local(self) -> Estimate:
         """The imaginary sample is a minimal fraction of the data, moved to estimate the null."""
         training, problem = self._training, self._problem
-        if np.isfinite([problem.chart.support.lower, problem.chart.support.upper]).any():
+        if problem.chart.support.bounded:
             raise NotApplicable("the imaginary sample is defined for a parameter without bounds.")
         shift = np.zeros(problem.chart.size)
         shift[: problem.size] = self._best_fit[1][: problem.size] - problem.null

@@ -1,6 +1,7 @@
 """What a result works out only when asked: the null trace and the per-draw comparisons."""
 
 import warnings
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -56,7 +57,8 @@ class LiveDetails:
             assert ratio.full.draws is not None
             theta = spread_out(rows(ratio.full.draws), 256)[:, : box.size]
             starts = np.hstack([np.tile(np.median(theta, axis=0), (len(phi), 1)), phi])
-            logs.append(log_integral(ratio.full.density, starts, theta.std(axis=0)))
+            density = replace(box, shear=None).restrict(hypothesis.density)
+            logs.append(log_integral(density, starts, theta.std(axis=0)))
         return special.logsumexp(logs, axis=0) - hypothesis.log_constant.value
 
     def _log_bf01(self, phi: np.ndarray) -> np.ndarray:

@@ -82,8 +82,9 @@ class Evidence:
         null: Sample | None,
         rng: np.random.Generator,
         draws: int,
+        mcse: float | None,
     ) -> None:
-        self.problem, self._rng, self._draws = problem, rng, draws
+        self.problem, self._rng, self._draws, self._mcse = problem, rng, draws, mcse
         density = problem.null_density
         self.null = null.posterior(density) if null else Posterior(density)
         self._full = full.with_every_mode(problem.joint, problem.null)
@@ -108,6 +109,7 @@ class Evidence:
             if not np.ptp(values) < 1e-9:
                 density, constant, exact = product(density, mass, -1), Estimate(0.0), False
         boxes = region.boxes(support) if region else [support]
+        boxes = [box.along_ridge(density, z, problem.null) for box in boxes]
         ratios = [self._against_null(density, box, exact, bool(region)) for box in boxes]
         return Hypothesis(density, constant, boxes, ratios)
 
@@ -126,6 +128,7 @@ class Evidence:
             draws=self._draws,
             centres=self._centres,
             walled=problem.chart.walled,
+            mcse=self._mcse,
         )
 
     @property

@@ -110,7 +110,8 @@ class Problem:
     def null_centres(self, z: np.ndarray) -> list[np.ndarray]:
         """Guesses at M0's posterior mean: M1's, and M1's moved down the ridge."""
         mean = spread_out(rows(z), 1000).mean(axis=0)
-        return [mean[self.size :] + (self.null - mean[: self.size]) @ ridge(z, self.size)]
+        slopes = ridge(self.joint, z[:, :: 1 + z.shape[1] // 32], self.size)
+        return [mean[self.size :], mean[self.size :] + (self.null - mean[: self.size]) @ slopes]
 
     def data_rule_out_null(self, z: np.ndarray) -> bool:
         """Whether the likelihood is zero at the null. Refuses a null that has no meaning."""

@@ -46,7 +46,7 @@ class Training:
 
         def full(x: np.ndarray) -> np.ndarray:
             z, log_jacobian, _, _ = box.constrain(rows(x))
-            return (self._full_prior.log(z) + np.minimum(log_jacobian, 1e3) + likelihood(z)).reshape(count, -1)
+            return (self._full_prior.log(z) + log_jacobian + likelihood(z)).reshape(count, -1)
 
         def null(x: np.ndarray) -> np.ndarray:
             phi = rows(x)

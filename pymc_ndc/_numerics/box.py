@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -9,12 +10,25 @@ from scipy import special
 from .density import Density, rows, spread_out
 
 
+class Shear(NamedTuple):
+    origin: np.ndarray
+    slopes: np.ndarray
+
+    def at(self, z: np.ndarray) -> np.ndarray:
+        return (z[..., : len(self.origin)] - self.origin) @ self.slopes
+
+
 @dataclass(frozen=True)
 class Box:
-    """Bounds on the first coordinates of a point. Each may be infinite."""
+    """Bounds on the first coordinates of a point. Each may be infinite.
+
+    Taking logs of a bounded θ would bend the posterior's straight ridge. With a `shear`, the other
+    coordinates are measured from that ridge first.
+    """
 
     lower: np.ndarray
     upper: np.ndarray
+    shear: Shear | None = None
 
     @classmethod
     def everything(cls, size: int) -> "Box":
@@ -27,6 +41,10 @@ class Box:
     @property
     def empty(self) -> bool:
         return bool(np.any(self.lower >= self.upper))
+
+    @property
+    def bounded(self) -> bool:
+        return bool(np.isfinite([self.lower, self.upper]).any())
 
     def within(self, other: "Box") -> "Box":
         return Box(np.maximum(self.lower, other.lower), np.minimum(self.upper, other.upper))
@@ -62,18 +80,20 @@ class Box:
                 share = special.expit(u)
                 z[:, i], bend[:, i] = lower + (upper - lower) * share, 1 - 2 * share
                 slope[:, i] = (upper - lower) * share * special.expit(-u)
+                log += np.log(upper - lower) + special.log_expit(u) + special.log_expit(-u)
             else:
                 slope[:, i], bend[:, i] = np.exp(u) if np.isinf(upper) else -np.exp(u), 1
                 z[:, i] = (lower if np.isfinite(lower) else upper) + slope[:, i]
-            log += np.log(np.abs(slope[:, i]))
+                log += u
+        if self.shear:
+            z[:, self.size :] += self.shear.at(z)
         return z, log, slope, bend
 
     @np.errstate(all="ignore")
     def unconstrain(self, z: np.ndarray) -> np.ndarray:
         """NaN outside the box. A draw that was rounded onto an edge is put just inside."""
-        sides = list(self._sides())
-        x = z.copy() if sides else z
-        for i, lower, upper in sides:
+        x = z.copy() if self.bounded else z
+        for i, lower, upper in self._sides():
             above, below = (
                 np.log(np.where(gap == 0, max(np.spacing(abs(edge)), 1e-300), gap))
                 if np.isfinite(edge)
@@ -81,23 +101,34 @@ class Box:
                 for gap, edge in ((z[..., i] - lower, lower), (upper - z[..., i], upper))
             )
             x[..., i] = above - below if np.isfinite(lower) else below
+        if self.shear:
+            x[..., self.size :] -= self.shear.at(z)
         return x
+
+    def along_ridge(self, density: Density, draws: np.ndarray, origin: np.ndarray) -> "Box":
+        """The same box, sheared if it has any bound."""
+        if not self.bounded:
+            return self
+        early = draws[:, : max(draws.shape[1] // 8, 64)]
+        return replace(self, shear=Shear(origin, ridge(density, early, self.size)))
 
     def restrict(self, density: Density) -> Density:
         """The density within the box, on coordinates that have no bounds."""
-        if not any(True for _ in self._sides()):
+        if not self.bounded:
             return density
 
         def log(x: np.ndarray) -> np.ndarray:
             z, log_jacobian, _, _ = self.constrain(x)
-            return density.log(z) + np.minimum(log_jacobian, 1e3)
+            return density.log(z) + log_jacobian
 
         def with_gradient(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             z, log_jacobian, slope, bend = self.constrain(x)
             value, gradient = density.with_gradient(z)
             with np.errstate(all="ignore"):
+                if self.shear:
+                    gradient[:, : self.size] += gradient[:, self.size :] @ self.shear.slopes.T
                 gradient[:, : self.size] = gradient[:, : self.size] * slope + bend
-            return value + np.minimum(log_jacobian, 1e3), gradient
+            return value + log_jacobian, gradient
 
         return replace(density, log=log, with_gradient=with_gradient)
 
@@ -110,19 +141,28 @@ class Box:
         return np.stack([chain[mask][:length] for chain, mask in zip(draws, inside)])
 
     def starts_from(self, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Draws moved along the posterior's ridge to just inside the box."""
+        """Draws moved to just inside the box, along the ridge if it is sheared."""
         z = spread_out(rows(draws), 256)
         theta = z[:, : self.size]
         reach = np.minimum(theta.std(axis=0), self.upper - self.lower)
         depth = rng.uniform(0.02, 0.98, theta.shape) * reach
         moved = np.where(theta <= self.lower, self.lower + depth, theta)
         moved = np.where(theta >= self.upper, self.upper - depth, moved)
-        return np.hstack([moved, z[:, self.size :] + (moved - theta) @ ridge(draws, self.size)])
+        follow = (moved - theta) @ self.shear.slopes if self.shear else 0
+        return np.hstack([moved, z[:, self.size :] + follow])
 
 
-def ridge(draws: np.ndarray, size: int) -> np.ndarray:
-    """The regression of the other coordinates on the first `size`."""
-    z = spread_out(rows(draws), 1000)
-    z = z - z.mean(axis=0)
-    scale = z[:, :size].std(axis=0) + 1e-300
-    return np.linalg.pinv(z[:, :size] / scale) @ z[:, size:] / scale[:, None]
+def ridge(density: Density, draws: np.ndarray, size: int) -> np.ndarray:
+    """The regression of the other coordinates on the first `size`.
+
+    Their gradients are uncorrelated with θ, and as extra regressors they take out the noise. With
+    too many for that, only the slopes that stand out are kept.
+    """
+    z = spread_out(rows(draws), min(400, draws.shape[0] * draws.shape[1]))
+    z, gradient = z - z.mean(axis=0), density.with_gradient(z)[1][:, size:]
+    few = z.shape[1] <= len(z) // 4 and np.isfinite(gradient).all()
+    regressors = np.hstack([z[:, :size], gradient - gradient.mean(axis=0)]) if few else z[:, :size]
+    scale = regressors.std(axis=0) + 1e-300
+    slopes = (np.linalg.pinv(regressors / scale, 1e-10) @ z[:, size:])[:size]
+    clear = few | (np.abs(slopes) > 5 * z[:, size:].std(axis=0) / np.sqrt(len(z)))
+    return slopes * clear / scale[:size, None]

@@ -19,6 +19,7 @@ from .metric import Metric
 # that a smooth one is quadratic to four digits.
 STEP = 0.1
 MOST_ITERATIONS = 60
+MOST_RECHECKED = 3
 Data = list[np.ndarray]
 
 
@@ -150,15 +151,18 @@ class UnitInformation:
 
     def _repeats(self, z: np.ndarray, rng: np.random.Generator) -> int:
         """One data set if the curvature ignores the data, as with a canonical link."""
-        curvature = _Curvature(self.terms, np.repeat(z[:1], 8, axis=0), 1, rng)
+        curvature = _Curvature(self.terms, np.repeat(z[:1], 12, axis=0), 1, rng)
         v = self._axes(curvature)[:1].sum(axis=1, keepdims=True)
-        v = np.repeat(v + self._precondition(rng.standard_normal(v.shape) / self._units()), 8, 0)
+        v = np.repeat(v + self._precondition(rng.standard_normal(v.shape) / self._units()), 12, 0)
         bends = self._gram(curvature, v, self.ones)
-        if bends.std() <= 1e-6 * abs(bends.mean()):
+        noise = np.nan_to_num(bends.var() / bends.mean() ** 2, nan=1)
+        if noise < 1e-12:
             return 1
-        # Noise in a determinant biases its log by about (entries / observations).
+        # Noise biases a log determinant by about its variance times the matrix's entries.
         entries = self.size * (self.size + 1 + 2 * self.terms.profiled.sum())
-        return int(np.clip(np.clip(300 * entries, 2000, 50_000) / self.terms.observations, 1, 256))
+        rows = self.terms.observations
+        wanted = max(np.clip(300 * entries, 2000, 50_000) / rows, min(noise / 0.003, 2e5 / rows))
+        return int(np.clip(wanted, 1, 256))
 
     def _units(self) -> np.ndarray:
         return np.r_[np.ones(self.size), self.metric.scale * np.sqrt(len(self.metric.scale))]
@@ -183,7 +187,10 @@ class UnitInformation:
         curvature = self._curvature(phi, rng)
         v = self._profile(curvature)
         total, counted = (self._gram(curvature, v, w) for w in (self.ones, self.terms.counts))
-        regular = np.ones(len(phi), bool)
+        # A true curvature does not change with the step, as that of θ⁴ does.
+        nearer = 16 * self._gram(curvature, v[:, :MOST_RECHECKED] / 4, self.ones)
+        ratios = (np.diagonal(m, axis1=1, axis2=2)[:, :MOST_RECHECKED] for m in (nearer, total))
+        regular = np.all(np.abs(np.log(np.divide(*ratios))) < 1, axis=1)
         for matrix in (total, counted):
             regular &= np.linalg.eigvalsh(np.nan_to_num(matrix)).min(axis=1) > 1e-4
         basis = v[..., : self.size].copy()
@@ -202,10 +209,6 @@ class UnitInformation:
         curvature, data = self._curvature(phi, rng), self.terms.from_data.astype(float)
         v = self._profile(curvature)
         share = np.linalg.eigvalsh(np.nan_to_num(self._gram(curvature, v, data))).min(axis=1)
-        # A true curvature does not shrink with the step, as that of θ⁴ does.
-        near, far = (np.trace(self._gram(curvature, k * v, data).sum(axis=0)) for k in (0.25, 1))
-        if 16 * near < 0.15 * far:
-            return True
         if np.median(share) > 0.7:
             return False
         # The priors carry the rest. See whether the data would stand without them.

@@ -32,7 +32,9 @@ class Side(NamedTuple):
 
 
 class Ratio:
-    """log(∫ null / ∫ full). `draws` is how many of each model's draws to start with."""
+    """log(∫ null / ∫ full). `draws` is how many of each model's draws to start with, and
+    `mcse` the error that will be asked for.
+    """
 
     def __init__(
         self,
@@ -44,15 +46,16 @@ class Ratio:
         draws: int = TRACE,
         centres: Sequence[np.ndarray] = (),
         walled: bool = False,
+        mcse: float | None = None,
     ) -> None:
         self.full, self.null, self.rng = full, null, rng
         self.lattice = lattice(extra)
-        self.walled = walled
+        self.walled, self._one_trace_mcse = walled, 0.6 * max(mcse or 0, 0.01)
         given = full.first(min(draws, TRACE) * 5 // 4, rng)
         chains, length, self.size = given.shape
         # With no nuisance parameter this is plain quadrature, and nodes are all that it takes.
         self.nodes = 32 if self.size == 1 else 6 if extra == 1 else 8 if extra < 100 else 4
-        wanted = draws_to_fit(full.density, self.size)
+        wanted = draws_to_fit(full.density, self.size, extra)
         held = min(length // 2, max(length // 8, -(-wanted // chains)))
         fitted_on = spread_out(rows(given[:, :held]), min(wanted, chains * held))
         if null.draws is not None:
@@ -127,8 +130,12 @@ class Ratio:
         return True
 
     def _one_trace_is_enough(self) -> bool:
+        ratios = [side.log_ratios for side in self.at_full]
         # Beyond a wall of M1's support there may be mass of M0's that no draw can reveal.
-        return not self.walled and well_behaved([side.log_ratios for side in self.at_full], 0.12)
+        if self.walled or not well_behaved(ratios, 0.12):
+            return False
+        # With the whole trace used, M0's draws are the cheapest way to a smaller error.
+        return self.full in self._unused or log_mean(ratios).mcse < self._one_trace_mcse
 
     def _add_null(self, count: int) -> None:
         if self.null.starts is None:

@@ -16,6 +16,7 @@ from .flow import Flow, Weights
 from .metric import Metric
 
 MOST_ROUNDS = 4
+FEW_NUISANCE = 8
 
 
 @dataclass(frozen=True)
@@ -56,12 +57,18 @@ class Transport:
         return log + log_det + self.target.log_det - self.source.log_det, gradient
 
 
-def draws_to_fit(density: Density, size: int) -> int:
-    wanted = Weights.zeros(density.leading, size - density.leading).draws_to_fit()
+def _identity(density: Density, size: int, extra: int) -> Weights:
+    # A few nuisance parameters can all follow θ along a curved ridge.
+    leading = extra if 0 < size - extra <= FEW_NUISANCE else density.leading
+    return Weights.zeros(leading, size - leading)
+
+
+def draws_to_fit(density: Density, size: int, extra: int) -> int:
+    wanted = _identity(density, size, extra).draws_to_fit()
     return max(wanted, 4 * size if size <= 100 else 6 * density.leading**2)
 
 
-def _maximise(objective: Callable, size: int, tolerance: float) -> tuple[np.ndarray, float]:
+def _maximise(objective: Callable, size: int, tolerance: float, bounds: list | None = None) -> tuple[np.ndarray, float]:
     worst = 0.0
 
     def negated(weights: np.ndarray) -> tuple[float, np.ndarray]:
@@ -75,7 +82,7 @@ def _maximise(objective: Callable, size: int, tolerance: float) -> tuple[np.ndar
 
     options = {"maxiter": 60, "maxfun": 80, "ftol": tolerance, "gtol": 1e-3}
     with np.errstate(all="ignore"):
-        fit = optimize.minimize(negated, np.zeros(size), jac=True, method="L-BFGS-B", options=options)
+        fit = optimize.minimize(negated, np.zeros(size), jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     return fit.x, -fit.fun
 
 
@@ -96,7 +103,7 @@ def _recentred(null: Density, target: Metric, w: np.ndarray, own: np.ndarray) ->
     """Shift and scale the target until M0 is within the flow's reach."""
     size = w.shape[1]
     control = np.r_[own.mean(axis=0), (own * w).mean(axis=0) + 1]
-    for _ in range(6):
+    for _ in range(15):
         gain = _gain_over(null.log(target.colour(w)))
 
         def objective(p: np.ndarray, target: Metric = target, gain: Callable = gain) -> tuple:
@@ -106,7 +113,8 @@ def _recentred(null: Density, target: Metric, w: np.ndarray, own: np.ndarray) ->
             slope = np.r_[score.mean(axis=0), (score * scaled).mean(axis=0) + 1]
             return gain(log) + p[size:].sum() - p @ control, slope - control
 
-        best, _ = _maximise(objective, 2 * size, 1e-3)
+        # Far from M0 any spread is costly, and a scale left to itself would collapse.
+        best, _ = _maximise(objective, 2 * size, 1e-3, [(None, None)] * size + [(-2, 4)] * size)
         target = target.moved(best[:size], best[size:])
         if np.abs(best[:size]).max() < 5 and np.abs(best[size:]).max() < 0.3:
             break
@@ -169,8 +177,7 @@ def fit_transport(
         if source.dense:
             few = slice(None, None, max(1, len(w) // max(32, 2 * w.shape[1])))
             target = _recentred(null, target, w[few, extra:], own[few, extra:])
-    identity = Weights.zeros(full.leading, x.shape[1] - full.leading)
-    transport = Transport(source, Flow(identity), target)
+    transport = Transport(source, Flow(_identity(full, x.shape[1], extra)), target)
     # Until the ridge is known, M1's gradient in t is taken across it and is no control.
     uncontrolled = 0 if source.dense else min(extra, full.leading)
     misfit = np.inf

@@ -89,7 +89,10 @@ def information_terms(prior: TestedPrior, other: Mapping[str, np.ndarray]) -> Te
         return np.where(np.isfinite(value)[:, None], slopes, np.nan)
 
     def simulate(z: np.ndarray, rng: np.random.Generator) -> Data:
-        return simulator(z, rng=rng)
+        try:
+            return simulator(z, rng=rng)
+        except ValueError as error:
+            raise NoCalibration(f"data cannot be simulated at the null ({error}). {cure}") from None
 
     return Terms(
         gradient,

@@ -13,14 +13,13 @@ from pymc.distributions.transforms import _default_transform
 from pymc.logprob.basic import conditional_logp
 from pymc.pytensorf import replace_vars_in_graphs
 from pytensor.compile import SharedVariable
-from pytensor.graph import rewrite_graph
 from pytensor.graph.traversal import ancestors, walk
 from pytensor.tensor.random.type import RandomType
 
 from .._inputs import as_numbers
 from .batched import Program
 from .compat import compile_mode
-from .node import Node, is_labelled, labelled_like, plain
+from .node import Node, is_labelled, labelled_like, plain, rewritten
 
 
 def _refuse_unsupported(model: pm.Model) -> None:
@@ -57,7 +56,7 @@ class ModelGraph:
         _refuse_unsupported(model)
         self.model, self.mode = model, compile_mode(backend)
         rvs = model.basic_RVs
-        values = {rv: pt.tensor(name=rv.name, dtype=rv.dtype, shape=rv.type.shape) for rv in rvs}
+        values = {rv: pt.TensorType(rv.dtype, rv.type.shape)(rv.name) for rv in rvs}
         self._stand_ins = {rv: labelled_like(value, rv) for rv, value in values.items()}
         self._names = {value: rv.name for rv, value in values.items()}
         self._parents: dict[Any, set[str]] = {}
@@ -66,8 +65,8 @@ class ModelGraph:
         dists = {rv: owners[rv.owner].outputs[rv.index] for rv in rvs}
         logps = conditional_logp({dists[rv]: self._stand_ins[rv] for rv in rvs})
         terms = [logps[self._stand_ins[rv]] for rv in rvs] + self._cut_graphs(model.potentials)
-        rewrites = ("canonicalize", "stabilize", "specialize")
-        terms = rewrite_graph(plain(terms), include=rewrites, clone=True)
+        # These keep logs of probabilities finite, as they are in a compiled model.
+        terms = rewritten(plain(terms), "canonicalize", "stabilize", "specialize")
         self.potentials = {p.name: term for p, term in zip(model.potentials, terms[len(rvs) :])}
         self.free: dict[str, Node] = {}
         self.observed: dict[str, Node] = {}

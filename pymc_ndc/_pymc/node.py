@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph import rewrite_graph
+from pytensor.graph import FunctionGraph, rewrite_graph
 from pytensor.graph.traversal import ancestors
 
 from .._numerics.density import LOG_2PI
@@ -36,12 +36,18 @@ def labelled_like(tensor: Any, like: Any) -> Any:
     return as_xtensor(tensor, dims=like.dims)
 
 
+def rewritten(graphs: list[Any], *rewrites: str) -> list[Any]:
+    """Rewritten copies, with the very same inputs and shared variables."""
+    copy = FunctionGraph(outputs=graphs, clone=True, copy_inputs=False, copy_orphans=False)
+    return list(rewrite_graph(copy, include=rewrites).outputs)
+
+
 def plain(graphs: list[Any]) -> list[Any]:
     """The same graphs with ordinary tensors in place of pymc.dims' labelled ones."""
     if not any(map(is_labelled, ancestors(graphs))):
         return graphs
     graphs = [g.values if is_labelled(g) else g for g in graphs]
-    return rewrite_graph(graphs, include=("lower_xtensor",), clone=True)
+    return rewritten(graphs, "lower_xtensor")
 
 
 @dataclass(frozen=True)

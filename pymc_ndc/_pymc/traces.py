@@ -109,6 +109,13 @@ def _check_location(graph: ModelGraph, fit: Fit, argument: str) -> None:
         raise _mismatch(argument, "its draws lie outside this model's posterior")
 
 
+def _scattered(graph: ModelGraph, draws: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Distinct starting points around draws that are too few, or that never moved."""
+    chart = Chart(graph, draws)
+    z = spread_out(chart.encode(draws), 256)
+    return chart.decode(z + 1e-3 * (np.abs(z) + 1e-9) * np.random.default_rng(0).normal(size=z.shape))
+
+
 def read(graph: ModelGraph, trace: Any, argument: str = "idata", adapter: Any = None) -> Fit:
     """`adapter` turns the posterior as stored into that of the model's own variables."""
     tree = as_tree(trace)
@@ -139,6 +146,8 @@ def read(graph: ModelGraph, trace: Any, argument: str = "idata", adapter: Any = 
     verified = _verify(graph, fit, stats, argument)
     if not (verified or has_data):
         _check_location(graph, fit, argument)
+    if all(len(np.unique(spread_out(x, 4), axis=0)) < 4 for x in draws.values()):
+        return Fit(trace, _scattered(graph, draws), 1)
     return Fit(trace, draws, fit.chains, verified, divergences)
 
 

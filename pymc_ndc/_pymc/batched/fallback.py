@@ -24,7 +24,7 @@ def point_by_point(
     arrays = [j for j, v in enumerate(outputs) if not isinstance(v.type, RandomType)]
     real = [j for j in arrays if "float" in str(getattr(outputs[j], "dtype", ""))]
     # Only a loop inside the operation repays compilation.
-    looping = isinstance(node.op, HasInnerGraph) and not any(random)
+    looping = isinstance(node.op, HasInnerGraph)
     mode = mode if looping else "FAST_COMPILE"
 
     def build(extra: list[Any], results: list[Any]) -> Any:

@@ -115,7 +115,15 @@ def determinant(node: Any, operands: list[Operand]) -> Step:
     return Step(np.linalg.det, lambda i, g, out, a: (g * out)[..., None, None] * inverse(a).mT)
 
 
+def signed_log_determinant(node: Any, operands: list[Operand]) -> Step:
+    def backward(i: int, gs: list[Any], outs: list[Any], a: np.ndarray) -> np.ndarray:
+        return 0 * a if gs[1] is None else gs[1][..., None, None] * inverse(a).mT
+
+    return Step(lambda a: list(np.linalg.slogdet(a)), backward)
+
+
 RULES = {
+    "SLogDet": signed_log_determinant,
     "Dot": dot,
     "Cholesky": cholesky,
     "Solve": solve,

@@ -11,12 +11,12 @@ from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.op import HasInnerGraph
 from pytensor.scalar.basic import ScalarOp
 from pytensor.tensor.elemwise import Elemwise
-from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
 from . import arrays, linalg
 from .elementwise import elementwise
 from .fallback import point_by_point
+from .sampling import draws_in_a_loop, sampling
 from .step import Operand, Step, perform
 
 # Elements in the largest array of a batch: few enough to stay in the processor's cache.
@@ -102,12 +102,13 @@ class _Tracer:
     def apply(self, node: Any, inputs: list[_Slot]) -> list[_Slot]:
         op, name = node.op, type(getattr(node.op, "core_op", node.op)).__name__
         operands = [Operand(slot.value, slot.varies) for slot in inputs]
-        if isinstance(op, OpFromGraph) and name not in arrays.RULES:
-            return self.trace(op.inner_outputs, dict(zip(op.inner_inputs, inputs)), {})
         if name in IDENTITIES:
             return inputs[:1]
-        if isinstance(op, RandomVariable):
-            return [self.clock, self.record(self.draws(node, operands), inputs, False)]
+        if step := sampling(node, operands, lambda: self.rng):
+            drawn = self.record(step, inputs)
+            return [self.clock if isinstance(v.type, RandomType) else drawn for v in node.outputs]
+        if isinstance(op, OpFromGraph) and name not in arrays.RULES and not draws_in_a_loop(node):
+            return self.trace(op.inner_outputs, dict(zip(op.inner_inputs, inputs)), {})
         if (shortcut := _shortcut(node, inputs)) is not None:
             return [shortcut]
         constant = not any(o.varies for o in operands)
@@ -118,38 +119,24 @@ class _Tracer:
             constant and rule is not arrays.check and not isinstance(op, HasInnerGraph)
         ):
             return [_Slot(_widened(value)) for value in perform(node, [o.value for o in operands])]
-        if rule and len(node.outputs) == 1 and (step := rule(node, operands)):
-            return [self.record(step, inputs)]
-        step = point_by_point(node, operands, self.mode, lambda: self.rng)
+        step = rule and rule(node, operands)
+        step = step or point_by_point(node, operands, self.mode, lambda: self.rng)
         every, count = self.record(step, inputs), len(node.outputs)
+        if not isinstance(every.value, list):
+            return [every]
         return [
             self.clock if value is None else self.record(_pick(j, count), [every])
             for j, value in enumerate(every.value)
         ]
 
-    def record(self, step: Step, inputs: list[_Slot], smooth: bool = True) -> _Slot:
+    def record(self, step: Step, inputs: list[_Slot]) -> _Slot:
         value = _first(step.forward(*(_with_batch(slot.value) for slot in inputs)))
         if not any(slot.varies for slot in inputs):
             return _Slot(value)
         real = isinstance(value, list) or value.dtype.kind == "f"
-        smooth = smooth and real and bool(step.backward) and any(s.differentiable for s in inputs)
+        smooth = real and bool(step.backward) and any(s.differentiable for s in inputs)
         self.order.append(_Slot(value, True, smooth, step, inputs))
         return self.order[-1]
-
-    def draws(self, node: Any, operands: list[Operand]) -> Step:
-        op, size = node.op, operands[1].value
-        core = list(zip(operands[2:], op.ndims_params))
-        if size is None:
-            size = np.broadcast_shapes(*(np.shape(o.value)[: np.ndim(o.value) - k] for o, k in core))
-
-        def forward(clock: np.ndarray, _: Any, *parameters: np.ndarray) -> np.ndarray:
-            aligned = [
-                p.reshape(len(p), *(1,) * (len(size) + k + 1 - p.ndim), *p.shape[1:])
-                for p, k in zip(parameters, op.ndims_params)
-            ]
-            return np.asarray(op.rng_fn(self.rng, *aligned, (len(clock), *map(int, size))))
-
-        return Step(forward)
 
 
 def _shortcut(node: Any, inputs: list[_Slot]) -> _Slot | None:

@@ -17,7 +17,8 @@ class Step(NamedTuple):
     """One operation on arrays whose first axis is the batch (of length 1 for constants).
 
     `backward(i, cotangent, output, *inputs)` is the cotangent of input `i`, before broadcast axes
-    are summed away. It is None for an operation with no gradient to pass on.
+    are summed away. It is None for an operation with no gradient to pass on. An operation with
+    several outputs has lists of them, and of their cotangents.
     """
 
     forward: Callable[..., Any]
