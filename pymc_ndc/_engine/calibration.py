@@ -135,7 +135,7 @@ class Calibrator:
             pieces = [Region(box) for box in region.boxes(support)]
             if region.outside and not support.bounded:
                 pieces = [region]
-            return special.logsumexp([_normal_log_mass(r, problem.null, information) for r in pieces])
+            return np.logaddexp.reduce([_normal_log_mass(r, problem.null, information) for r in pieces])
 
         return np.array(
             [log_mass(inner, i) - log_mass(outer, i) if np.isfinite(i).all() else np.nan for i in unit]

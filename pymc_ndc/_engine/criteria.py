@@ -157,7 +157,7 @@ class Criteria:
         return self._over(Estimate(float(average(logs)), float(np.sqrt(variance))))
 
     def intrinsic_arithmetic(self) -> Estimate:
-        return self._intrinsic(lambda x: special.logsumexp(x, axis=-1) - np.log(x.shape[-1]))
+        return self._intrinsic(lambda x: np.logaddexp.reduce(x, axis=-1) - np.log(x.shape[-1]))
 
     def intrinsic_geometric(self) -> Estimate:
         return self._intrinsic(lambda x: x.mean(axis=-1))

@@ -59,7 +59,7 @@ class LiveDetails:
             starts = np.hstack([np.tile(np.median(theta, axis=0), (len(phi), 1)), phi])
             density = replace(box, shear=None).restrict(hypothesis.density)
             logs.append(log_integral(density, starts, theta.std(axis=0)))
-        return special.logsumexp(logs, axis=0) - hypothesis.log_constant.value
+        return np.logaddexp.reduce(logs, axis=0) - hypothesis.log_constant.value
 
     def _log_bf01(self, phi: np.ndarray) -> np.ndarray:
         """Formula (5), with M1's own prior on φ cancelling."""

@@ -62,7 +62,7 @@ class Hypothesis:
     @property
     def log_null_ratio(self) -> Estimate:
         values, errors = np.transpose([ratio.estimate for ratio in self.ratios])
-        total = -special.logsumexp(-values)
+        total = -np.logaddexp.reduce(-values)
         error = np.linalg.norm(np.exp(total - values) * errors)
         return Estimate(float(total), float(error)).plus(self.log_constant)
 

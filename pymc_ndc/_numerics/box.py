@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from .density import Density, rows, spread_out
+from .metric import Metric
 
 
 class Shear(NamedTuple):
@@ -153,16 +154,8 @@ class Box:
 
 
 def ridge(density: Density, draws: np.ndarray, size: int) -> np.ndarray:
-    """The regression of the other coordinates on the first `size`.
-
-    Their gradients are uncorrelated with θ, and as extra regressors they take out the noise. With
-    too many for that, only the slopes that stand out are kept.
-    """
-    z = spread_out(rows(draws), min(400, draws.shape[0] * draws.shape[1]))
-    z, gradient = z - z.mean(axis=0), density.with_gradient(z)[1][:, size:]
-    few = z.shape[1] <= len(z) // 4 and np.isfinite(gradient).all()
-    regressors = np.hstack([z[:, :size], gradient - gradient.mean(axis=0)]) if few else z[:, :size]
-    scale = regressors.std(axis=0) + 1e-300
-    slopes = (np.linalg.pinv(regressors / scale, 1e-10) @ z[:, size:])[:size]
-    clear = few | (np.abs(slopes) > 5 * z[:, size:].std(axis=0) / np.sqrt(len(z)))
-    return slopes * clear / scale[:size, None]
+    """The regression of the other coordinates on the first `size`."""
+    z = spread_out(rows(draws), min(256, draws.shape[0] * draws.shape[1]))
+    metric = Metric.fit(z, np.nan_to_num(density.with_gradient(z)[1]), density.leading)
+    axes = metric.stretch(np.eye(size, z.shape[1]))
+    return np.linalg.solve(axes[:, :size], axes[:, size:])

@@ -36,8 +36,8 @@ def bridge(at_null: Blocks, at_full: Blocks) -> Bridge:
         return Bridge(np.nan, [], [], 0.0)
 
     def imbalance(log_odds: float) -> float:
-        for_null = special.logsumexp(special.log_expit(full - log_odds))
-        return float(for_null - special.logsumexp(special.log_expit(log_odds - null)))
+        for_null = np.logaddexp.reduce(special.log_expit(full - log_odds))
+        return float(for_null - np.logaddexp.reduce(special.log_expit(log_odds - null)))
 
     log_odds = optimize.brentq(imbalance, finite.min() - 50, finite.max() + 50, maxiter=2000)
     total, for_null = normalised([special.log_expit(block - log_odds) for block in at_full])

@@ -50,7 +50,7 @@ def rhat(draws: np.ndarray) -> float:
 
 def normalised(log_weights: Sequence[np.ndarray]) -> tuple[float, list[np.ndarray]]:
     """The log of the sum over all blocks, and each weight's share of it."""
-    total = float(special.logsumexp(np.concatenate([block.ravel() for block in log_weights])))
+    total = float(np.logaddexp.reduce(np.concatenate([block.ravel() for block in log_weights])))
     with np.errstate(invalid="ignore"):
         return total, [np.exp(block - total) for block in log_weights]
 

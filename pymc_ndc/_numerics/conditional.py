@@ -81,7 +81,7 @@ def log_integral(density: Density, x: np.ndarray, scale: np.ndarray) -> np.ndarr
     def integrate(piece: np.ndarray) -> np.ndarray:
         peak = climb(density, piece, scale)
         logs = density.log(_moved(peak.points, nodes @ peak.root.mT)).reshape(len(piece), -1)
-        return special.logsumexp(logs + log_weights, axis=1) + np.linalg.slogdet(peak.root)[1]
+        return np.logaddexp.reduce(logs + log_weights, axis=1) + np.linalg.slogdet(peak.root)[1]
 
     return np.concatenate([integrate(piece) for piece in chunks(x, len(nodes))])
 

@@ -86,7 +86,7 @@ def log_integrals(
         if calm == 3:
             break
     log_weights = np.hstack([weighed(_far_reaching, min(points, 8192))[1] for _ in range(-(-points // 8192))])
-    total = special.logsumexp(log_weights, axis=1)
+    total = np.logaddexp.reduce(log_weights, axis=1)
     if not np.isfinite(total).all():
         raise Unreliable("a density that had to be integrated is zero wherever it was tried.")
     shares, count = np.exp(log_weights - total[:, None]), log_weights.shape[1]

@@ -18,75 +18,109 @@ def _covariance(x: np.ndarray) -> np.ndarray:
     return centred.T @ centred / len(x)
 
 
+def _balanced_root(x: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    """A lower triangular root of the geometric mean of x's covariance and the gradient's precision."""
+    jitter = 1e-9 * np.eye(x.shape[1])
+    covariance, precision = _covariance(x) + jitter, _covariance(gradient) + jitter
+    if np.all(np.diag(precision) > 2e-9):
+        half, inverse_half = _power(precision, 0.5), _power(precision, -0.5)
+        covariance = inverse_half @ _power(half @ covariance @ half, 0.5) @ inverse_half
+    # A QR factor cannot fail on a nearly singular matrix, as Cholesky's would.
+    upper = np.linalg.qr(_power(covariance, 0.5), mode="r")
+    return upper.T * np.sign(np.diag(upper))
+
+
+def _balanced_scale(x: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    spread, slope = x.std(axis=0), gradient.std(axis=0)
+    with np.errstate(all="ignore"):
+        scale = np.where(slope > 0, np.sqrt(spread / slope), spread)
+    return np.where(np.isfinite(scale) & (scale > 0), scale, 1.0)
+
+
+def _follow(lead: np.ndarray, rest: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    """The regression of each of the `rest` on the centred `lead`.
+
+    A coordinate's own gradient is uncorrelated with the lead, and as one more regressor it takes
+    out the noise: all of it, for normal group effects.
+    """
+    solver = np.linalg.pinv(lead, 1e-10)
+    rest, gradient = rest - rest.mean(axis=0), gradient - gradient.mean(axis=0)
+    slopes, pulls = solver @ rest, solver @ gradient
+    unexplained = gradient - lead @ pulls
+    weights = (rest * unexplained).sum(axis=0) / ((unexplained**2).sum(axis=0) + 1e-300)
+    return slopes - weights * pulls
+
+
 @dataclass(frozen=True)
 class Metric:
-    """x = centre + scale * L w, where L is `root` on the first coordinates and 1 on the rest."""
+    """x = centre + scale * L w. L is `root` on the first coordinates; on the rest it is 1, plus
+    `ridge` from the first.
+    """
 
     centre: np.ndarray
     scale: np.ndarray
     root: np.ndarray
+    ridge: np.ndarray
 
     @classmethod
     def fit(cls, x: np.ndarray, gradient: np.ndarray, leading: int) -> "Metric":
         """Balance the draws' covariance against that of their gradients.
 
         For a normal posterior this is exact from few draws, however poorly they mixed. With too
-        many coordinates for that, only the leading ones get a dense block.
+        many coordinates for a dense matrix, the rest are taken as independent given the leading.
         """
-        count, size = x.shape
-        spread, slope = x.std(axis=0), gradient.std(axis=0)
-        with np.errstate(all="ignore"):
-            scale = np.where(slope > 0, np.sqrt(spread / slope), spread)
-        scale = np.where(np.isfinite(scale) & (scale > 0), scale, 1.0)
-        if size > min(MOST_DENSE, count // 3) or not np.all(slope > 0):
-            covariance = _covariance(x[:, :leading] / scale[:leading])
-        else:
-            precision = _covariance(gradient * scale) + 1e-9 * np.eye(size)
-            half, inverse_half = _power(precision, 0.5), _power(precision, -0.5)
-            between = _power(half @ (_covariance(x / scale) + 1e-9 * np.eye(size)) @ half, 0.5)
-            covariance = inverse_half @ between @ inverse_half
-        # A QR factor cannot fail on a nearly singular matrix, as Cholesky's would.
-        upper = np.linalg.qr(_power(covariance, 0.5), mode="r")
-        return cls(x.mean(axis=0), scale, upper.T * np.sign(np.diag(upper)))
-
-    @property
-    def dense(self) -> bool:
-        return len(self.root) == len(self.scale)
+        (count, size), centre = x.shape, x.mean(axis=0)
+        k = size if size <= min(MOST_DENSE, count // 3) else leading
+        scale = _balanced_scale(x[:, :k], gradient[:, :k])
+        lead, rest, pull = (x[:, :k] - centre[:k]) / scale, x[:, k:], gradient[:, k:]
+        slopes = _follow(lead, rest, pull)
+        root = _balanced_root(lead, gradient[:, :k] * scale + pull @ slopes.T)
+        rest_scale = _balanced_scale(rest - lead @ slopes, pull)
+        return cls(centre, np.r_[scale, rest_scale], root, root.T @ slopes / rest_scale)
 
     @cached_property
     def log_det(self) -> float:
         return float(np.log(self.scale).sum() + np.log(np.diag(self.root)).sum())
 
-    @cached_property
-    def _inverse_root(self) -> np.ndarray:
-        return np.linalg.inv(self.root)
+    def _forwards(self, w: np.ndarray, root: np.ndarray, ridge: np.ndarray) -> np.ndarray:
+        if not ridge.shape[1]:
+            return w @ root.T
+        lead = w[:, : len(root)]
+        return np.hstack([lead @ root.T, w[:, len(root) :] + lead @ ridge])
 
-    def _times(self, w: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-        if self.dense:
-            return w @ matrix
-        return np.concatenate([w[:, : len(matrix)] @ matrix, w[:, len(matrix) :]], axis=1)
+    def _backwards(self, g: np.ndarray, root: np.ndarray, ridge: np.ndarray) -> np.ndarray:
+        if not ridge.shape[1]:
+            return g @ root
+        rest = g[:, len(root) :]
+        return np.hstack([g[:, : len(root)] @ root + rest @ ridge.T, rest])
+
+    @cached_property
+    def _inverse(self) -> tuple[np.ndarray, np.ndarray]:
+        inverse = np.linalg.inv(self.root)
+        return inverse, -inverse.T @ self.ridge
 
     def stretch(self, w: np.ndarray) -> np.ndarray:
-        return self._times(w, self.root.T) * self.scale
+        return self._forwards(w, self.root, self.ridge) * self.scale
 
     def colour(self, w: np.ndarray) -> np.ndarray:
         return self.centre + self.stretch(w)
 
     def whiten(self, x: np.ndarray) -> np.ndarray:
-        return self._times((x - self.centre) / self.scale, self._inverse_root.T)
+        return self._forwards((x - self.centre) / self.scale, *self._inverse)
 
     def white_gradient(self, gradient: np.ndarray) -> np.ndarray:
-        return self._times(gradient * self.scale, self.root)
+        return self._backwards(gradient * self.scale, self.root, self.ridge)
 
     def coloured_gradient(self, gradient: np.ndarray) -> np.ndarray:
-        return self._times(gradient, self._inverse_root) / self.scale
+        return self._backwards(gradient, *self._inverse) / self.scale
 
     def given_first(self, count: int) -> "Metric":
         """The metric of the other coordinates, given the first `count` at their centre."""
-        return Metric(self.centre[count:], self.scale[count:], self.root[count:, count:])
+        ridge = self.ridge[count:, max(0, count - len(self.root)) :]
+        return Metric(self.centre[count:], self.scale[count:], self.root[count:, count:], ridge)
 
     def moved(self, shift: np.ndarray, log_scale: np.ndarray) -> "Metric":
         """The metric whose `colour(w)` is this one's `colour(shift + exp(log_scale) * w)`."""
-        factor, size = np.exp(log_scale), len(self.root)
-        scale = np.r_[self.scale[:size], self.scale[size:] * factor[size:]]
-        return Metric(self.colour(shift[None])[0], scale, self.root * factor[:size])
+        lead, rest = np.split(np.exp(log_scale), [len(self.root)])
+        scale, ridge = self.scale * np.r_[np.ones(len(lead)), rest], lead[:, None] * self.ridge / rest
+        return Metric(self.colour(shift[None])[0], scale, self.root * lead, ridge)

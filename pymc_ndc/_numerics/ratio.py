@@ -93,7 +93,7 @@ class Ratio:
             null = self.null.density.log(self.transport.nuisance(y))
             near = np.abs(nodes).max(axis=2) < 2.5
             self.walled |= own and bool(np.isinf(null).any() or np.isinf(terms[near]).any())
-            ratios = null - special.logsumexp(terms, axis=1) + np.log(self.nodes)
+            ratios = null - np.logaddexp.reduce(terms, axis=1) + np.log(self.nodes)
         return np.where(np.isnan(ratios), -np.inf, ratios)
 
     def _side(self, model: Posterior, block: np.ndarray) -> Side:

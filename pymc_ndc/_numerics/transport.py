@@ -122,15 +122,14 @@ def _recentred(null: Density, target: Metric, w: np.ndarray, own: np.ndarray) ->
 
 
 def _improved(
-    transport: Transport, null: Density, w: np.ndarray, own: np.ndarray, uncontrolled: int
+    transport: Transport, null: Density, w: np.ndarray, own: np.ndarray
 ) -> tuple[Transport, float]:
     """One round of fitting, with the control taken at the present flow; and what it gained."""
     start, free = transport.flow.weights, transport.flow.weights.free()
-    control = start.like(transport.flow.weight_gradient(w, transport.flow.pushed_score(w, own)))
-    control.lead[:, :uncontrolled] = 0
+    control = transport.flow.weight_gradient(w, transport.flow.pushed_score(w, own))
     penalty = start.like(np.full(free.size, 0.1 / len(w)))
     penalty.lead[0] = penalty.shift[0] = 0
-    pull, shrink, before = control.flat()[free], penalty.flat()[free], start.flat()
+    pull, shrink, before = control[free], penalty.flat()[free], start.flat()
     y, log_det = transport.flow.forward(w)
     gain = _gain_over(transport.score(null, y)[0] + log_det)
 
@@ -169,27 +168,22 @@ def fit_transport(
     x, gradient = x[usable & ~spare], gradient[usable & ~spare]
     source = Metric.fit(x, gradient, full.leading)
     w, own = source.whiten(x), source.white_gradient(gradient)
-    target = source.given_first(min(extra, len(source.root)))
-    target = replace(target, centre=source.centre[extra:], scale=source.scale[extra:])
+    target = source.given_first(extra)
     if len(target.scale):
         guesses = [replace(target, centre=c) for c in (target.centre, *centres)]
         target = max(guesses, key=lambda m: np.median(null.log(m.colour(w[:16, extra:]))))
-        if source.dense:
-            few = slice(None, None, max(1, len(w) // max(32, 2 * w.shape[1])))
-            target = _recentred(null, target, w[few, extra:], own[few, extra:])
+        few = slice(None, None, max(1, len(w) // 48))
+        target = _recentred(null, target, w[few, extra:], own[few, extra:])
     transport = Transport(source, Flow(_identity(full, x.shape[1], extra)), target)
-    # Until the ridge is known, M1's gradient in t is taken across it and is no control.
-    uncontrolled = 0 if source.dense else min(extra, full.leading)
     misfit = np.inf
     for _ in range(MOST_ROUNDS):
-        improved, gain = _improved(transport, null, w, own, uncontrolled)
+        improved, gain = _improved(transport, null, w, own)
         if len(check):
             with np.errstate(all="ignore"):
                 misfit, before = (improved.pulled_back(null, check)[0] - at_check).var(), misfit
             if misfit > 1.1 * before:
                 break
         transport = improved
-        if gain < 0.01 and not uncontrolled:
+        if gain < 0.01:
             break
-        uncontrolled = 0
     return transport

@@ -63,7 +63,8 @@ class Tails(NamedTuple):
             parts = Tails(pt.as_tensor(self.df)[..., None]).logcdf(scaled)
             return _log_sum(parts + self.log_weights)
         if self._normal:
-            return pm.logcdf(pm.Normal.dist(), z)
+            far = pt.log(pt.erfcx(-z / 2**0.5) / 2) - z**2 / 2
+            return pt.switch(z < -1, far, pt.log1p(-pt.erfc(z / 2**0.5) / 2))
         tail = 0.5 * pt.betainc(self.df / 2, 0.5, self.df / (self.df + z**2))
         return pt.switch(z < 0, pt.log(tail), pt.log1p(-tail))
 
@@ -114,7 +115,7 @@ def mixing_grid(mixing: Any) -> tuple[np.ndarray, np.ndarray]:
     log_variances, log_weights = Program([pt.log(variance), logp], {u: centre}, {})(nodes)
     keep = np.isfinite(log_variances) & (log_weights > -200) & np.isfinite(log_weights)
     log_weights = (log_weights + np.log(steps))[keep]
-    if abs(mass := special.logsumexp(log_weights)) > 1e-3:
+    if abs(mass := np.logaddexp.reduce(log_weights)) > 1e-3:
         raise ValueError(
             "mixing is too diffuse to integrate: it spans more than 40 orders of magnitude. Use a "
             "firmer hyperprior, or family='cauchy'."

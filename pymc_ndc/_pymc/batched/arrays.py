@@ -145,6 +145,11 @@ def _axes(node: Any) -> tuple[int, ...]:
     return tuple(1 + int(a) % ndim for a in (range(ndim) if axis is None else np.ravel(axis)))
 
 
+def _log_sum_exp(x: np.ndarray, axis: tuple[int, ...]) -> np.ndarray:
+    top = np.nan_to_num(x.max(axis, keepdims=True), neginf=0, posinf=0)
+    return np.log(np.exp(x - top).sum(axis)) + top.squeeze(axis)
+
+
 # name -> (function, derivative of the output in each element, given the output and the elements)
 REDUCTIONS: dict[str, tuple[Any, Any]] = {
     "Sum": (np.add.reduce, None),
@@ -153,7 +158,7 @@ REDUCTIONS: dict[str, tuple[Any, Any]] = {
     "Prod": (np.multiply.reduce, lambda out, x: out / x),
     "Max": (np.maximum.reduce, lambda out, x: x == out),
     "Min": (np.minimum.reduce, lambda out, x: x == out),
-    "LogSumExp": (special.logsumexp, lambda out, x: np.exp(x - out)),
+    "LogSumExp": (_log_sum_exp, lambda out, x: np.exp(x - out)),
 }
 
 

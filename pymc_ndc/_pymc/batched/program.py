@@ -21,6 +21,9 @@ from .step import Operand, Step, perform
 
 # Elements in the largest array of a batch: few enough to stay in the processor's cache.
 BATCH_ELEMENTS = 2**16
+# Freeing one large block teaches glibc to keep its heap. Until then it returns each temporary to
+# the system, and the page faults double the time of a batch.
+np.empty(30 * 2**20, np.uint8)
 IDENTITIES = {
     *("SpecifyShape", "ScalarFromTensor", "TensorFromScalar", "ViewOp", "DeepCopyOp"),
     *("SpecifyAssumptions", "DiracDelta", "ZeroGrad", "DisconnectedGrad"),
