@@ -13,7 +13,7 @@ from ._engine.question import ask
 from ._engine.settings import Seed, Settings, generator, one_thread, progress
 from ._engine.subject import Subject
 from ._hypothesis import Side
-from ._numerics.density import rows, spread_out
+from ._numerics.density import spread_out, thinned
 from ._pymc.nesting import DeclaredNull, tested_names
 from ._pymc.target import select_parts
 from ._pymc.traces import Fit
@@ -26,7 +26,9 @@ def _null_sample(problem: Problem, null_fit: Fit, fit: Fit) -> Sample:
     count, chart = len(next(iter(null_fit.draws.values()))), problem.chart
     filled = {name: spread_out(column, count) for name, column in fit.draws.items()}
     for part in problem.question.parts:
-        filled[part.name] = np.broadcast_to(part.null, (count, len(part.null))).reshape(filled[part.name].shape)
+        filled[part.name] = np.broadcast_to(part.null, (count, len(part.null))).reshape(
+            filled[part.name].shape
+        )
     draws = filled | null_fit.draws
     # Variables that only M1 has start from its draws, in its coordinates.
     orphans = problem.declared_null.orphans(chart)
@@ -35,7 +37,10 @@ def _null_sample(problem: Problem, null_fit: Fit, fit: Fit) -> Sample:
         z[:, chart.spans[name]] = own[:, chart.spans[name]]
     decoded = chart.decode(z)
     for name, column in null_fit.draws.items():
-        if np.isclose(decoded[name], column, 1e-5, 1e-9 * np.abs(column).max()).mean() < 0.999 and not orphans:
+        if (
+            np.isclose(decoded[name], column, 1e-5, 1e-9 * np.abs(column).max()).mean() < 0.999
+            and not orphans
+        ):
             raise ValueError(
                 f"The null model is not nested in the model: it lets {name!r} take values that "
                 "the model does not. Give it priors with the same support in both."
@@ -101,7 +106,7 @@ def compare(
     question = ask(select_parts(full.graph, names, None, null, full.point()), alternative)
     fit, declared = full.fit, DeclaredNull(reduced.graph)
     problem, z = pose(full.graph, fit, question, rng, declared)
-    at_null = problem.at_null(spread_out(rows(z), 16)[:, problem.size :])
+    at_null = problem.at_null(thinned(z, 16)[:, problem.size :])
     if problem.chart.support.holds(problem.null):
         declared.check_nested(problem.chart, at_null)
     offset = declared.missing_constant(problem.chart, at_null, fit.draws, rng)

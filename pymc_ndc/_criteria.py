@@ -80,7 +80,9 @@ def criteria(
     chosen = NAMES if names is None else [names] if isinstance(names, str) else list(names)
     if unknown := [name for name in chosen if name not in NAMES]:
         raise ValueError(f"Unknown criteria {unknown}. Choose from {list(NAMES)}.")
-    for name, value in dict(n=n, fraction=fraction, training_size=training_size, samples=samples).items():
+    for name, value in dict(
+        n=n, fraction=fraction, training_size=training_size, samples=samples
+    ).items():
         if value is not None:
             check_positive(name, value)
     if fraction is not None and fraction >= 1:

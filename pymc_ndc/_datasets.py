@@ -94,7 +94,9 @@ def for_each(
         if not hasattr(data, "keys"):
             raise TypeError(f"Data set {label!r} must map the names of pm.Data to values: {valid}.")
         if unknown := [name for name in data.keys() if name not in valid]:  # noqa: SIM118
-            raise ValueError(f"Data set {label!r} has {unknown}, but the model's pm.Data are {valid}.")
+            raise ValueError(
+                f"Data set {label!r} has {unknown}, but the model's pm.Data are {valid}."
+            )
     parts = select_parts(graph, subject.names(var_names), coords, null, subject.point())
     job = _Job(graph, ask(parts, alternative, rope), settings)
     with progress(progressbar, "Testing") as report:

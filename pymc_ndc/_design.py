@@ -29,7 +29,9 @@ def design_information(x: Any, covariates: Any = None, *, intercept: bool = True
     """
     given = as_numbers(x, "x")
     if given.ndim not in (1, 2) or not given.size:
-        raise ValueError(f"x must be a vector or a matrix of predictors, not of shape {given.shape}.")
+        raise ValueError(
+            f"x must be a vector or a matrix of predictors, not of shape {given.shape}."
+        )
     columns = given.reshape(len(given), -1)
     residual = columns - intercept * columns.mean(axis=0)
     if covariates is not None:

@@ -82,7 +82,11 @@ def _checks(result: "Result") -> str:
 
 
 def _rows(result: "Result") -> list[tuple[str, str]]:
-    rows = [("M0", result.null_hypothesis), ("M1", result.alt_hypothesis), ("Verdict", result.verdict)]
+    rows = [
+        ("M0", result.null_hypothesis),
+        ("M1", result.alt_hypothesis),
+        ("Verdict", result.verdict),
+    ]
     if result.reliable:
         log_odds = np.log(result.prior_odds) + result.log_evidence01
         rows += [

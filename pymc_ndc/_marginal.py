@@ -46,12 +46,16 @@ class MarginalLikelihood:
         return f"log marginal likelihood = {with_error(self.log_value, self.mcse)}"
 
 
-def _estimate(marginal: Marginal, settings: Settings, rng: np.random.Generator) -> MarginalLikelihood:
+def _estimate(
+    marginal: Marginal, settings: Settings, rng: np.random.Generator
+) -> MarginalLikelihood:
     with one_thread(), progress(settings.progressbar, "Bridge sampling") as report:
         (value, mcse), diagnostics = marginal.estimate(settings.mcse, rng, report)
     if "failure" not in diagnostics:
         return MarginalLikelihood(float(value), float(mcse), diagnostics)
-    result = MarginalLikelihood(np.nan, np.nan, diagnostics | {"raw_log_value": value, "raw_mcse": mcse})
+    result = MarginalLikelihood(
+        np.nan, np.nan, diagnostics | {"raw_log_value": value, "raw_mcse": mcse}
+    )
     warnings.warn(repr(result), UnreliableWarning, stacklevel=3)
     return result
 
@@ -141,7 +145,9 @@ def rank(
         check_positive(f"The prior probability of {name!r}", weight)
     settings, rng = Settings(mcse, progressbar, backend, sample_kwargs), generator(random_seed)
     pairs = {k: v if isinstance(v, tuple | list) else (v, None) for k, v in models.items()}
-    subjects = {k: Subject(m, t, settings, rng, f"The trace of {k!r}") for k, (m, t) in pairs.items()}
+    subjects = {
+        k: Subject(m, t, settings, rng, f"The trace of {k!r}") for k, (m, t) in pairs.items()
+    }
     (first, reference), *others = subjects.items()
     for name, subject in others:
         check_same_data(reference.graph, subject.graph, (repr(first), repr(name)))

@@ -39,7 +39,9 @@ def _evidence_axis(ax: Axes, which: str, values: np.ndarray) -> None:
         # Overwhelming evidence would flatten the bands, so beyond them the scale is logarithmic.
         ax.set(**{f"{which}scale": _symlog(axis)})
         powers = 10.0 ** np.arange(2, np.log10(max(-low, high)) + 1)
-        ticks = np.r_[10, 30, powers] if len(powers) < 4 else np.r_[10, powers[:: 1 + len(powers) // 5]]
+        ticks = (
+            np.r_[10, 30, powers] if len(powers) < 4 else np.r_[10, powers[:: 1 + len(powers) // 5]]
+        )
         axis.set_ticks(np.r_[-ticks, 0, ticks])
         axis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}".replace("-", "−")))
         axis.set_minor_locator(NullLocator())
@@ -117,7 +119,10 @@ def plot_spectrum(
     ax, curve = _axes(ax, 7, 4.2), spectrum.sortby("tau")
     tau, error = curve["tau"].values, 4 * curve["mcse"].values
     lines = {"NDC": -2 * curve["log_ndc01"].values, "Bayes factor": -2 * curve["log_bf01"].values}
-    for (name, y), style in zip(lines.items(), ({"color": "C0", "linewidth": 2}, {"color": "C1", "marker": "o", "markersize": 3.5})):
+    for (name, y), style in zip(
+        lines.items(),
+        ({"color": "C0", "linewidth": 2}, {"color": "C1", "marker": "o", "markersize": 3.5}),
+    ):
         ax.plot(tau, y, label=name, **style)
         ax.fill_between(tau, y - error, y + error, color=style["color"], alpha=0.25, linewidth=0)
     own = curve.attrs.get("own_tau", np.nan)
@@ -125,7 +130,11 @@ def plot_spectrum(
         ax.axvline(own, color="0.3", linestyle=":", linewidth=1.2, label="Your prior")
     marks = pd.Series(dtype=float)
     if criteria is not None:
-        marks = criteria["log_evidence01"] if isinstance(criteria, pd.DataFrame) else pd.Series(criteria)
+        marks = (
+            criteria["log_evidence01"]
+            if isinstance(criteria, pd.DataFrame)
+            else pd.Series(criteria)
+        )
         marks = -2 * marks.drop(["ndc", "bayes_factor"], errors="ignore").dropna()
     ax.set(xscale="log", xlabel="Prior scale τ (1 is unit information)")
     _evidence_axis(ax, "y", np.concatenate([*lines.values(), marks.to_numpy(float)]))
@@ -134,7 +143,9 @@ def plot_spectrum(
         ax.set_xlim(tau[0] / width**0.03, tau[-1] * width**0.5)
         for minor in (False, True):
             ticks = ax.get_xticks(minor=minor)
-            ax.set_xticks(ticks[(ticks >= ax.get_xlim()[0]) & (ticks <= tau[-1] * 1.01)], minor=minor)
+            ax.set_xticks(
+                ticks[(ticks >= ax.get_xlim()[0]) & (ticks <= tau[-1] * 1.01)], minor=minor
+            )
         _marks(ax, marks, tau[-1] * width**0.06)
     ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}"))
     if "null_hypothesis" in curve.attrs:
@@ -157,7 +168,9 @@ def plot_conditional(result: Result, *, ax: Axes | None = None) -> Axes:
     if not conditional.data_vars:
         raise ValueError("This result has no conditional values, because nothing was sampled.")
     ax = _axes(ax, 6.5, 3.8)
-    samples = [-2 * x[np.isfinite(x)] for x in (conditional[k].values.ravel() for k in ("null", "alt"))]
+    samples = [
+        -2 * x[np.isfinite(x)] for x in (conditional[k].values.ravel() for k in ("null", "alt"))
+    ]
     ranges = np.array([np.quantile(x, [0.005, 0.995]) for x in samples])
     low, high = ranges.min() - 0.05, ranges.max() + 0.05
     # Values that span orders of magnitude get bins, and an axis, that do too.
@@ -200,7 +213,9 @@ def plot_summary(summary: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ndc, factor = (-2 * summary[column].to_numpy(float) for column in ("log_ndc01", "log_bf01"))
     ax.hlines(rows, factor, ndc, color="0.6", linewidth=0.8)
     ax.plot(factor, rows, "o", color="C1", markerfacecolor="none", label="Bayes factor")
-    ax.errorbar(ndc, rows, xerr=4 * summary["mcse"].to_numpy(float), fmt="o", color="C0", label="NDC")
+    ax.errorbar(
+        ndc, rows, xerr=4 * summary["mcse"].to_numpy(float), fmt="o", color="C0", label="NDC"
+    )
     for row in rows[np.isnan(ndc) & np.isnan(factor)]:
         ax.text(0, row, " no answer", va="center", fontsize="small", color="0.35")
     _evidence_axis(ax, "x", np.r_[ndc, factor])

@@ -125,7 +125,9 @@ class Result:
     def neutral_z2(self) -> float:
         with np.errstate(all="ignore"):
             precision = np.float64(self.tau) ** -2 + self.n
-            return float((self.nu * np.log(precision) + 2 * np.log(self.gamma)) * precision / self.n)
+            return float(
+                (self.nu * np.log(precision) + 2 * np.log(self.gamma)) * precision / self.n
+            )
 
     @property
     def verdict(self) -> str:

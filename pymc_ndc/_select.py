@@ -71,15 +71,21 @@ def _terms(subject: Subject, parts: Sequence[Part], together: Sequence[str]) -> 
         node = subject.graph.free.get(name)
         return name in together or bool(subject.bambi) or bool(node and node.kind == "zero sum")
 
-    terms = [term for part in parts for term in ([part] if is_factor(part.name) else part.elements())]
+    terms = [
+        term for part in parts for term in ([part] if is_factor(part.name) else part.elements())
+    ]
     if len(terms) > MOST_TERMS:
-        raise ValueError(f"That is {len(terms)} terms, and the limit is {MOST_TERMS}. Narrow var_names.")
+        raise ValueError(
+            f"That is {len(terms)} terms, and the limit is {MOST_TERMS}. Narrow var_names."
+        )
     return terms
 
 
 def _selection(terms: Sequence[Part], outcome: Outcome, basis: str, enumerated: bool) -> Selection:
     names = [term.labels[0] if len(term.labels) == 1 else term.name for term in terms]
-    numbers = pd.DataFrame({"log_evidence": outcome.log_evidence, "mcse": outcome.mcse, "prob": outcome.prob})
+    numbers = pd.DataFrame(
+        {"log_evidence": outcome.log_evidence, "mcse": outcome.mcse, "prob": outcome.prob}
+    )
     order = np.argsort(-outcome.prob, kind="stable")
     models = pd.concat([pd.DataFrame(outcome.models, columns=names), numbers], axis=1).iloc[order]
     sizes, (mean, square) = [len(term.labels) for term in terms], outcome.moments
@@ -150,7 +156,10 @@ def select(
     parts = select_parts(subject.graph, names, coords, None, subject.point())
     terms = _terms(subject, parts, subject.names(together) if together else ())
     needs = np.array([[b.name in hierarchy.get(a.name, ()) for b in terms] for a in terms])
-    space, enumerated = ModelSpace(needs, model_prior == "beta-binomial"), len(terms) <= MOST_ENUMERATED
+    space, enumerated = (
+        ModelSpace(needs, model_prior == "beta-binomial"),
+        len(terms) <= MOST_ENUMERATED,
+    )
     tester = Tester(subject.graph, subject.fit, settings)
     with one_thread(), progress(progressbar, "Weighing sub-models") as report:
         run = partial(map_items, rng=rng, executor=executor, report=report)
@@ -160,7 +169,9 @@ def select(
         except Unreliable as failure:
             labels = [label for term in terms for label in term.labels]
             blank = pd.DataFrame(np.nan, index=labels, columns=["prob", "mcse", "mean", "sd"])
-            selection = Selection(pd.DataFrame(columns=["prob"]), blank, search.basis, enumerated, str(failure))
+            selection = Selection(
+                pd.DataFrame(columns=["prob"]), blank, search.basis, enumerated, str(failure)
+            )
             warnings.warn(selection._heading(), UnreliableWarning, stacklevel=2)
             return selection
     return _selection(terms, outcome, search.basis, enumerated)

@@ -60,11 +60,15 @@ def spectrum(
             points[i] = rescaler.at(taus[i])
             report((done + 1) / len(taus))
     for where, failure in rescaler.failures.items():
-        warnings.warn(f"No reliable result at τ = {where:g}: {failure}", UnreliableWarning, stacklevel=2)
+        warnings.warn(
+            f"No reliable result at τ = {where:g}: {failure}", UnreliableWarning, stacklevel=2
+        )
     log_ndc01, log_bf01, mcse = points.T
     informative = np.array([rescaler.rests_on_bayes_factor(value) for value in taus])
     log_odds = np.log(result.prior_odds) + np.where(informative, log_bf01, log_ndc01)
-    variables = dict(log_ndc01=log_ndc01, log_bf01=log_bf01, mcse=mcse, prob_null=special.expit(log_odds))
+    variables = dict(
+        log_ndc01=log_ndc01, log_bf01=log_bf01, mcse=mcse, prob_null=special.expit(log_odds)
+    )
     return xr.Dataset(
         {name: ("tau", values) for name, values in variables.items()},
         coords={"tau": taus},

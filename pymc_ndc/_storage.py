@@ -42,7 +42,9 @@ def _storable(variable: xr.Variable) -> xr.Variable:
 
 
 def _group(dataset: xr.Dataset) -> xr.Dataset:
-    dataset = dataset.reset_index([d for d in dataset.dims if d in dataset.indexes and dataset.indexes[d].nlevels > 1])
+    dataset = dataset.reset_index(
+        [d for d in dataset.dims if d in dataset.indexes and dataset.indexes[d].nlevels > 1]
+    )
     return xr.Dataset(
         {name: _storable(array.variable) for name, array in dataset.data_vars.items()},
         {name: _storable(array.variable) for name, array in dataset.coords.items()},

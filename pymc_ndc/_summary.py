@@ -21,7 +21,11 @@ MOST_ROWS = 5000
 
 
 def _row(
-    tester: Tester, refusals: dict[str, ValueError], draws: int | None, question: Question, rng: np.random.Generator
+    tester: Tester,
+    refusals: dict[str, ValueError],
+    draws: int | None,
+    question: Question,
+    rng: np.random.Generator,
 ) -> dict[str, Any]:
     if refusal := refusals.get(question.parts[0].name):
         return refused_row(refusal)
@@ -80,7 +84,9 @@ def summary(
     beta[age]        positive for M0
     Name: evidence, dtype: ...
     """
-    settings = Settings(mcse, progressbar, backend, sample_kwargs, prior_odds, gamma, information, n)
+    settings = Settings(
+        mcse, progressbar, backend, sample_kwargs, prior_odds, gamma, information, n
+    )
     rng = generator(random_seed)
     subject = Subject(model, idata, settings, rng)
     names = subject.names(var_names, strict=False)

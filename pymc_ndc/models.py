@@ -49,7 +49,9 @@ def _with_moments(n: Any, mean: Any, variance: Any) -> list[np.ndarray]:
         raise ValueError("n, mean and variance must each have one value for each sample.")
     sizes, means, variances = columns
     if np.any(sizes < 2) or np.any(sizes % 1) or np.any(variances <= 0):
-        raise ValueError(f"Each n must be a whole number from 2, and each variance positive: {n}, {variance}.")
+        raise ValueError(
+            f"Each n must be a whole number from 2, and each variance positive: {n}, {variance}."
+        )
     scores = [special.ndtri((np.arange(size) + 0.5) / size) for size in sizes]
     return [m + np.sqrt(v) * z / z.std(ddof=1) for m, v, z in zip(means, variances, scores)]
 
@@ -84,9 +86,13 @@ def behrens_fisher(
     >>> m0, m1 = ndc.models.behrens_fisher(n=(20, 12), mean=(50, 55), variance=(12, 40), tau=100)
     """
     summarised = y1 is None and y2 is None
-    if not summarised and (y1 is None or y2 is None or any(x is not None for x in (n, mean, variance))):
+    if not summarised and (
+        y1 is None or y2 is None or any(x is not None for x in (n, mean, variance))
+    ):
         raise ValueError("Pass either both samples, or n, mean and variance.")
-    samples = _with_moments(n, mean, variance) if summarised else [_sample(y1, "y1"), _sample(y2, "y2")]
+    samples = (
+        _with_moments(n, mean, variance) if summarised else [_sample(y1, "y1"), _sample(y2, "y2")]
+    )
     if len(samples) != 2:
         raise ValueError("n, mean and variance must each have two values.")
     if not (kappa >= 0 and lam >= 0):
@@ -104,7 +110,9 @@ def behrens_fisher(
             v = pm.Deterministic("variance", pm.math.exp(log_v))
             if kappa or lam:
                 pm.Potential("variance_prior", -(kappa * log_v + lam / v).sum() / 2)
-        mu = pm.Normal("mu", 0, tau / pm.math.sqrt((1 / v).sum()), initval=np.concatenate(samples).mean())
+        mu = pm.Normal(
+            "mu", 0, tau / pm.math.sqrt((1 / v).sum()), initval=np.concatenate(samples).mean()
+        )
         theta = UnitInformation("theta", v.sum(), tau=tau) if with_effect else 0
         pm.Normal("y1", mu + v[0] * theta, pm.math.sqrt(v[0]), observed=samples[0])
         pm.Normal("y2", mu - v[1] * theta, pm.math.sqrt(v[1]), observed=samples[1])
@@ -133,8 +141,15 @@ def two_way_table(counts: Any, tau: float = 1.0) -> Pair:
         raise ValueError(f"counts must be a table of at least 2 × 2, not of shape {table.shape}.")
     if np.any(table < 0) or np.any(table % 1) or not table.any():
         raise ValueError("counts must be whole numbers, none negative and not all zero.")
-    totals = np.all(table[:-1].sum(axis=0) == table[-1]) & np.all(table[:, :-1].sum(axis=1) == table[:, -1])
-    if totals and min(table.shape) > 2 and hasattr(counts, "columns") and not str(counts.columns[-1]).isdigit():
+    totals = np.all(table[:-1].sum(axis=0) == table[-1]) & np.all(
+        table[:, :-1].sum(axis=1) == table[:, -1]
+    )
+    if (
+        totals
+        and min(table.shape) > 2
+        and hasattr(counts, "columns")
+        and not str(counts.columns[-1]).isdigit()
+    ):
         raise ValueError("The last row and column of counts are its totals. Use margins=False.")
     rows, columns = (linalg.helmert(size, full=True) for size in table.shape)
     contrasts = np.kron(rows, columns)
@@ -197,8 +212,10 @@ def t_test(
     >>> m0, m1 = ndc.models.t_test(t=3.5, n=(20, 20))
     """
     summarised = y1 is None
-    if summarised == (n is None) or (summarised and y2 is not None) or (
-        (mean is not None or variance is not None or not summarised) and t is not None
+    if (
+        summarised == (n is None)
+        or (summarised and y2 is not None)
+        or ((mean is not None or variance is not None or not summarised) and t is not None)
     ):
         raise ValueError("Pass either the samples, or n with t, or n with mean and variance.")
     if t is not None:
@@ -207,7 +224,9 @@ def t_test(
         mean, variance = [effect, 0][: len(sizes)], np.ones(len(sizes))
     samples = _with_moments(n, mean, variance) if summarised else _t_samples(y1, y2, paired)
     if len(samples) > 2 - paired:
-        raise ValueError("A t-test takes one sample or two; a paired one, the differences' statistics.")
+        raise ValueError(
+            "A t-test takes one sample or two; a paired one, the differences' statistics."
+        )
     y, sizes = np.concatenate(samples), [len(sample) for sample in samples]
     spread = np.concatenate([sample - sample.mean() for sample in samples]).std()
 

@@ -4,6 +4,10 @@ from hypothesis import HealthCheck, settings
 
 os.environ["MPLBACKEND"] = "agg"
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, max_examples=5, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=5,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")

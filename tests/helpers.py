@@ -8,9 +8,9 @@ import xarray as xr
 from scipy import integrate
 
 import pymc_ndc as ndc
+from pymc_ndc._pymc.chart import Chart
 from pymc_ndc._pymc.compat import as_trace
 from pymc_ndc._pymc.graph import ModelGraph
-from pymc_ndc._pymc.chart import Chart
 
 QUIET = {"random_seed": 1, "progressbar": False}
 # What the quadrature behind an exact value may itself be off by.
@@ -43,7 +43,10 @@ def trace_of(draws, observed=None):
     """A trace from (chain, draw, ...) arrays."""
 
     def group(arrays, lead):
-        dims = {k: (*lead, *(f"{k}_dim_{i}" for i in range(np.ndim(x) - len(lead)))) for k, x in arrays.items()}
+        dims = {
+            k: (*lead, *(f"{k}_dim_{i}" for i in range(np.ndim(x) - len(lead))))
+            for k, x in arrays.items()
+        }
         return xr.Dataset({k: (dims[k], x) for k, x in arrays.items()})
 
     groups = {"posterior": group(draws, ("chain", "draw"))}
@@ -55,7 +58,9 @@ def trace_of(draws, observed=None):
 def rough_trace(model, **near):
     """Points near the priors' centres. A test samples on from them, which spares a compilation."""
     graph = ModelGraph(model)
-    point = graph.typical_point() | {k: np.broadcast_to(v, graph.shapes[k]) for k, v in near.items()}
+    point = graph.typical_point() | {
+        k: np.broadcast_to(v, graph.shapes[k]) for k, v in near.items()
+    }
     chart = Chart(graph, {name: np.asarray(x, float)[None] for name, x in point.items()})
     z = chart.example + 0.05 * np.random.default_rng(0).normal(size=(400, chart.size))
     draws = {name: x.reshape(2, 200, *x.shape[1:]) for name, x in chart.decode(z).items()}

@@ -11,7 +11,15 @@ from scipy import special, stats
 import pymc_ndc as ndc
 
 from .helpers import (
-    QUIET, assert_close, formula_2, normal_mean, regression, regression_result, run, run_pair, with_z,
+    QUIET,
+    assert_close,
+    formula_2,
+    normal_mean,
+    regression,
+    regression_result,
+    run,
+    run_pair,
+    with_z,
 )
 from .reference import exact
 from .test_compare import TABLES, YARN
@@ -48,14 +56,22 @@ def test_spectrum_of_an_existing_prior():
     _, _, x, y = regression()
     result, others = regression_result("dose"), np.c_[np.ones(80), x[:, 1]]
     curve = ndc.spectrum(result, [0.03, 0.3, 1, 30, 1e4], progressbar=False)
-    assert_curve(curve, lambda tau: exact.gaussian(y, x[:, :1], others, sd=100 * tau / result.tau, nuisance_sd=100, sigma_sd=5))
+    assert_curve(
+        curve,
+        lambda tau: exact.gaussian(
+            y, x[:, :1], others, sd=100 * tau / result.tau, nuisance_sd=100, sigma_sd=5
+        ),
+    )
     assert curve["prob_null"][0] == pytest.approx(special.expit(curve["log_bf01"][0].item()))
 
 
 def test_spectrum_with_an_integer_tau_and_with_an_interval():
     model = normal_mean(with_z(2), lambda: ndc.UnitInformation("theta", 1, tau=pm.Data("tau", 3)))
     curve = ndc.spectrum(run("theta", model), [0.5, 7.5], progressbar=False)
-    assert_curve(curve, lambda tau: {"log_bf01": formula_2(2, tau), "log_ndc01": formula_2(2, tau) - np.log(tau)})
+    assert_curve(
+        curve,
+        lambda tau: {"log_bf01": formula_2(2, tau), "log_ndc01": formula_2(2, tau) - np.log(tau)},
+    )
 
     def expected(tau):
         def log_odds(mean, sd):
@@ -64,7 +80,9 @@ def test_spectrum_with_an_integer_tau_and_with_an_interval():
         after = log_odds(20 / (100 + tau**-2), (100 + tau**-2) ** -0.5)
         return {"log_bf01": after - log_odds(0, tau), "log_ndc01": after - log_odds(0, 1)}
 
-    assert_curve(ndc.spectrum(run("theta", model, rope=(-0.1, 0.1)), [0.5, 7.5], progressbar=False), expected)
+    assert_curve(
+        ndc.spectrum(run("theta", model, rope=(-0.1, 0.1)), [0.5, 7.5], progressbar=False), expected
+    )
 
 
 def test_spectrum_refusals():
@@ -79,16 +97,26 @@ def test_spectrum_refusals():
 
 
 def intrinsic(log_bf01, logs):
-    means = {"arithmetic": special.logsumexp(logs) - np.log(len(logs)), "geometric": np.mean(logs), "median": np.median(logs)}
-    return {f"intrinsic_{name}": log_bf01 - mean for name, mean in means.items()} | {"partial": log_bf01 - logs[0]}
+    means = {
+        "arithmetic": special.logsumexp(logs) - np.log(len(logs)),
+        "geometric": np.mean(logs),
+        "median": np.median(logs),
+    }
+    return {f"intrinsic_{name}": log_bf01 - mean for name, mean in means.items()} | {
+        "partial": log_bf01 - logs[0]
+    }
 
 
 def test_criteria_with_known_variance():
     z, n, tau = 2.3, 30, 3
     y = with_z(z, n)
-    table = ndc.criteria(run("theta", normal_mean(y, lambda: ndc.UnitInformation("theta", 1, tau=tau))))
+    table = ndc.criteria(
+        run("theta", normal_mean(y, lambda: ndc.UnitInformation("theta", 1, tau=tau)))
+    )
     whole, schwarz = formula_2(z, tau, n), 0.5 * np.log(n) - z**2 / 2
-    expected = dict.fromkeys(["schwarz", "limit", "bic"], schwarz) | intrinsic(whole, formula_2(y, tau, 1))
+    expected = dict.fromkeys(["schwarz", "limit", "bic"], schwarz) | intrinsic(
+        whole, formula_2(y, tau, 1)
+    )
     expected |= {
         "bayes_factor": whole,
         "ndc": whole - np.log(tau),
@@ -107,20 +135,25 @@ def test_criteria_with_unknown_variance():
 
     def log_bf01(mean, variance, size):
         g = size * tau**2
-        return 0.5 * np.log1p(g) + size / 2 * np.log((variance + mean**2 / (1 + g)) / (variance + mean**2))
+        return 0.5 * np.log1p(g) + size / 2 * np.log(
+            (variance + mean**2 / (1 + g)) / (variance + mean**2)
+        )
 
     whole, pairs = log_bf01(y.mean(), y.var(), n), np.array(list(combinations(y, 2)))
     limit = 0.5 * np.log(n) - n / 2 * np.log1p(y.mean() ** 2 / y.var())
     expected = dict.fromkeys(["schwarz", "limit", "bic"], limit)
     expected |= intrinsic(whole, log_bf01(pairs.mean(axis=1), pairs.var(axis=1), 2))
     expected |= {
-        "laplace": 0.5 * np.log(n) + n / 2 * np.log((y.var() + y.mean() ** 2 / (n * tau**2)) / (y**2).mean()),
+        "laplace": 0.5 * np.log(n)
+        + n / 2 * np.log((y.var() + y.mean() ** 2 / (n * tau**2)) / (y**2).mean()),
         "fractional": whole - log_bf01(y.mean(), y.var(), 2),
         "local": whole - log_bf01(0, y.var(), 2),
     }
     result = run_pair(m0, m1)
     assert_criteria(ndc.criteria(result, progressbar=False), expected)
-    options = ndc.criteria(result, ["bic", "fractional", "partial"], n=100, fraction=0.5, training_rows=[2, 5, 7])
+    options = ndc.criteria(
+        result, ["bic", "fractional", "partial"], n=100, fraction=0.5, training_rows=[2, 5, 7]
+    )
     assert_criteria(
         options,
         {
@@ -143,9 +176,15 @@ def test_laplace_is_formula_22_and_a_wide_prior_reaches_the_limit():
     posterior = result.idata["posterior"]
     mu, (v1, v2) = posterior["mu"].values, np.moveaxis(posterior["variance"].values, 2, 0)
     score, information = n1 * (50 - mu) - n2 * (55 - mu), n1 * v1 + n2 * v2
-    formula_22 = 0.5 * (np.log(information / (v1 + v2)) - score**2 / information + (v1 + v2) * (score / information / tau) ** 2)
+    formula_22 = 0.5 * (
+        np.log(information / (v1 + v2))
+        - score**2 / information
+        + (v1 + v2) * (score / information / tau) ** 2
+    )
     value = result.log_ndc01 - np.log(np.exp(result.conditional["alt"].values - formula_22).mean())
-    assert ndc.criteria(result, "laplace").loc["laplace", "log_evidence01"] == pytest.approx(value, abs=1e-3)
+    assert ndc.criteria(result, "laplace").loc["laplace", "log_evidence01"] == pytest.approx(
+        value, abs=1e-3
+    )
 
 
 def test_criteria_of_a_logistic_regression():
@@ -153,7 +192,9 @@ def test_criteria_of_a_logistic_regression():
     x = rng.normal(size=60)
     y = rng.binomial(1, special.expit(0.8 * x))
     with pm.Model() as model:
-        pm.Bernoulli("y", logit_p=pm.Normal("alpha", 0, 10) + pm.Normal("beta", 0, 10) * x, observed=y)
+        pm.Bernoulli(
+            "y", logit_p=pm.Normal("alpha", 0, 10) + pm.Normal("beta", 0, 10) * x, observed=y
+        )
     table = ndc.criteria(run("beta", model), samples=30, progressbar=False)
     assert table["log_evidence01"].notna().all()
     flat = exact.glm(y, x[:, None], np.ones((60, 1)), family="bernoulli", sd=1e5, nuisance_sd=10)

@@ -11,7 +11,16 @@ from scipy import special, stats
 import pymc_ndc as ndc
 
 from .helpers import (
-    QUIET, assert_matches, log_quad, normal_mean, regression, regression_exact, run, sample, trace_of, with_z,
+    QUIET,
+    assert_matches,
+    log_quad,
+    normal_mean,
+    regression,
+    regression_exact,
+    run,
+    sample,
+    trace_of,
+    with_z,
 )
 from .reference import exact
 
@@ -28,7 +37,15 @@ def test_two_modes(signs):
     y = with_z(8, 50)
     model = normal_mean(y, lambda: pm.Normal("theta", 0.5, 2) ** 2)
     with model:
-        trace = sample(model, initvals=[{"theta": float(s)} for s in signs], nuts_sampler="pymc", init="adapt_diag", cores=1, draws=300, tune=200)
+        trace = sample(
+            model,
+            initvals=[{"theta": float(s)} for s in signs],
+            nuts_sampler="pymc",
+            init="adapt_diag",
+            cores=1,
+            draws=300,
+            tune=200,
+        )
     assert np.all(np.sign(trace["posterior"]["theta"].values.T) == signs)
     value = -log_quad(lambda t: y.sum() * t**2 - 25 * t**4 + stats.norm.logpdf(t, 0.5, 2), -3, 3)
     result = ndc.hypothesis("theta", model=model, idata=trace, **QUIET)
@@ -45,26 +62,43 @@ def test_a_funnel_with_divergences():
     assert trace["sample_stats"]["diverging"].sum() > 0
 
     def log_joint(mu, spread):
-        return stats.norm.logpdf(y, mu[..., None], np.hypot(s, spread[..., None])).sum(-1) - spread**2 / 50
+        return (
+            stats.norm.logpdf(y, mu[..., None], np.hypot(s, spread[..., None])).sum(-1)
+            - spread**2 / 50
+        )
 
     spreads = np.arange(0.01, 40, 0.02)
     value = on_grid(lambda t: log_joint(0 * t, t), spreads)
-    value -= on_grid(lambda m, t: log_joint(m, t) + stats.norm.logpdf(m, 0, 20), np.linspace(-40, 60, 301), spreads)
+    value -= on_grid(
+        lambda m, t: log_joint(m, t) + stats.norm.logpdf(m, 0, 20),
+        np.linspace(-40, 60, 301),
+        spreads,
+    )
     with warnings.catch_warnings(action="ignore"):
         result = ndc.hypothesis("mu", model=model, idata=trace, **QUIET)
-    assert abs(result.log_bf01 - value) < 0.1 if result.reliable else "non-centred" in result.verdict
+    assert (
+        abs(result.log_bf01 - value) < 0.1 if result.reliable else "non-centred" in result.verdict
+    )
 
 
 def test_complete_separation():
     x = np.linspace(-1, 1, 12)
     with pm.Model() as model:
-        pm.Bernoulli("y", logit_p=pm.Normal("alpha", 0, 5) + pm.Normal("beta", 0, 20) * x, observed=x > 0)
+        pm.Bernoulli(
+            "y", logit_p=pm.Normal("alpha", 0, 5) + pm.Normal("beta", 0, 20) * x, observed=x > 0
+        )
 
     def log_joint(a, b):
-        return special.log_expit(np.sign(x) * (a[..., None] + b[..., None] * x)).sum(-1) + stats.norm.logpdf(a, 0, 5)
+        return special.log_expit(np.sign(x) * (a[..., None] + b[..., None] * x)).sum(
+            -1
+        ) + stats.norm.logpdf(a, 0, 5)
 
     alphas = np.linspace(-30, 30, 601)
-    below = on_grid(lambda a, b: log_joint(a, b) + stats.norm.logpdf(b, 0, 20), alphas, np.linspace(-20, 130, 751))
+    below = on_grid(
+        lambda a, b: log_joint(a, b) + stats.norm.logpdf(b, 0, 20),
+        alphas,
+        np.linspace(-20, 130, 751),
+    )
     unit = lambda a: np.log(20) + 0.5 * np.log(special.expit(a) * special.expit(-a) * x.var())  # noqa: E731
     expected = {
         "log_bf01": on_grid(lambda a: log_joint(a, 0 * a), alphas) - below,
@@ -76,21 +110,34 @@ def test_complete_separation():
 def test_empty_cells():
     counts, tau = np.array([7, 0, 0, 9]), 2
     # Under M1 the four log means are independent.
-    below = sum(log_quad(lambda e, y=y: y * e - np.exp(e) + stats.norm.logpdf(e, 0, 2 * tau), -40, 6) for y in counts)
+    below = sum(
+        log_quad(lambda e, y=y: y * e - np.exp(e) + stats.norm.logpdf(e, 0, 2 * tau), -40, 6)
+        for y in counts
+    )
 
     def log_joint(p):
         eta = p @ exact.CONTRASTS[:3]
         return eta @ counts - np.exp(eta).sum(axis=1) + stats.norm.logpdf(p, 0, 2 * tau).sum(axis=1)
 
     above = special.logsumexp(exact.weighted_nodes(log_joint, np.ones(3), 21)[1])
-    assert_matches(ndc.compare(*ndc.models.two_way_table(counts.reshape(2, 2), tau), **QUIET), {"log_bf01": above - below})
+    assert_matches(
+        ndc.compare(*ndc.models.two_way_table(counts.reshape(2, 2), tau), **QUIET),
+        {"log_bf01": above - below},
+    )
 
 
 def test_three_observations():
     y = np.array([1.2, 2.4, 0.3])
     t = y.mean() / y.std(ddof=1) * 3**0.5
     value = -1.5 * np.log1p(t**2 / 2) - log_quad(
-        lambda u: -0.5 * np.log1p(3 * np.exp(u)) - 1.5 * np.log1p(t**2 / (1 + 3 * np.exp(u)) / 2) + stats.invgamma.logpdf(np.exp(u), 0.5, scale=0.25) + u, -8, 40
+        lambda u: (
+            -0.5 * np.log1p(3 * np.exp(u))
+            - 1.5 * np.log1p(t**2 / (1 + 3 * np.exp(u)) / 2)
+            + stats.invgamma.logpdf(np.exp(u), 0.5, scale=0.25)
+            + u
+        ),
+        -8,
+        40,
     )
     assert_matches(ndc.compare(*ndc.models.t_test(y), **QUIET), {"log_bf01": value})
 
@@ -99,19 +146,38 @@ def test_cauchy_tails():
     with pm.Model() as model:
         pm.Cauchy("y", pm.Cauchy("theta", 0, 5), 1, observed=[4.0])
     value = stats.cauchy.logpdf(4) - stats.cauchy.logpdf(4, scale=6)
-    assert_matches(run("theta", model), {"log_bf01": value, "log_ndc01": value - np.log(5 * np.pi * (0.5 / 2 / np.pi) ** 0.5)})
+    assert_matches(
+        run("theta", model),
+        {"log_bf01": value, "log_ndc01": value - np.log(5 * np.pi * (0.5 / 2 / np.pi) ** 0.5)},
+    )
 
 
 def line(x, z, y, scale=1.0):
     with pm.Model() as model:
-        mean = pm.Normal("beta", 0, 100 * scale) * x + z @ pm.Normal("alpha", 0, 100 * scale, shape=z.shape[1])
-        pm.Normal("y", mean, pm.HalfNormal("sigma", 5 * scale), observed=(y * scale).astype(pytensor.config.floatX))
-    return model, exact.gaussian(y.astype(float), x[:, None].astype(float), z.astype(float), sd=100, nuisance_sd=100, sigma_sd=5)
+        mean = pm.Normal("beta", 0, 100 * scale) * x + z @ pm.Normal(
+            "alpha", 0, 100 * scale, shape=z.shape[1]
+        )
+        pm.Normal(
+            "y",
+            mean,
+            pm.HalfNormal("sigma", 5 * scale),
+            observed=(y * scale).astype(pytensor.config.floatX),
+        )
+    return model, exact.gaussian(
+        y.astype(float),
+        x[:, None].astype(float),
+        z.astype(float),
+        sd=100,
+        nuisance_sd=100,
+        sigma_sd=5,
+    )
 
 
 def test_nearly_collinear_predictors():
     x = RNG.normal(size=50)
-    model, expected = line(x, np.c_[np.ones(50), x + 1e-3 * RNG.normal(size=50)], x + RNG.normal(size=50))
+    model, expected = line(
+        x, np.c_[np.ones(50), x + 1e-3 * RNG.normal(size=50)], x + RNG.normal(size=50)
+    )
     assert_matches(run("beta", model), expected)
 
 
@@ -128,14 +194,23 @@ def test_float32():
     x = RNG.normal(size=50).astype("float32")
     with pytensor.config.change_flags(floatX="float32"):
         model, expected = line(x, np.ones((50, 1), "float32"), 0.3 * x + RNG.normal(size=50))
-        result = ndc.hypothesis("beta", model=model, nuts_sampler="pymc", cores=1, chains=2, tune=300, **QUIET)
+        result = ndc.hypothesis(
+            "beta", model=model, nuts_sampler="pymc", cores=1, chains=2, tune=300, **QUIET
+        )
     assert_matches(result, expected)
 
 
-@pytest.mark.parametrize("cut", [{"draw": slice(13)}, {"chain": [0]}, {"chain": 2}, {"chain": [1], "draw": [5]}])
+@pytest.mark.parametrize(
+    "cut", [{"draw": slice(13)}, {"chain": [0]}, {"chain": 2}, {"chain": [1], "draw": [5]}]
+)
 def test_short_traces(cut):
     model, trace, *_ = regression()
-    assert_matches(ndc.hypothesis("beta", coords={"term": "age"}, model=model, idata=trace.isel(**cut), **QUIET), regression_exact(1))
+    assert_matches(
+        ndc.hypothesis(
+            "beta", coords={"term": "age"}, model=model, idata=trace.isel(**cut), **QUIET
+        ),
+        regression_exact(1),
+    )
 
 
 def test_a_variational_trace():
@@ -152,7 +227,9 @@ def test_a_draw_rounded_onto_a_boundary():
     draws = stats.beta.rvs([11, 8], [1, 4], size=(2, 500, 2), random_state=1)
     draws[0, 3] = draws[1, 7, 0] = 1
     for i, (a, b) in enumerate([(11, 1), (8, 4)]):
-        result = ndc.hypothesis("p", coords={"p_dim_0": i}, null=0.5, model=model, idata=trace_of({"p": draws}), **QUIET)
+        result = ndc.hypothesis(
+            "p", coords={"p_dim_0": i}, null=0.5, model=model, idata=trace_of({"p": draws}), **QUIET
+        )
         assert_matches(result, {"log_bf01": stats.beta.logpdf(0.5, a, b)})
 
 

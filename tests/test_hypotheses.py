@@ -9,7 +9,15 @@ from scipy import integrate, special, stats
 import pymc_ndc as ndc
 
 from .helpers import (
-    QUIET, assert_matches, formula_2, log_quad, normal_mean, regression, regression_exact, run, with_z,
+    QUIET,
+    assert_matches,
+    formula_2,
+    log_quad,
+    normal_mean,
+    regression,
+    regression_exact,
+    run,
+    with_z,
 )
 
 MEANS, ROWS = np.array([0.1, 0.5, 0.35]), 25
@@ -21,7 +29,10 @@ def savage_dickey(covariance, contrasts, null=0.0):
     gain = covariance @ np.linalg.inv(covariance + np.eye(3) / ROWS)
     a, at = np.atleast_2d(contrasts), null + np.zeros(len(np.atleast_2d(contrasts)))
     after = stats.multivariate_normal(a @ gain @ MEANS, a @ (covariance - gain @ covariance) @ a.T)
-    return {"log_bf01": after.logpdf(at) - stats.multivariate_normal(cov=a @ covariance @ a.T).logpdf(at)}
+    return {
+        "log_bf01": after.logpdf(at)
+        - stats.multivariate_normal(cov=a @ covariance @ a.T).logpdf(at)
+    }
 
 
 def groups(prior):
@@ -32,12 +43,18 @@ def groups(prior):
 
 @pytest.mark.parametrize("z", [6, 10])
 def test_null_far_in_the_tail(z):
-    assert_matches(run("theta", normal_mean(with_z(z), lambda: pm.Normal("theta"))), {"log_bf01": formula_2(z, 1)})
+    assert_matches(
+        run("theta", normal_mean(with_z(z), lambda: pm.Normal("theta"))),
+        {"log_bf01": formula_2(z, 1)},
+    )
 
 
 def test_cauchy_prior():
     value = -log_quad(lambda t: 25 * t - 50 * t**2 + stats.cauchy.logpdf(t, 0, 0.707), -2, 2)
-    assert_matches(run("theta", normal_mean(with_z(2.5), lambda: pm.Cauchy("theta", 0, 0.707))), {"log_bf01": value})
+    assert_matches(
+        run("theta", normal_mean(with_z(2.5), lambda: pm.Cauchy("theta", 0, 0.707))),
+        {"log_bf01": value},
+    )
 
 
 @pytest.mark.parametrize("z", [-5, 0.5, -30])
@@ -45,7 +62,10 @@ def test_sides(z):
     model, shrunk = normal_mean(with_z(z)), z * (1 + 1e-4) ** -0.5
     for side, sign in (("greater", 1), ("less", -1)):
         value = formula_2(z, 10) - np.log(2) - special.log_ndtr(sign * shrunk)
-        assert_matches(run("theta", model, alternative=side), {"log_bf01": value, "log_ndc01": value - np.log(10)})
+        assert_matches(
+            run("theta", model, alternative=side),
+            {"log_bf01": value, "log_ndc01": value - np.log(10)},
+        )
 
 
 def test_a_half_normal_prior_is_a_one_sided_test():
@@ -55,8 +75,13 @@ def test_a_half_normal_prior_is_a_one_sided_test():
 
 
 def test_a_transform_added_to_the_tested_prior_is_normalised():
-    model = normal_mean(with_z(1), lambda: pm.Normal("theta", 0, 10, transform=pm.distributions.transforms.log))
-    assert_matches(run("theta", model, {"theta": 0.1}), {"log_bf01": formula_2(1, 10) - np.log(2) - special.log_ndtr(1)})
+    model = normal_mean(
+        with_z(1), lambda: pm.Normal("theta", 0, 10, transform=pm.distributions.transforms.log)
+    )
+    assert_matches(
+        run("theta", model, {"theta": 0.1}),
+        {"log_bf01": formula_2(1, 10) - np.log(2) - special.log_ndtr(1)},
+    )
 
 
 def test_a_potential_on_the_tested_parameter_is_part_of_its_prior():
@@ -69,7 +94,9 @@ def test_a_potential_on_the_tested_parameter_is_part_of_its_prior():
 def test_interval_null(z, half):
     def log_odds(mean, sd):
         inside = stats.norm.cdf(half, mean, sd) - stats.norm.cdf(-half, mean, sd)
-        return np.log(inside) - np.log(stats.norm.cdf(-half, mean, sd) + stats.norm.sf(half, mean, sd))
+        return np.log(inside) - np.log(
+            stats.norm.cdf(-half, mean, sd) + stats.norm.sf(half, mean, sd)
+        )
 
     after = log_odds(z / 10 / 1.0001, 100.01**-0.5)
     expected = {"log_bf01": after - log_odds(0, 10), "log_ndc01": after - log_odds(0, 1)}
@@ -85,7 +112,9 @@ def test_interval_null_for_a_vector():
 
     model = groups(lambda: pm.Normal("mu", 0, 10, dims="group"))
     value = log_odds(MEANS[:2] / 1.0004, 25.01**-0.5) - log_odds(np.zeros(2), 10)
-    assert_matches(run("mu", model, coords={"group": ["a", "b"]}, rope=(-0.4, 0.4)), {"log_bf01": value})
+    assert_matches(
+        run("mu", model, coords={"group": ["a", "b"]}, rope=(-0.4, 0.4)), {"log_bf01": value}
+    )
 
 
 def test_flat_prior_has_formula_13():
@@ -100,8 +129,15 @@ def test_elements_by_label_and_with_other_nulls():
         result = ndc.hypothesis("beta", coords={"term": [label]}, model=model, idata=trace, **QUIET)
         assert_matches(result, regression_exact(column))
         assert result.null_hypothesis == f"beta[{label}] = 0"
-    result = run("mu", groups(lambda: pm.Normal("mu", 0, 3, dims="group")), coords={"group": ["c", "a"]}, null=[0.3, -0.1])
-    assert_matches(result, savage_dickey(9 * np.eye(3), [[0, 0, 1], [1, 0, 0]], np.array([0.3, -0.1])))
+    result = run(
+        "mu",
+        groups(lambda: pm.Normal("mu", 0, 3, dims="group")),
+        coords={"group": ["c", "a"]},
+        null=[0.3, -0.1],
+    )
+    assert_matches(
+        result, savage_dickey(9 * np.eye(3), [[0, 0, 1], [1, 0, 0]], np.array([0.3, -0.1]))
+    )
 
 
 def test_several_variables():
@@ -122,7 +158,9 @@ def test_a_zero_sum_factor_whole_and_in_part():
     whole = run("effect", model)
     assert whole.nu == 2
     assert_matches(whole, savage_dickey(4 + 9 * centring, centring[:2]))
-    assert_matches(run("effect", model, coords={"group": "c"}), savage_dickey(4 + 9 * centring, centring[2]))
+    assert_matches(
+        run("effect", model, coords={"group": "c"}), savage_dickey(4 + 9 * centring, centring[2])
+    )
     with pytest.raises(ValueError, match="tied together"):
         run("effect", model, null=1)
 
@@ -131,7 +169,9 @@ def test_order_constraint():
     with (model := groups(lambda: pm.Normal("mu", 0, 5, dims="group"))):
         pm.Deterministic("steps", model["mu"][1:] - model["mu"][:-1])
     steps = np.diff(np.eye(3), axis=0)
-    ordered = stats.multivariate_normal(-steps @ MEANS * 25 / 25.04, steps @ steps.T / 25.04).cdf([0, 0])
+    ordered = stats.multivariate_normal(-steps @ MEANS * 25 / 25.04, steps @ steps.T / 25.04).cdf(
+        [0, 0]
+    )
     value = savage_dickey(25 * np.eye(3), steps)["log_bf01"] - np.log(6 * ordered)
     assert_matches(run("steps", model, alternative="greater"), {"log_bf01": value})
 
@@ -151,7 +191,9 @@ def test_a_simplex_whole_and_in_part():
         pm.Multinomial("y", 40, pm.Dirichlet("p", np.ones(3)), observed=counts)
     whole = stats.dirichlet.logpdf(np.ones(3) / 3, counts + 1) - np.log(2)
     unit = np.log(27**0.5 / (2 * np.pi))
-    assert_matches(run("p", model, null=1 / 3), {"log_bf01": whole, "log_ndc01": whole + np.log(2) - unit})
+    assert_matches(
+        run("p", model, null=1 / 3), {"log_bf01": whole, "log_ndc01": whole + np.log(2) - unit}
+    )
     part = stats.beta.logpdf(0.3, 19, 24) - stats.beta.logpdf(0.3, 1, 2)
     assert_matches(run("p", model, null=0.3, coords={"p_dim_0": 0}), {"log_bf01": part})
 
@@ -179,8 +221,12 @@ def test_informative_priors_rest_on_the_bayes_factor():
 
 
 def test_a_horseshoe_has_a_bayes_factor_only():
-    model = normal_mean(with_z(2), lambda: pm.Deterministic("theta", pm.HalfCauchy("scale", 1) * pm.Normal("z")))
-    bf10 = integrate.quad(lambda s: np.exp(-formula_2(2, s)) * stats.halfcauchy.pdf(s), 0, np.inf)[0]
+    model = normal_mean(
+        with_z(2), lambda: pm.Deterministic("theta", pm.HalfCauchy("scale", 1) * pm.Normal("z"))
+    )
+    bf10 = integrate.quad(lambda s: np.exp(-formula_2(2, s)) * stats.halfcauchy.pdf(s), 0, np.inf)[
+        0
+    ]
     result = run("theta", model)
     assert_matches(result, {"log_bf01": -np.log(bf10)})
     assert np.isnan(result.log_ndc01)
@@ -234,7 +280,12 @@ def test_models_that_get_no_number():
         pm.Deterministic("ratio", a / b)
         pm.Deterministic("growth", pt.exp(a / 1000))
         pm.Normal("y", (a + b) * x, observed=y)
-    for name, message in {"a": "identify", "unused": "identify", "ratio": "not linear", "growth": "not linear"}.items():
+    for name, message in {
+        "a": "identify",
+        "unused": "identify",
+        "ratio": "not linear",
+        "growth": "not linear",
+    }.items():
         with pytest.raises(ValueError, match=message):
             run(name, model, {"a": 1, "b": 1}, null=1)
     with pytest.raises(ValueError, match="Marginalise"):

@@ -73,7 +73,11 @@ def test_centred_and_non_centred(seed):
         with pm.Model() as model:
             mean = pm.Normal("alpha", 0, 50) + pm.Normal("beta", 0, 50) * x
             spread = pm.LogNormal("spread", 0, 0.5)
-            u = pm.Normal("u", mean, spread) if centred else mean + spread * pm.Normal("z", shape=15)
+            u = (
+                pm.Normal("u", mean, spread)
+                if centred
+                else mean + spread * pm.Normal("z", shape=15)
+            )
             pm.Normal("y", u[group], pm.HalfNormal("sigma", 3), observed=y)
         return run("beta", model, {"sigma": 1})
 

@@ -75,11 +75,18 @@ def test_family(family):
     def log_joint(p):
         slope = p[:, 2:] if p.shape[1] == 3 else 0 * p[:, :1]
         alpha = p[:, :1] - 4 * slope
-        prior = stats.norm.logpdf(p[:, 1]) + stats.norm.logpdf(np.c_[alpha, p[:, 2:]], 0, 30).sum(axis=1)
+        prior = stats.norm.logpdf(p[:, 1]) + stats.norm.logpdf(np.c_[alpha, p[:, 2:]], 0, 30).sum(
+            axis=1
+        )
         with np.errstate(all="ignore"):
-            return np.nan_to_num(logpdf(y, alpha + slope * x, p[:, 1:2]).sum(axis=1), nan=-1e9) + prior
+            return (
+                np.nan_to_num(logpdf(y, alpha + slope * x, p[:, 1:2]).sum(axis=1), nan=-1e9) + prior
+            )
 
-    (nodes, log_w0), (_, log_w1) = (exact.weighted_nodes(log_joint, np.full(d, 0.1), 21 if family == "Laplace" else 11) for d in (2, 3))
+    (nodes, log_w0), (_, log_w1) = (
+        exact.weighted_nodes(log_joint, np.full(d, 0.1), 21 if family == "Laplace" else 11)
+        for d in (2, 3)
+    )
     eta, k = nodes[:, :1], nodes[:, 1:]
     score = (logpdf(outcomes, eta + 1e-5, k) - logpdf(outcomes, eta - 1e-5, k)) / 2e-5
     information = (np.exp(logpdf(outcomes, eta, k)) * widths * score**2).sum(axis=1)
@@ -93,6 +100,8 @@ def test_multivariate_normal_rows():
     with pm.Model() as model:
         pm.MvNormal("y", pm.Normal("mu", 0, 20, shape=2), covariance, observed=y)
     density = stats.multivariate_normal.logpdf
-    value = density(y.mean(axis=0), cov=covariance / 40) - density(y.mean(axis=0), cov=covariance / 40 + 400 * np.eye(2))
+    value = density(y.mean(axis=0), cov=covariance / 40) - density(
+        y.mean(axis=0), cov=covariance / 40 + 400 * np.eye(2)
+    )
     log_c = 2 * np.log(20) - 0.5 * np.linalg.slogdet(covariance)[1]
     assert_matches(run("mu", model), {"log_bf01": value, "log_ndc01": value - log_c})

@@ -14,7 +14,14 @@ import pymc_ndc as ndc
 from pymc_ndc._engine import selection
 
 from .helpers import (
-    QUIET, assert_close, formula_2, normal_mean, regression, regression_exact, rough_trace, with_z,
+    QUIET,
+    assert_close,
+    formula_2,
+    normal_mean,
+    regression,
+    regression_exact,
+    rough_trace,
+    with_z,
 )
 from .reference import exact
 
@@ -58,13 +65,17 @@ def selection_problem(size):
     return model, models, np.array(logs), means
 
 
-@pytest.mark.parametrize(("prior", "searched"), [("beta-binomial", False), ("uniform", False), ("beta-binomial", True)])
+@pytest.mark.parametrize(
+    ("prior", "searched"), [("beta-binomial", False), ("uniform", False), ("beta-binomial", True)]
+)
 def test_select_matches_exact_enumeration(prior, searched, monkeypatch):
     model, models, logs, means = selection_problem(5)
     if searched:
         monkeypatch.setattr("pymc_ndc._select.MOST_ENUMERATED", 0)
         assert selection.SEARCHED > len(models)
-    shares = special.softmax(logs - (prior != "uniform") * np.log(special.comb(5, models.sum(axis=1))))
+    shares = special.softmax(
+        logs - (prior != "uniform") * np.log(special.comb(5, models.sum(axis=1)))
+    )
     found = ndc.select("beta", model=model, idata=rough_trace(model), model_prior=prior, **QUIET)
     assert found.enumerated != searched
     np.testing.assert_allclose(found.inclusion["prob"], shares @ models, atol=0.02)
@@ -87,8 +98,15 @@ def swappable():
 
 def test_each_data_set_has_its_own_row():
     model = swappable()
-    datasets = {"near": with_z(1), "far": list(with_z(5, 30)), "gap": [1.0, None], "table": np.ones((2, 2))}
-    table = ndc.for_each({k: {"values": v} for k, v in datasets.items()}, "theta", model=model, **QUIET)
+    datasets = {
+        "near": with_z(1),
+        "far": list(with_z(5, 30)),
+        "gap": [1.0, None],
+        "table": np.ones((2, 2)),
+    }
+    table = ndc.for_each(
+        {k: {"values": v} for k, v in datasets.items()}, "theta", model=model, **QUIET
+    )
     for name, value in {"near": formula_2(1, 10), "far": formula_2(5, 10, 30)}.items():
         assert_close(*table.loc[name, ["log_bf01", "mcse"]], value)
     assert "missing" in table.loc["gap", "note"]
@@ -111,11 +129,18 @@ def test_executors_give_the_serial_numbers():
         ]
 
     serial = everything(None)
-    with LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None, host="127.0.0.1") as cluster, Client(cluster) as client:
+    with (
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, dashboard_address=None, host="127.0.0.1"
+        ) as cluster,
+        Client(cluster) as client,
+    ):
         for mine, theirs in zip(serial, everything(client.get_executor())):
             pd.testing.assert_frame_equal(mine, theirs, rtol=1e-9)
     with ThreadPoolExecutor(3) as pool:
-        pd.testing.assert_frame_equal(serial[0], ndc.summary(trace, model=model, executor=pool, **QUIET), rtol=1e-9)
+        pd.testing.assert_frame_equal(
+            serial[0], ndc.summary(trace, model=model, executor=pool, **QUIET), rtol=1e-9
+        )
 
 
 def test_binomial_marginal_likelihood():
@@ -138,7 +163,17 @@ def test_binomial_marginal_likelihood():
         lambda: pm.GaussianRandomWalk("x", init_dist=pm.Normal.dist(), steps=3),
         lambda: pm.CAR("x", np.zeros(3), np.ones((3, 3)) - np.eye(3), 0.5, 1),
     ],
-    ids=["LKJ", "Dirichlet", "ZeroSum", "ordered", "cut", "circular", "random bound", "walk", "CAR"],
+    ids=[
+        "LKJ",
+        "Dirichlet",
+        "ZeroSum",
+        "ordered",
+        "cut",
+        "circular",
+        "random bound",
+        "walk",
+        "CAR",
+    ],
 )
 def test_priors_integrate_to_one(prior):
     with pm.Model() as model:
@@ -155,20 +190,30 @@ def test_marginal_likelihood_refusals():
         pm.Potential("positive", pm.math.log(model["theta"] > 0))
     with pytest.raises(ValueError, match="Potential 'positive'"):
         ndc.marginal_likelihood(model=model)
-    model = normal_mean(with_z(0), lambda: pm.Normal("a", pm.Normal("b"), transform=pm.distributions.transforms.log))
+    model = normal_mean(
+        with_z(0), lambda: pm.Normal("a", pm.Normal("b"), transform=pm.distributions.transforms.log)
+    )
     with pytest.raises(ValueError, match=r"normalise the prior of 'a'"):
         ndc.marginal_likelihood(rough_trace(model, a=1), model=model)
 
 
 def test_rank():
     y = with_z(2)
-    models = {"zero": normal_mean(y, lambda: 0), "wide": normal_mean(y), "unit": normal_mean(y, lambda: pm.Normal("m"))}
+    models = {
+        "zero": normal_mean(y, lambda: 0),
+        "wide": normal_mean(y),
+        "unit": normal_mean(y, lambda: pm.Normal("m")),
+    }
     pairs = {k: (m, rough_trace(m)) if m.free_RVs else m for k, m in models.items()}
-    table = ndc.rank(pairs, prior_probs={"zero": 1, "wide": 2, "unit": 1}, **QUIET).loc[list(models)]
+    table = ndc.rank(pairs, prior_probs={"zero": 1, "wide": 2, "unit": 1}, **QUIET).loc[
+        list(models)
+    ]
     logs = np.array([0, -formula_2(2, 10), -formula_2(2, 1)])
     np.testing.assert_allclose(table["prob"], special.softmax(logs + np.log([1, 2, 1])), atol=0.002)
     deviance = -2 * stats.norm.logpdf(y).sum()
-    np.testing.assert_allclose(table["bic"], deviance + np.array([0, 1, 1]) * (np.log(100) - 4), atol=1e-4)
+    np.testing.assert_allclose(
+        table["bic"], deviance + np.array([0, 1, 1]) * (np.log(100) - 4), atol=1e-4
+    )
     assert "depend on the priors' widths" in repr(table)
     with pytest.raises(ValueError, match="different observed data"):
         ndc.rank({"a": models["wide"], "b": normal_mean(y[1:])})

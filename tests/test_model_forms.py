@@ -37,8 +37,12 @@ def gaussian_evidence(y, x, covariances, log_weights):
 
 def test_nested_model_with_data_and_initial_values():
     with pm.Model() as model, pm.Model("inner") as inner:
-        mean = pm.Normal("alpha", 0, 50, initval=1) + pm.Normal("beta", 0, 50, initval="prior") * pm.Data("x", X)
-        pm.Normal("y", mean, pm.HalfNormal("sigma", 5), observed=pm.Data("response", Y), shape=mean.shape)
+        mean = pm.Normal("alpha", 0, 50, initval=1) + pm.Normal(
+            "beta", 0, 50, initval="prior"
+        ) * pm.Data("x", X)
+        pm.Normal(
+            "y", mean, pm.HalfNormal("sigma", 5), observed=pm.Data("response", Y), shape=mean.shape
+        )
     trace = rough_trace(model)
     assert_matches(ndc.hypothesis("inner::beta", model=model, idata=trace, **QUIET), line())
     assert_matches(ndc.hypothesis("beta", model=inner, idata=trace, **QUIET), line())
@@ -48,7 +52,13 @@ def test_pymc_dims():
     with pm.Model(coords={"row": range(60), "term": ["one", "x"]}) as model:
         design = pmd.Data("design", np.c_[np.ones(60), X], dims=("row", "term"))
         mean = (design * pmd.Normal("beta", 0, 50, dims="term")).sum("term")
-        pmd.Normal("y", mean, pmd.HalfNormal("sigma", 5), observed=pmd.as_xtensor(Y, dims=("row",)), dims="row")
+        pmd.Normal(
+            "y",
+            mean,
+            pmd.HalfNormal("sigma", 5),
+            observed=pmd.as_xtensor(Y, dims=("row",)),
+            dims="row",
+        )
     assert_matches(ndc.hypothesis("beta", coords={"term": "x"}, model=model, **QUIET), line())
 
 
@@ -73,7 +83,13 @@ def test_a_scan_has_no_batched_rule_and_still_works():
     y = Y[:8]
     with pm.Model() as model:
         beta = pm.Normal("beta", 0, 10)
-        steps = pytensor.scan(lambda last, b: last + b, outputs_info=pt.zeros(()), non_sequences=beta, n_steps=8, return_updates=False)
+        steps = pytensor.scan(
+            lambda last, b: last + b,
+            outputs_info=pt.zeros(()),
+            non_sequences=beta,
+            n_steps=8,
+            return_updates=False,
+        )
         pm.Normal("y", steps, 1, observed=y)
     assert_matches(run("beta", model), gaussian_evidence(y, np.arange(1.0, 9), np.eye(8)[None], 0))
 
@@ -84,7 +100,9 @@ def test_correlated_slopes():
     with pm.Model() as model:
         chol, _, _ = pm.LKJCholeskyCov("cov", n=2, eta=2, sd_dist=pm.HalfNormal.dist(0.7))
         effects = member @ (chol @ pm.Normal("z", shape=(2, 4))).T
-        pm.Normal("y", effects[:, 0] + (pm.Normal("beta", 0, 10) + effects[:, 1]) * x, 1, observed=y)
+        pm.Normal(
+            "y", effects[:, 0] + (pm.Normal("beta", 0, 10) + effects[:, 1]) * x, 1, observed=y
+        )
     u = stats.qmc.Sobol(3, seed=0).random(2**14)
     a, b = stats.halfnorm.ppf(u[:, :2], scale=0.7).T[..., None, None]
     rho = 2 * stats.beta.ppf(u[:, 2], 2, 2)[:, None, None] - 1
@@ -105,24 +123,39 @@ def test_marginal_gaussian_process():
     with pm.Model() as model:
         kernel = pm.gp.cov.ExpQuad(2, pm.LogNormal("length", 0, 0.4), active_dims=[0])
         mean = pm.gp.mean.Linear(pt.stack([0, pm.Normal("beta", 0, 10)]))
-        pm.gp.Marginal(mean_func=mean, cov_func=kernel).marginal_likelihood("y", np.c_[time, x], y, sigma=0.4)
+        pm.gp.Marginal(mean_func=mean, cov_func=kernel).marginal_likelihood(
+            "y", np.c_[time, x], y, sigma=0.4
+        )
     grid = np.linspace(-2.5, 2.5, 201)
-    covariances = np.exp(-0.5 * ((time[:, None] - time) / np.exp(grid)[:, None, None]) ** 2) + 0.16 * np.eye(20)
-    assert_matches(run("beta", model), gaussian_evidence(y, x, covariances, stats.norm.logpdf(grid, 0, 0.4)))
+    covariances = np.exp(
+        -0.5 * ((time[:, None] - time) / np.exp(grid)[:, None, None]) ** 2
+    ) + 0.16 * np.eye(20)
+    assert_matches(
+        run("beta", model), gaussian_evidence(y, x, covariances, stats.norm.logpdf(grid, 0, 0.4))
+    )
 
 
 def test_ordered_cut_points():
     y, x = np.digitize(Y, [1, 2]), X - 5
     with pm.Model() as model:
-        cuts = pm.Normal("cuts", 0, 5, shape=2, transform=pm.distributions.transforms.ordered, initval=[-1, 1])
+        cuts = pm.Normal(
+            "cuts", 0, 5, shape=2, transform=pm.distributions.transforms.ordered, initval=[-1, 1]
+        )
         pm.OrderedLogistic("y", pm.Normal("beta", 0, 10) * x, cuts, observed=y, compute_p=False)
 
     def log_joint(p):
         cuts = np.c_[p[:, 0], p[:, 0] + np.exp(p[:, 1])]
         edges = np.c_[np.full(len(p), -np.inf), cuts, np.full(len(p), np.inf)]
         eta = p[:, 2:] * x if p.shape[1] == 3 else 0
-        log = np.log(special.expit(edges[:, y + 1] - eta) - special.expit(edges[:, y] - eta)).sum(axis=1)
-        return log + p[:, 1] + stats.norm.logpdf(cuts, 0, 5).sum(axis=1) + stats.norm.logpdf(p[:, 2:], 0, 10).sum(axis=1)
+        log = np.log(special.expit(edges[:, y + 1] - eta) - special.expit(edges[:, y] - eta)).sum(
+            axis=1
+        )
+        return (
+            log
+            + p[:, 1]
+            + stats.norm.logpdf(cuts, 0, 5).sum(axis=1)
+            + stats.norm.logpdf(p[:, 2:], 0, 10).sum(axis=1)
+        )
 
     logs = [special.logsumexp(exact.weighted_nodes(log_joint, np.zeros(d), 13)[1]) for d in (2, 3)]
     result = run("beta", model, {"cuts": [-1, 1]})
@@ -136,7 +169,12 @@ def test_the_spread_of_centred_group_effects():
     y = case.model.rvs_to_values[case.model["y"]].data
     with pm.Model() as model:
         u = pm.Normal("u", 0, pm.HalfNormal("spread", 1), shape=20)
-        pm.Normal("y", pm.Normal("alpha", 0, 10) + u[np.arange(120) // 6], pm.HalfNormal("sigma", 5), observed=y)
+        pm.Normal(
+            "y",
+            pm.Normal("alpha", 0, 10) + u[np.arange(120) // 6],
+            pm.HalfNormal("sigma", 5),
+            observed=y,
+        )
     result = run("spread", model)
     assert_matches(result, case.exact())
     assert "variance component" in result.notes[0]
@@ -146,7 +184,11 @@ def test_one_group_effect_in_either_parameterisation():
     def build(centred):
         with pm.Model() as model:
             mean, spread = pm.Normal("mean", 0, 5), pm.LogNormal("spread", 0, 0.3)
-            u = pm.Normal("u", mean, spread, shape=12) if centred else pm.Deterministic("u", mean + spread * pm.Normal("z", shape=12))
+            u = (
+                pm.Normal("u", mean, spread, shape=12)
+                if centred
+                else pm.Deterministic("u", mean + spread * pm.Normal("z", shape=12))
+            )
             pm.Normal("y", u[GROUP], 1, observed=Y)
         return run("u", model, coords={"u_dim_0": 3}, null=1.0)
 
@@ -155,15 +197,32 @@ def test_one_group_effect_in_either_parameterisation():
     assert_agree(centred, non_centred)
 
 
-DATA = pd.DataFrame({"x": X, "y": Y, "hit": (Y > 1.5).astype(int), "g": GROUP.astype(str), "f": np.tile(list("abc"), 20)})
+DATA = pd.DataFrame(
+    {
+        "x": X,
+        "y": Y,
+        "hit": (Y > 1.5).astype(int),
+        "g": GROUP.astype(str),
+        "f": np.tile(list("abc"), 20),
+    }
+)
 
 
 @pytest.mark.parametrize("formula", ["y ~ x", "hit ~ x", "y ~ x + f + (1|g)"])
 def test_bambi_agrees_with_the_model_written_by_hand(formula):
     normal, half = bmb.Prior("Normal", mu=0, sigma=20), bmb.Prior("HalfNormal", sigma=2)
-    priors = {"Intercept": normal, "common": normal, "group_specific": bmb.Prior("Normal", mu=0, sigma=half)}
+    priors = {
+        "Intercept": normal,
+        "common": normal,
+        "group_specific": bmb.Prior("Normal", mu=0, sigma=half),
+    }
     binary, mixed = formula.startswith("hit"), "g" in formula
-    model = bmb.Model(formula, DATA, family="bernoulli" if binary else "gaussian", priors=priors | ({} if binary else {"sigma": half}))
+    model = bmb.Model(
+        formula,
+        DATA,
+        family="bernoulli" if binary else "gaussian",
+        priors=priors | ({} if binary else {"sigma": half}),
+    )
     trace = model.fit(draws=500, tune=500, chains=2, cores=1, target_accept=0.9, **QUIET)
     with pm.Model() as by_hand:
         mean = pm.Normal("Intercept", 0, 20) + pm.Normal("x", 0, 20) * (X - X.mean())
@@ -178,7 +237,10 @@ def test_bambi_agrees_with_the_model_written_by_hand(formula):
         result = ndc.hypothesis(term, model=model, idata=trace, **QUIET)
         assert_agree(result, run(term, by_hand))
     assert result.nu == 1 + mixed
-    assert ndc.summary(trace, model=model, **QUIET).index.tolist() == ["x", "f[b]", "f[c]"][: 1 + 2 * mixed]
+    assert (
+        ndc.summary(trace, model=model, **QUIET).index.tolist()
+        == ["x", "f[b]", "f[c]"][: 1 + 2 * mixed]
+    )
     with pytest.raises(ValueError, match="center_predictors"):
         ndc.hypothesis("Intercept", model=model, idata=trace)
 
@@ -195,7 +257,12 @@ def test_a_bambi_interaction_needs_its_main_effects():
 def test_any_samplers_trace_is_used_as_it_is(sampler):
     pytest.importorskip(sampler)
     with pm.Model() as model:
-        pm.Normal("y", pm.Normal("alpha", 0, 50) + pm.Normal("beta", 0, 50) * X, pm.HalfNormal("sigma", 5), observed=Y)
+        pm.Normal(
+            "y",
+            pm.Normal("alpha", 0, 50) + pm.Normal("beta", 0, 50) * X,
+            pm.HalfNormal("sigma", 5),
+            observed=Y,
+        )
     trace = sample(model, nuts_sampler=sampler, chains=2, cores=1)
     backend = "jax" if sampler == "numpyro" else None
     result = ndc.hypothesis("beta", model=model, idata=trace, backend=backend, **QUIET)
@@ -209,7 +276,9 @@ def test_a_thin_curved_ridge():
     x = X + 3
     y = 0.5 * np.exp(0.15 * x) + 0.3 * (Y - 0.3 * X)
     with pm.Model() as model:
-        pm.Normal("y", pm.Normal("a", 0, 10) * pm.math.exp(pm.Normal("b", 0, 5) * x), 0.3, observed=y)
+        pm.Normal(
+            "y", pm.Normal("a", 0, 10) * pm.math.exp(pm.Normal("b", 0, 5) * x), 0.3, observed=y
+        )
     slopes = np.linspace(-0.2, 0.5, 1401)
     curves = np.exp(np.r_[0, slopes][:, None] * x)
     precision = (curves**2).sum(axis=1) / 0.09 + 0.01
@@ -221,6 +290,13 @@ def test_a_thin_curved_ridge():
 def test_a_bounded_slope_on_a_predictor_far_from_zero():
     x = X + 40
     with pm.Model() as model:
-        pm.Normal("y", pm.Normal("alpha", 0, 50) + pm.HalfNormal("beta", 50) * x, pm.HalfNormal("sigma", 5), observed=Y)
-    expected = exact.gaussian(Y, x[:, None], np.ones((60, 1)), sd=50, nuisance_sd=50, sigma_sd=5, positive=True)
+        pm.Normal(
+            "y",
+            pm.Normal("alpha", 0, 50) + pm.HalfNormal("beta", 50) * x,
+            pm.HalfNormal("sigma", 5),
+            observed=Y,
+        )
+    expected = exact.gaussian(
+        Y, x[:, None], np.ones((60, 1)), sd=50, nuisance_sd=50, sigma_sd=5, positive=True
+    )
     assert_matches(run("beta", model, {"beta": 0.1, "sigma": 1}), expected)

@@ -20,18 +20,36 @@ import pymc_ndc as ndc
 from pymc_ndc._pymc.compat import as_tree
 
 from .helpers import (
-    QUIET, assert_matches, formula_2, regression, regression_exact, regression_result, rough_trace, run, run_pair, trace_of, with_z,
+    QUIET,
+    assert_matches,
+    formula_2,
+    regression,
+    regression_exact,
+    regression_result,
+    rough_trace,
+    run,
+    run_pair,
+    trace_of,
+    with_z,
 )
 
 SAVED = sorted((Path(__file__).parent / "saved").glob("*.nc"))
 
 
 def age(trace, model=None, **options):
-    return ndc.hypothesis("beta", coords={"term": "age"}, model=model or regression()[0], idata=trace, **QUIET | options)
+    return ndc.hypothesis(
+        "beta",
+        coords={"term": "age"},
+        model=model or regression()[0],
+        idata=trace,
+        **QUIET | options,
+    )
 
 
 def test_text_has_the_digits_that_the_error_supports():
-    result = replace(regression_result(), log_ndc01=-1.23456, log_bf01=3.37, mcse=0.004, tau=100, n=80)
+    result = replace(
+        regression_result(), log_ndc01=-1.23456, log_bf01=3.37, mcse=0.004, tau=100, n=80
+    )
     assert repr(result).splitlines()[:8] == [
         "M0            beta[age] = 0",
         "M1            beta[age] ≠ 0",
@@ -94,7 +112,17 @@ def test_the_spectrum_plot_shows_twice_the_log_odds_for_m1():
     plt.close("all")
 
 
-@pytest.mark.parametrize("holder", [list, tuple, pl.Series, lambda x: pd.Series(x, dtype="Int64", index=x[::-1]), lambda x: np.array(x, "uint8"), np.ma.array])
+@pytest.mark.parametrize(
+    "holder",
+    [
+        list,
+        tuple,
+        pl.Series,
+        lambda x: pd.Series(x, dtype="Int64", index=x[::-1]),
+        lambda x: np.array(x, "uint8"),
+        np.ma.array,
+    ],
+)
 def test_columns_as_users_hold_them(holder):
     values = [200, 250, 220, 255, 180, 240]
     clean = run_pair(*ndc.models.t_test(np.array(values, float), null=200))
@@ -132,7 +160,9 @@ def test_a_trace_of_other_data_is_refused():
 def test_the_same_seed_gives_the_same_result_and_nothing_is_changed():
     model, trace, *_ = regression()
     before, variables = as_tree(trace).copy(deep=True), dict(model.named_vars)
-    first, second = (age(trace, alternative="less", random_seed=np.random.default_rng(3)) for _ in "12")
+    first, second = (
+        age(trace, alternative="less", random_seed=np.random.default_rng(3)) for _ in "12"
+    )
     assert (first.log_ndc01, first.mcse) == (second.log_ndc01, second.mcse)
     assert age(trace, alternative="less", random_seed=4).log_ndc01 != first.log_ndc01
     assert as_tree(trace).identical(before)
@@ -164,7 +194,9 @@ def assert_same(first, second):
     for field in fields(ndc.Result)[:-1]:
         np.testing.assert_equal(getattr(first, field.name), getattr(second, field.name))
     xr.testing.assert_identical(first.conditional, second.conditional)
-    np.testing.assert_array_equal(first.idata["posterior"]["beta"], second.idata["posterior"]["beta"])
+    np.testing.assert_array_equal(
+        first.idata["posterior"]["beta"], second.idata["posterior"]["beta"]
+    )
 
 
 def test_results_are_saved_and_pickled(tmp_path):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._numerics.density import Estimate, Unreliable, rows, spread_out
+from .._numerics.density import Estimate, Unreliable, thinned
 from .._numerics.ratio import TRACE
 from .._pymc.fisher import NoCalibration
 from .._result import Result
@@ -65,7 +65,9 @@ class Analysis:
         self.log_bf01 = self.log_ndc01 = UNDEFINED
         if problem.data_rule_out_null(full.points):
             if problem.question.rope:
-                raise ValueError("The data are impossible at null=. Put it further inside the rope.")
+                raise ValueError(
+                    "The data are impossible at null=. Put it further inside the rope."
+                )
             self.log_bf01 = Estimate(-np.inf)
             self.notes.append("No NDC: the data are impossible under M0.")
             return
@@ -111,7 +113,9 @@ class Analysis:
         if settings.neutral_data is None:
             return calibrator.calibrate(0.4 * (settings.mcse or 0.01), self._brief)
         neutral = self.problem.with_data(neutral_arrays(self.problem, settings.neutral_data))
-        weighed = Evidence(neutral, Sample(self.full.points), None, self.rng, self._draws, settings.mcse)
+        weighed = Evidence(
+            neutral, Sample(self.full.points), None, self.rng, self._draws, settings.mcse
+        )
         log_c = weighed.refine(settings.mcse and 0.55 * settings.mcse).plus(self.offset)
         self.failure = weighed.failure
         inverse = Estimate(-log_c.value, log_c.mcse)
@@ -134,13 +138,18 @@ class Analysis:
     def varied(self, problem: Problem, rng: np.random.Generator, **changes: Any) -> "Analysis":
         """The same test of a changed problem, for which these draws are only a start."""
         assert self.evidence
-        starts, settings = Sample(self.evidence.full_sample().points), replace(self.settings, **changes)
+        starts, settings = (
+            Sample(self.evidence.full_sample().points),
+            replace(self.settings, **changes),
+        )
         draws = TRACE // 2 if settings.mcse else None
-        return Analysis(problem, starts, None, settings, rng, offset=self.offset, draws=draws, brief=True)
+        return Analysis(
+            problem, starts, None, settings, rng, offset=self.offset, draws=draws, brief=True
+        )
 
     @cached_property
     def null_in_tail(self) -> bool:
-        return self.problem.prior.tail_probability(spread_out(rows(self.full.points), 64)) < TAIL
+        return self.problem.prior.tail_probability(thinned(self.full.points, 64)) < TAIL
 
     def _why_informative(self) -> str | None:
         """Why an existing prior is not the vague kind that the NDC is meant for."""
@@ -164,7 +173,9 @@ class Analysis:
         if informative := self._why_informative():
             notes.append(f"The prior {informative}, so the verdict rests on the Bayes factor.")
         if problem.prior.potentials:
-            notes.append(f"The Potentials {problem.prior.potentials} were taken as part of the prior.")
+            notes.append(
+                f"The Potentials {problem.prior.potentials} were taken as part of the prior."
+            )
         diagnostics = describe(evidence.ratios if evidence else [])
         if evidence and problem.question.plain and evidence.main.full.resampled:
             notes.append("The trace could not be used as it was, so the model was sampled again.")

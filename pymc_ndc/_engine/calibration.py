@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from .._numerics.box import Box
-from .._numerics.density import LOG_2PI, Batched, Estimate, rows, spread_out
+from .._numerics.density import LOG_2PI, Batched, Estimate, rows, thinned
 from .._numerics.expectation import Surrogate, correction, tilted_mean
 from .._numerics.information import Information, UnitInformation
 from .._pymc.distribution import check_settings
@@ -45,9 +45,15 @@ def _normal_log_mass(region: Region, centre: np.ndarray, information: np.ndarray
     if len(centre) == 1:
         tails = special.log_ndtr([lower[0], -upper[0]])
         if region.outside or np.isinf(upper - lower).any():
-            return float(np.logaddexp(*tails) if region.outside else special.log_ndtr(min(-lower[0], upper[0])))
+            return float(
+                np.logaddexp(*tails)
+                if region.outside
+                else special.log_ndtr(min(-lower[0], upper[0]))
+            )
         return float(np.log((special.erf(upper / 2**0.5) - special.erf(lower / 2**0.5))[0] / 2))
-    normal = stats.multivariate_normal(cov=covariance / np.outer(spread, spread), seed=0, abseps=1e-9)
+    normal = stats.multivariate_normal(
+        cov=covariance / np.outer(spread, spread), seed=0, abseps=1e-9
+    )
     mass = normal.cdf(upper, lower_limit=lower)
     return float(np.log1p(-mass) if region.outside else np.log(mass))
 
@@ -56,9 +62,11 @@ class Calibrator:
     def __init__(self, evidence: Evidence, settings: Settings, rng: np.random.Generator) -> None:
         self.problem = problem = evidence.problem
         self.evidence, self.settings, self.rng = evidence, settings, rng
-        self._z = spread_out(rows(evidence.full_sample().points), 256)
+        self._z = thinned(evidence.full_sample().points, 256)
         self._other = {name: x[0] for name, x in problem.chart.decode(self._z[-1:]).items()}
-        self._scale = declared_scale(problem.chart.graph, problem.question.parts, problem.chart.point)
+        self._scale = declared_scale(
+            problem.chart.graph, problem.question.parts, problem.chart.point
+        )
         self._given = self._given_information()
         self._vanishes = False
 
@@ -97,7 +105,9 @@ class Calibrator:
         """Refuse a parameter on which the data say nothing, wherever in its posterior it is."""
         size = self.problem.size
         try:
-            self._vanishes = self._engine.vanishes(self.evidence.main.null_draws(3, self.rng), self.rng)
+            self._vanishes = self._engine.vanishes(
+                self.evidence.main.null_draws(3, self.rng), self.rng
+            )
             typical = self._z[np.argsort(self._z[:, 0])[[40, 215]]]
             everywhere = self._vanishes and all(
                 self._engine.about(z[:size]).vanishes(z[None, size:], self.rng) for z in typical
@@ -135,16 +145,23 @@ class Calibrator:
             pieces = [Region(box) for box in region.boxes(support)]
             if region.outside and not support.bounded:
                 pieces = [region]
-            return np.logaddexp.reduce([_normal_log_mass(r, problem.null, information) for r in pieces])
+            return np.logaddexp.reduce(
+                [_normal_log_mass(r, problem.null, information) for r in pieces]
+            )
 
         return np.array(
-            [log_mass(inner, i) - log_mass(outer, i) if np.isfinite(i).all() else np.nan for i in unit]
+            [
+                log_mass(inner, i) - log_mass(outer, i) if np.isfinite(i).all() else np.nan
+                for i in unit
+            ]
         )
 
     def _information(self, phi: np.ndarray) -> Information:
         if self._given:
             unit = self._given(phi)
-            return Information(unit, np.linalg.slogdet(unit)[1], np.nan * unit, np.full(len(phi), np.nan))
+            return Information(
+                unit, np.linalg.slogdet(unit)[1], np.nan * unit, np.full(len(phi), np.nan)
+            )
         found, n = self._engine.at(phi, self.rng), self.settings.n
         if n is None:
             return found
@@ -196,7 +213,9 @@ class Calibrator:
             logs = problem.null_density.log(points) + self._log_prior(points)
             here, far, farther = np.median(logs.reshape(3, -1), axis=1)
             if far > here - 6 and farther > far - 0.5:
-                raise NoCalibration("the prior's height at the null is infinite, like a horseshoe's.")
+                raise NoCalibration(
+                    "the prior's height at the null is infinite, like a horseshoe's."
+                )
 
     def calibrate(self, mcse: float, brief: bool = False) -> Calibration:
         """`brief` skips what only the display needs."""
@@ -218,7 +237,9 @@ class Calibrator:
             raise NoCalibration(
                 "the first-order information at the null is zero or infinite. Pass information= to get one."
             )
-        surrogate = Surrogate.fit(design[usable], values[usable], max(problem.null_density.leading, 12))
+        surrogate = Surrogate.fit(
+            design[usable], values[usable], max(problem.null_density.leading, 12)
+        )
         log_gamma = np.log(settings.gamma)
 
         def log_inverse(phi: np.ndarray) -> np.ndarray:

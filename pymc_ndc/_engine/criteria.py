@@ -4,11 +4,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import special
 
 from .._numerics.chains import log_mean, well_behaved
 from .._numerics.conditional import climb, log_integral, maximum
-from .._numerics.density import Batched, Estimate, Unreliable, chunks, pinned, rows, spread_out
+from .._numerics.density import (
+    Batched,
+    Estimate,
+    Unreliable,
+    chunks,
+    pinned,
+    rows,
+    thinned,
+)
 from .._pymc.likelihood import Likelihood, NotApplicable
 from .analysis import Analysis
 from .training import Training
@@ -33,7 +40,7 @@ def _laplace(analysis: Analysis) -> Estimate:
     z = z[:, :: int(np.clip(z.shape[0] * z.shape[1] // affordable, 1, z.shape[1] // 16))]
     box, gaps = problem.chart.support, []
     scale, free_scale = (rows(x)[:, : problem.size].std(axis=0) for x in (z, box.unconstrain(z)))
-    for x in chunks(rows(z), problem.size + 1):
+    for x in chunks(z, problem.size + 1):
         peak = climb(problem.rest, x, scale)
         exact = log_integral(box.restrict(problem.joint), box.unconstrain(x), free_scale)
         gaps.append(peak.log + peak.log_width + problem.own.log(peak.points) - exact)
@@ -74,7 +81,11 @@ class Criteria:
     def _flat(self) -> Analysis:
         self.ndc()
         problem = self._problem
-        if problem.question.rope or not problem.prior.closed_form or self._analysis.settings.neutral_data is not None:
+        if (
+            problem.question.rope
+            or not problem.prior.closed_form
+            or self._analysis.settings.neutral_data is not None
+        ):
             raise NotApplicable("it needs a point null, and a prior whose height is calibrated.")
         flat = self._analysis.varied(replace(problem, stretch=np.inf), self._rng)
         if flat.failure or flat.calibration is None:
@@ -95,7 +106,7 @@ class Criteria:
 
     @cached_property
     def _best_fit(self) -> tuple[float, np.ndarray]:
-        box, z = self._problem.chart.support, spread_out(rows(self._evidence.full_sample().points), 256)
+        box, z = self._problem.chart.support, thinned(self._evidence.full_sample().points, 256)
         density = self._likelihood.density
 
         def bare(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -146,7 +157,9 @@ class Criteria:
 
     @cached_property
     def _samples(self) -> tuple[np.ndarray, np.ndarray, float]:
-        samples, share = self._training.minimal_samples(self._options.training_size, self._options.samples)
+        samples, share = self._training.minimal_samples(
+            self._options.training_size, self._options.samples
+        )
         return *self._training.of_samples(samples), share
 
     def _intrinsic(self, average: Batched) -> Estimate:

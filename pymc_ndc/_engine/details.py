@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from scipy import special
 
 from .._numerics.conditional import log_integral
-from .._numerics.density import chunks, pinned, rows, spread_out
+from .._numerics.density import chunks, pinned, rows, thinned
 from .._numerics.posterior import Posterior
 from .._numerics.ratio import TRACE
 from .._pymc import traces
@@ -49,13 +48,15 @@ class LiveDetails:
             if draws is not None:
                 return draws
         rng = np.random.default_rng(self.seed)
-        return Posterior(evidence.null.density, evidence.main.null_draws(256, rng)[None]).first(TRACE, rng)
+        return Posterior(evidence.null.density, evidence.main.null_draws(256, rng)[None]).first(
+            TRACE, rng
+        )
 
     def _log_integral(self, hypothesis: Hypothesis, phi: np.ndarray) -> np.ndarray:
         logs = []
         for box, ratio in zip(hypothesis.boxes, hypothesis.ratios):
             assert ratio.full.draws is not None
-            theta = spread_out(rows(ratio.full.draws), 256)[:, : box.size]
+            theta = thinned(ratio.full.draws, 256)[:, : box.size]
             starts = np.hstack([np.tile(np.median(theta, axis=0), (len(phi), 1)), phi])
             density = replace(box, shear=None).restrict(hypothesis.density)
             logs.append(log_integral(density, starts, theta.std(axis=0)))
@@ -79,16 +80,23 @@ class LiveDetails:
             return xr.Dataset()
         size, calibration = analysis.problem.size, analysis.calibration
         box, transport = evidence.full.boxes[0], evidence.full.ratios[0].transport
-        full = analysis.full.points if analysis.problem.question.plain else evidence.full_sample().points
+        full = (
+            analysis.full.points
+            if analysis.problem.question.plain
+            else evidence.full_sample().points
+        )
 
         def at(draws: np.ndarray, own: bool) -> np.ndarray:
             logs = []
-            for z in chunks(rows(draws)):
+            for z in chunks(draws):
                 phi = counterpart = z[:, size:] if own else z
                 if own and len(evidence.full.boxes) == 1:
                     # The unit information belongs at M0's values of φ, never at M1's.
                     counterpart = transport.nuisance(transport.forward(box.unconstrain(z)))
-                logs.append(self._log_bf01(phi) + (calibration.log_inverse(counterpart) if calibration else 0))
+                logs.append(
+                    self._log_bf01(phi)
+                    + (calibration.log_inverse(counterpart) if calibration else 0)
+                )
             return np.concatenate(logs).reshape(draws.shape[:2])
 
         with one_thread():
@@ -111,7 +119,9 @@ def reported(analysis: Analysis, *traces_and_points: Any) -> Result:
 def analysis_of(result: Result) -> tuple[Analysis, int]:
     """What further questions about a result start from, and a seed for them."""
     if not isinstance(result, Result):
-        raise TypeError(f"result must come from compare or hypothesis, not be a {type(result).__name__}.")
+        raise TypeError(
+            f"result must come from compare or hypothesis, not be a {type(result).__name__}."
+        )
     if not isinstance(result.details, LiveDetails):
         raise ValueError(
             "A saved or pickled result has no model. Run the test again with idata=result.idata, "

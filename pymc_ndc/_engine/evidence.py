@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from .._numerics.box import Box
-from .._numerics.density import Density, Estimate, product, rows, spread_out
+from .._numerics.density import Density, Estimate, product, rows, thinned
 from .._numerics.hmc import Checks
 from .._numerics.modes import missed_mode
 from .._numerics.posterior import Posterior
@@ -33,7 +33,7 @@ class Sample:
         found = missed_mode(density, self.points, null)
         if found is None:
             return self
-        return Sample(np.stack([spread_out(rows(self.points), len(found)), found]))
+        return Sample(np.stack([thinned(self.points, len(found)), found]))
 
 
 def describe(ratios: Sequence[Ratio]) -> dict[str, Any]:
@@ -99,7 +99,7 @@ class Evidence:
         support = problem.chart.support
         if region:
             mass, error = problem.log_mass(region, self._rng)
-            values = mass.log(spread_out(rows(z), 32))
+            values = mass.log(thinned(z, 32))
             if not np.isfinite(values).any():
                 raise ValueError(
                     f"The prior of {problem.question.label} gives one hypothesis no probability. "

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._numerics.conditional import maximum
-from .._numerics.density import UNIT, Estimate, Unreliable, rows, spread_out
+from .._numerics.density import UNIT, Estimate, Unreliable, thinned
 from .._numerics.posterior import Posterior
 from .._numerics.ratio import Ratio
 from .._pymc.chart import Chart
@@ -36,7 +36,9 @@ class Marginal:
     ) -> tuple[Estimate, dict[str, Any]]:
         graph = self.graph
         if not graph.free:
-            return Estimate(float(graph.evaluate([total(graph.terms().values())], {})[0])), describe([])
+            return Estimate(
+                float(graph.evaluate([total(graph.terms().values())], {})[0])
+            ), describe([])
         fit = self.subject.fit
         if names := switchable(graph, fit):
             raise ValueError(
@@ -52,7 +54,9 @@ class Marginal:
         full = sample.with_every_mode(density, np.zeros(density.leading)).posterior(density)
         try:
             null = Posterior(UNIT, np.empty((1, 1, 0)))
-            ratio = Ratio(full, null, chart.size, rng, draws=first_draws(density.cost, mcse), walled=True)
+            ratio = Ratio(
+                full, null, chart.size, rng, draws=first_draws(density.cost, mcse), walled=True
+            )
             for step in range(1, 30):
                 report(step / (step + 1))
                 if not mcse or ratio.estimate.mcse <= 0.9 * mcse:
@@ -70,8 +74,13 @@ class Marginal:
         graph = self.graph
         if not graph.free:
             count = sum(observation_count(graph, node, {}) for node in graph.observed.values())
-            return -2 * float(graph.evaluate([total(graph.terms().values())], {})[0]), 0, max(count, 1), ""
-        z = spread_out(rows(self._z), 256)
+            return (
+                -2 * float(graph.evaluate([total(graph.terms().values())], {})[0]),
+                0,
+                max(count, 1),
+                "",
+            )
+        z = thinned(self._z, 256)
         try:
             likelihood = Likelihood(self._chart, z)
         except NotApplicable as reason:

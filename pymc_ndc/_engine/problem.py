@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._numerics.box import Box, ridge
-from .._numerics.density import Density, pinned, prefixed, product, rows, spread_out
+from .._numerics.density import Density, pinned, prefixed, product, thinned
 from .._pymc.chart import Chart
 from .._pymc.graph import ModelGraph, total
 from .._pymc.likelihood import without_likelihood
@@ -80,7 +80,9 @@ class Problem:
             gradient[:, :size] /= self.stretch
             return log - constant, gradient
 
-        return replace(own, log=lambda z: own.log(shrunk(z)) - constant, with_gradient=with_gradient)
+        return replace(
+            own, log=lambda z: own.log(shrunk(z)) - constant, with_gradient=with_gradient
+        )
 
     @cached_property
     def joint(self) -> Density:
@@ -109,14 +111,14 @@ class Problem:
 
     def null_centres(self, z: np.ndarray) -> list[np.ndarray]:
         """Guesses at M0's posterior mean: M1's, and M1's moved down the ridge."""
-        mean = spread_out(rows(z), 1000).mean(axis=0)
+        mean = thinned(z, 1000).mean(axis=0)
         slopes = ridge(self.joint, z[:, :: 1 + z.shape[1] // 32], self.size)
         return [mean[self.size :], mean[self.size :] + (self.null - mean[: self.size]) @ slopes]
 
     def data_rule_out_null(self, z: np.ndarray) -> bool:
         """Whether the likelihood is zero at the null. Refuses a null that has no meaning."""
         chart, label = self.chart, self.question.label
-        phi = np.vstack([spread_out(rows(z), 16)[:, self.size :], *self.null_centres(z)])
+        phi = np.vstack([thinned(z, 16)[:, self.size :], *self.null_centres(z)])
         points = self.at_null(phi)
         outside = not chart.support.holds(self.null)
         if outside or not (self.on_boundary.any() or np.isfinite(self.own.log(points)).any()):
@@ -126,7 +128,9 @@ class Problem:
             )
         if np.isfinite(self.null_density.log(phi)).any():
             return False
-        likelihood = chart.program([total(n.logp for n in chart.graph.observed.values())])(points)[0]
+        likelihood = chart.program([total(n.logp for n in chart.graph.observed.values())])(points)[
+            0
+        ]
         if np.isneginf(likelihood).all() and (self.on_boundary.any() or not phi.size):
             return True
         raise ValueError(
@@ -182,7 +186,9 @@ def pose(
     chart = Chart(graph, fit.draws, linearise(graph, question.parts, fit.draws))
     _check_identifiable(graph, chart, question.label)
     swapping = set(switchable(graph, fit)) & set(chart.carriers)
-    if swapping and not all(p.whole and p.name in swapping and np.ptp(p.null) == 0 for p in question.parts):
+    if swapping and not all(
+        p.whole and p.name in swapping and np.ptp(p.null) == 0 for p in question.parts
+    ):
         raise ValueError(
             f"The data cannot identify {question.label}: the mixture's components can swap their "
             "labels. Order them with pm.distributions.transforms.ordered, or give them distinct priors."

@@ -71,7 +71,10 @@ class Question:
         if len(labels) > 4 and np.ptp(edges.lower) == np.ptp(edges.upper) == 0:
             names = ", ".join(p.name if p.whole else ", ".join(p.labels) for p in self.parts)
             ends, some = (edges.lower[0], edges.upper[0]), "some" if joiner == " or " else "all"
-            return f"all of {names} {inside.format(*ends)}", f"{some} of {names} {other.format(*ends)}"
+            return (
+                f"all of {names} {inside.format(*ends)}",
+                f"{some} of {names} {other.format(*ends)}",
+            )
         ends_of = list(zip(labels, edges.lower, edges.upper))
         return (
             " and ".join(f"{label} {inside.format(a, b)}" for label, a, b in ends_of),
@@ -82,7 +85,10 @@ class Question:
 def ask(parts: Sequence[Part], alternative: str = "two-sided", rope: Any = None) -> Question:
     if alternative not in SIDES:
         raise ValueError(f"alternative must be one of {SIDES}, not {alternative!r}.")
-    size, most = sum(len(p.labels) for p in parts), MOST_TESTED if rope is None else MOST_IN_INTERVAL
+    size, most = (
+        sum(len(p.labels) for p in parts),
+        MOST_TESTED if rope is None else MOST_IN_INTERVAL,
+    )
     if size > most:
         raise ValueError(
             f"This tests {size} elements at once, and the limit is {most}. Select some with "
@@ -95,10 +101,14 @@ def ask(parts: Sequence[Part], alternative: str = "two-sided", rope: Any = None)
     lower, upper = ([per_element(edge, part, (), "rope") for part in parts] for edge in rope)
     box = Box(np.concatenate(lower), np.concatenate(upper))
     if box.empty or np.any(np.isinf(box.lower) & np.isinf(box.upper)):
-        raise ValueError(f"rope must have its lower end below its upper end, and one finite: {rope}.")
+        raise ValueError(
+            f"rope must have its lower end below its upper end, and one finite: {rope}."
+        )
 
     def centred(part: Part, low: np.ndarray, high: np.ndarray) -> Part:
         middle = np.where(np.isinf(low), high, np.where(np.isinf(high), low, (low + high) / 2))
-        return replace(part, null=np.where((low <= part.null) & (part.null <= high), part.null, middle))
+        return replace(
+            part, null=np.where((low <= part.null) & (part.null <= high), part.null, middle)
+        )
 
     return Question(list(map(centred, parts, lower, upper)), alternative, box)

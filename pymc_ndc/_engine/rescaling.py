@@ -39,7 +39,9 @@ class Rescaler:
     def _problem(self, tau: float) -> Problem:
         factor, problem = tau / self.tau, self.base.problem
         if self._data:
-            return problem.with_data({name: value * factor for name, value in self._data.items()}, typed=False)
+            return problem.with_data(
+                {name: value * factor for name, value in self._data.items()}, typed=False
+            )
         return replace(problem, stretch=factor)
 
     def rests_on_bayes_factor(self, tau: float) -> bool:
@@ -48,19 +50,28 @@ class Rescaler:
     def _log_change(
         self, change: Batched, density: Density, points: list[np.ndarray], weights: list[np.ndarray]
     ) -> Estimate:
-        tilted = tilted_mean(change, density, points, weights, (self.base.settings.mcse or 0.01) / 3)
+        tilted = tilted_mean(
+            change, density, points, weights, (self.base.settings.mcse or 0.01) / 3
+        )
         even = tilted.largest_share * sum(w.size for w in weights) < MOST_WEIGHT
         return tilted.estimate if even else Estimate(np.nan, np.inf)
 
     def _reweighted(self, anchor: Analysis, problem: Problem) -> Estimate:
         """The change in the log Bayes factor."""
         assert anchor.evidence
-        old, [box], [ratio] = anchor.problem, anchor.evidence.full.boxes, anchor.evidence.full.ratios
+        old, [box], [ratio] = (
+            anchor.problem,
+            anchor.evidence.full.boxes,
+            anchor.evidence.full.ratios,
+        )
         before, after = (box.restrict(p.joint if self._data else p.own) for p in (old, problem))
         draws = ratio.full.draws
         assert draws is not None
         full = self._log_change(
-            lambda x: after.log(x) - before.log(x), ratio.full.density, [draws], [np.zeros(draws.shape[:2])]
+            lambda x: after.log(x) - before.log(x),
+            ratio.full.density,
+            [draws],
+            [np.zeros(draws.shape[:2])],
         )
         if not self._data or not np.isfinite(full.value) or ratio.size == problem.size:
             return Estimate(0.0).plus(full, -1)

@@ -56,7 +56,9 @@ class Scale:
         graph, names = self.tester.graph, list(dict.fromkeys(term.name for term in self.terms))
         if set(names) - set(draws):
             draws = dict(zip(names, graph.on_draws(list(map(graph.expression, names)), draws)))
-        return np.hstack([draws[t.name].reshape(len(draws[t.name]), -1)[:, t.positions] for t in self.terms])
+        return np.hstack(
+            [draws[t.name].reshape(len(draws[t.name]), -1)[:, t.positions] for t in self.terms]
+        )
 
     def __call__(self, precise: bool, model: np.ndarray, rng: np.random.Generator) -> Weighed:
         tester, dropped = self.tester, [term for term, kept in zip(self.terms, model) if not kept]
@@ -72,7 +74,9 @@ class Scale:
         moments = np.full((2, sum(len(term.labels) for term in self.terms)), np.nan)
         if analysis.evidence:
             (phi, *_), (log_weights, *_) = analysis.evidence.main.null_sample()
-            values = self.elements(analysis.problem.chart.decode(analysis.problem.at_null(rows(phi))))
+            values = self.elements(
+                analysis.problem.chart.decode(analysis.problem.at_null(rows(phi)))
+            )
             weights = special.softmax(log_weights.ravel())
             moments = np.array([weights @ values, weights @ values**2])
         log_bf01 = np.nan if analysis.problem.prior.improper else analysis.log_bf01.value
@@ -80,7 +84,9 @@ class Scale:
         tau = np.inf if analysis.calibration and analysis.calibration.declared_tau else analysis.tau
         if precise and single and analysis.null_in_tail:
             tau = np.nan
-        return Weighed(analysis.log_ndc01.value, log_bf01, analysis.mcse, tau, n, moments, analysis.failure)
+        return Weighed(
+            analysis.log_ndc01.value, log_bf01, analysis.mcse, tau, n, moments, analysis.failure
+        )
 
 
 class Outcome(NamedTuple):
@@ -96,7 +102,9 @@ class Outcome(NamedTuple):
 class Search:
     """`run(function, items)` maps over sub-models, each with a generator of its own."""
 
-    def __init__(self, scale: Scale, space: ModelSpace, run: Callable, rng: np.random.Generator) -> None:
+    def __init__(
+        self, scale: Scale, space: ModelSpace, run: Callable, rng: np.random.Generator
+    ) -> None:
         self.scale, self.space, self._run, self._rng = scale, space, run, rng
         self._known: dict[bytes, Weighed] = {}
         singles = self._weigh(~np.eye(space.size, dtype=bool), precise=True)
@@ -126,7 +134,9 @@ class Search:
         errors, inclusion = np.array([one.mcse for one in found]), shares @ models
         inclusion_mcse = np.linalg.norm((shares * errors)[:, None] * (models - inclusion), axis=0)
         moments = np.tensordot(shares, np.nan_to_num([one.moments for one in found]), 1)
-        return Outcome(models, self._log_evidence(models), errors, shares, inclusion, inclusion_mcse, moments)
+        return Outcome(
+            models, self._log_evidence(models), errors, shares, inclusion, inclusion_mcse, moments
+        )
 
     def enumerated(self) -> Outcome:
         models = self.space.every_model()
@@ -140,7 +150,9 @@ class Search:
     def _guide(self) -> Guide:
         terms = self.scale.terms
         values = self.scale.elements(self.scale.tester.fit.draws)
-        z = (values.mean(axis=0) - np.concatenate([term.null for term in terms])) / values.std(axis=0)
+        z = (values.mean(axis=0) - np.concatenate([term.null for term in terms])) / values.std(
+            axis=0
+        )
         owners = np.repeat(np.arange(len(terms)), [len(term.labels) for term in terms])
         return Guide(z, np.corrcoef(values.T) + 1e-9 * np.eye(len(z)), owners, self._n)
 
@@ -148,7 +160,9 @@ class Search:
         space, guide = self.space, self._guide()
         taught = ~np.eye(space.size, dtype=bool)
         for _ in range(2):
-            taught = np.vstack([taught, explore(space, guide, self._rng, 1)[0][: 40 + space.size, 0]])
+            taught = np.vstack(
+                [taught, explore(space, guide, self._rng, 1)[0][: 40 + space.size, 0]]
+            )
             logs = self._log_evidence(taught)
             likely = logs > logs.max() - 15 - 2 * space.size
             guide = guide.taught(taught[likely], logs[likely])
@@ -156,7 +170,9 @@ class Search:
         sample = rows(draws[:, :: draws.shape[1] * len(draws) // SEARCHED])
         weights = special.softmax(self._log_evidence(sample) - guide(sample))
         if (weights**2).sum() > 10 / len(sample):
-            raise Unreliable("the search could not predict the sub-models' evidence. Pass fewer variables.")
+            raise Unreliable(
+                "the search could not predict the sub-models' evidence. Pass fewer variables."
+            )
         models, which, visits = np.unique(sample, axis=0, return_inverse=True, return_counts=True)
         outcome = self._outcome(models, np.bincount(which.ravel(), weights))
         # The long run knows the guide's answer well; the weighed sample only has to correct it.

@@ -6,7 +6,7 @@ from math import comb
 
 import numpy as np
 
-from .._numerics.density import Estimate, chunks, rows, spread_out
+from .._numerics.density import Estimate, chunks, rows, thinned
 from .._numerics.importance import MOST_SIZE, log_integrals
 from .._pymc.likelihood import Likelihood, NotApplicable, without_likelihood
 from .analysis import Analysis
@@ -20,13 +20,17 @@ Weigh = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class Training:
-    def __init__(self, analysis: Analysis, likelihood: Likelihood, rng: np.random.Generator) -> None:
+    def __init__(
+        self, analysis: Analysis, likelihood: Likelihood, rng: np.random.Generator
+    ) -> None:
         assert analysis.evidence
         problem, chart = analysis.problem, analysis.problem.chart
         if chart.size > MOST_SIZE:
-            raise NotApplicable(f"the model has {chart.size} parameters, and the limit is {MOST_SIZE}.")
+            raise NotApplicable(
+                f"the model has {chart.size} parameters, and the limit is {MOST_SIZE}."
+            )
         self.analysis, self.likelihood, self.rng = analysis, likelihood, rng
-        self._z = spread_out(rows(analysis.evidence.full_sample().points), 256)
+        self._z = thinned(analysis.evidence.full_sample().points, 256)
         self._phi = analysis.evidence.main.null_draws(256, rng)
         terms = [term for group in chart.terms().values() for term in group]
         self._full_prior = chart.density(without_likelihood(chart.graph, terms))
@@ -40,7 +44,9 @@ class Training:
         def likelihood(z: np.ndarray) -> np.ndarray:
             owners, logs, done = np.arange(count).repeat(len(z) // count), [], 0
             for piece in chunks(z + shift, self.likelihood.rows // z.shape[1] + 1):
-                logs.append(weigh(self.likelihood.pointwise(piece)[0], owners[done : done + len(piece)]))
+                logs.append(
+                    weigh(self.likelihood.pointwise(piece)[0], owners[done : done + len(piece)])
+                )
                 done += len(piece)
             return np.nan_to_num(np.concatenate(logs), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
 
@@ -54,7 +60,9 @@ class Training:
 
         with np.errstate(all="ignore"):
             above, above_error = log_integrals(null, self._phi, count, points, self.rng)
-            below, below_error = log_integrals(full, box.unconstrain(self._z), count, points, self.rng)
+            below, below_error = log_integrals(
+                full, box.unconstrain(self._z), count, points, self.rng
+            )
         return above - below + self.analysis.offset.value, np.hypot(above_error, below_error)
 
     def _one(self, weigh: Weigh, shift: np.ndarray | float = 0.0) -> Estimate:
@@ -90,7 +98,9 @@ class Training:
         if getattr(self.analysis.problem.chart.graph.model, "rows_are_synthetic", False):
             raise NotApplicable("the model was made from summary statistics, and has no real rows.")
         if likelihood.sample_size != likelihood.rows:
-            raise NotApplicable("a row of the data holds many observations. Write one row for each.")
+            raise NotApplicable(
+                "a row of the data holds many observations. Write one row for each."
+            )
         if not self._z.shape[1] <= size < likelihood.rows:
             raise NotApplicable(
                 f"a training sample needs from {self._z.shape[1]} to {likelihood.rows - 1} rows."
@@ -103,10 +113,15 @@ class Training:
             order = [np.array(c) for c in combinations(range(likelihood.rows), size)]
         else:
             order = [np.arange(size)] * (most == 1)
-            order += [self.rng.choice(likelihood.rows, size, replace=False) for _ in range(20 * most + 500)]
+            order += [
+                self.rng.choice(likelihood.rows, size, replace=False)
+                for _ in range(20 * most + 500)
+            ]
         found = np.array(list(self._identifying(iter(order))))
         if not len(found):
-            raise NotApplicable(f"no sample of {size} rows identifies the model. Raise training_size=.")
+            raise NotApplicable(
+                f"no sample of {size} rows identifies the model. Raise training_size=."
+            )
         if every > 5 * most:
             return found[:most], 0.0
         chosen = found[:1] if most == 1 else self.rng.permutation(found)[:most]

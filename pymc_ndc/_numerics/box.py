@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from .density import Density, rows, spread_out
+from .density import Density, thinned
 from .metric import Metric
 
 
@@ -143,7 +143,7 @@ class Box:
 
     def starts_from(self, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draws moved to just inside the box, along the ridge if it is sheared."""
-        z = spread_out(rows(draws), 256)
+        z = thinned(draws, 256)
         theta = z[:, : self.size]
         reach = np.minimum(theta.std(axis=0), self.upper - self.lower)
         depth = rng.uniform(0.02, 0.98, theta.shape) * reach
@@ -155,7 +155,7 @@ class Box:
 
 def ridge(density: Density, draws: np.ndarray, size: int) -> np.ndarray:
     """The regression of the other coordinates on the first `size`."""
-    z = spread_out(rows(draws), min(256, draws.shape[0] * draws.shape[1]))
+    z = thinned(draws, min(256, draws.shape[0] * draws.shape[1]))
     metric = Metric.fit(z, np.nan_to_num(density.with_gradient(z)[1]), density.leading)
     axes = metric.stretch(np.eye(size, z.shape[1]))
     return np.linalg.solve(axes[:, :size], axes[:, size:])

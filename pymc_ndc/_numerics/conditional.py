@@ -4,7 +4,6 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from .density import LOG_2PI, Density, chunks, rows
 
@@ -48,7 +47,10 @@ def climb(density: Density, x: np.ndarray, scale: np.ndarray) -> Peak:
         for shrink in 0.3 ** np.arange(12):
             trial = _moved(here[waiting], shrink * step[waiting, None])
             better = (trial_log := density.log(trial)) >= log[active[waiting]]
-            x[active[waiting[better]]], log[active[waiting[better]]] = trial[better], trial_log[better]
+            x[active[waiting[better]]], log[active[waiting[better]]] = (
+                trial[better],
+                trial_log[better],
+            )
             if not len(waiting := waiting[~better]):
                 break
         going = (newton**2).sum(axis=(1, 2)) > 1e-7

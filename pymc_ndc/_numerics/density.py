@@ -44,9 +44,15 @@ class Unreliable(Exception):
 
 
 def chunks(points: np.ndarray, copies: int = 1) -> Iterator[np.ndarray]:
-    """Rows in pieces small enough that work on `copies` of them takes little memory."""
-    rows = max(1, 2**17 // (copies * max(1, points.shape[1])))
-    return (points[i : i + rows] for i in range(0, len(points), rows))
+    """The rows of points or of chains, in pieces so small that `copies` of one take little memory."""
+    count, step = (
+        int(np.prod(points.shape[:-1])),
+        max(1, 2**17 // (copies * max(1, points.shape[-1]))),
+    )
+    for start in range(0, count, step):
+        yield points[
+            np.unravel_index(np.arange(start, min(start + step, count)), points.shape[:-1])
+        ]
 
 
 def rows(draws: np.ndarray) -> np.ndarray:
@@ -57,6 +63,13 @@ def rows(draws: np.ndarray) -> np.ndarray:
 def spread_out(points: np.ndarray, count: int) -> np.ndarray:
     """`count` evenly spaced rows."""
     return points[np.linspace(0, len(points) - 1, count).round().astype(int)]
+
+
+def thinned(draws: np.ndarray, count: int) -> np.ndarray:
+    """`count` evenly spaced points of (chain, draw, coordinate)."""
+    return draws[
+        np.unravel_index(spread_out(np.arange(np.prod(draws.shape[:2])), count), draws.shape[:2])
+    ]
 
 
 def prefixed(first: np.ndarray, rest: np.ndarray) -> np.ndarray:

@@ -39,7 +39,9 @@ class Surrogate:
 
         terms, error = [0], held_out_error([0])
         while len(terms) < min(len(x) // 3, basis.shape[1]) and error > 1e-8:
-            errors = {k: held_out_error([*terms, k]) for k in range(basis.shape[1]) if k not in terms}
+            errors = {
+                k: held_out_error([*terms, k]) for k in range(basis.shape[1]) if k not in terms
+            }
             best = min(errors, key=errors.__getitem__)
             if errors[best] > 0.9 * error:
                 break
@@ -61,7 +63,7 @@ class Tilted(NamedTuple):
 
 
 def on_block(function: Batched, block: np.ndarray) -> np.ndarray:
-    return np.concatenate([function(x) for x in chunks(rows(block))]).reshape(block.shape[:2])
+    return np.concatenate([function(x) for x in chunks(block)]).reshape(block.shape[:2])
 
 
 def tilted_mean(
@@ -78,7 +80,9 @@ def tilted_mean(
     """
 
     def summarise(blocks: list[np.ndarray], values: list[np.ndarray]) -> Tilted:
-        values = [np.where(np.isfinite(w) & ~np.isnan(v), v, -np.inf) for v, w in zip(values, weights)]
+        values = [
+            np.where(np.isfinite(w) & ~np.isnan(v), v, -np.inf) for v, w in zip(values, weights)
+        ]
         tilted = [v + w for v, w in zip(values, weights)]
         largest = max(share.max() for share in normalised(tilted)[1])
         return Tilted(log_mean(values, weights), rows(blocks[0]), tilted[0].ravel(), largest)
@@ -123,4 +127,6 @@ def correction(
         error = ratios.std(ddof=1) / ratios.mean() / np.sqrt(len(ratios))
         if error <= mcse or len(values) >= most:
             return Estimate(float(usable.max() + np.log(ratios.mean())), float(error))
-        count = int(np.clip(len(values) * (1.2 * (error / mcse) ** 2 - 1), 8, max(8, most - len(values))))
+        count = int(
+            np.clip(len(values) * (1.2 * (error / mcse) ** 2 - 1), 8, max(8, most - len(values)))
+        )

@@ -149,5 +149,7 @@ class Flow:
         leading, score = self.leading, np.zeros(w.shape)
         scale = self._pulled(w, score)[2]
         score[:, leading:] = self._mixed(own[:, leading:] / scale, self._inverses[1].T)
-        score[:, :leading] = (own - self.point_gradient(w, score))[:, :leading] @ self._inverses[0].T
+        score[:, :leading] = (own - self.point_gradient(w, score))[:, :leading] @ self._inverses[
+            0
+        ].T
         return score

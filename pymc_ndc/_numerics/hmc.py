@@ -120,8 +120,9 @@ class Ensemble:
         for _ in range(MOST_WINDOWS):
             before = self.log
             x, log, gradient = self._window()
-            earlier, self.metric = self.metric, Metric.fit(
-                rows(x[:, 2:]), rows(gradient[:, 2:]), self.density.leading
+            earlier, self.metric = (
+                self.metric,
+                Metric.fit(rows(x[:, 2:]), rows(gradient[:, 2:]), self.density.leading),
             )
             self._rescue_stragglers()
             drift = self.log - before

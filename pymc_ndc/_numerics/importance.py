@@ -21,7 +21,9 @@ def _log_student(squares: np.ndarray, df: float, size: int) -> np.ndarray:
 Shape = tuple[int, int, int]
 
 
-def _student(shape: Shape, rng: np.random.Generator, df: float = 5) -> tuple[np.ndarray, np.ndarray]:
+def _student(
+    shape: Shape, rng: np.random.Generator, df: float = 5
+) -> tuple[np.ndarray, np.ndarray]:
     w = rng.standard_normal(shape) / np.sqrt(rng.chisquare(df, (*shape[:2], 1)) / df)
     return w, _log_student((w**2).sum(axis=2), df, shape[2])
 
@@ -29,7 +31,9 @@ def _student(shape: Shape, rng: np.random.Generator, df: float = 5) -> tuple[np.
 def _far_reaching(shape: Shape, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Half Student-t, a quarter Cauchy, and a quarter Cauchy axis by axis, which reaches funnels."""
     size, quarter = shape[2], (shape[0], shape[1] // 4, shape[2])
-    w = np.hstack([*(_student(quarter, rng, df)[0] for df in (5, 5, 1)), rng.standard_cauchy(quarter)])
+    w = np.hstack(
+        [*(_student(quarter, rng, df)[0] for df in (5, 5, 1)), rng.standard_cauchy(quarter)]
+    )
     squares = (w**2).sum(axis=2)
     cauchy = np.logaddexp(_log_student(squares, 1, size), _log_student(w**2, 1, 1).sum(axis=2))
     return w, np.logaddexp(_log_student(squares, 5, size), cauchy - np.log(2)) - np.log(2)
@@ -85,7 +89,9 @@ def log_integrals(
         calm += np.mean((change < 0.3) & (power > 0.3)) >= 0.9
         if calm == 3:
             break
-    log_weights = np.hstack([weighed(_far_reaching, min(points, 8192))[1] for _ in range(-(-points // 8192))])
+    log_weights = np.hstack(
+        [weighed(_far_reaching, min(points, 8192))[1] for _ in range(-(-points // 8192))]
+    )
     total = np.logaddexp.reduce(log_weights, axis=1)
     if not np.isfinite(total).all():
         raise Unreliable("a density that had to be integrated is zero wherever it was tried.")

@@ -62,7 +62,9 @@ class _Curvature:
 
         data, weights = list(map(flat, self.data)), np.broadcast_to(weights, (count, len(weights)))
         below, above = (
-            self.terms.gradient(flat((self.z[:, None] + side * step * v)[:, :, None]), weights, data)
+            self.terms.gradient(
+                flat((self.z[:, None] + side * step * v)[:, :, None]), weights, data
+            )
             for side in (-1, 1)
         )
         return (below - above).reshape(*shape, -1).mean(axis=2) / (2 * step)
@@ -195,13 +197,20 @@ class UnitInformation:
             regular &= np.linalg.eigvalsh(np.nan_to_num(matrix)).min(axis=1) > 1e-4
         basis = v[..., : self.size].copy()
         total[~regular] = counted[~regular] = basis[~regular] = np.eye(self.size)
-        log_basis, log_total, log_counted = (np.linalg.slogdet(m)[1] for m in (basis, total, counted))
+        log_basis, log_total, log_counted = (
+            np.linalg.slogdet(m)[1] for m in (basis, total, counted)
+        )
         back = np.linalg.inv(basis)
         unit = back @ total @ np.linalg.solve(counted, total) @ back.mT
         missing = np.where(regular, 0, np.nan)
         log_total = log_total - 2 * log_basis + missing
         log_unit = 2 * log_total + 2 * log_basis - log_counted
-        return Information(unit + missing[:, None, None], log_unit, back @ total @ back.mT + missing[:, None, None], log_total)
+        return Information(
+            unit + missing[:, None, None],
+            log_unit,
+            back @ total @ back.mT + missing[:, None, None],
+            log_total,
+        )
 
     @np.errstate(all="ignore")
     def vanishes(self, phi: np.ndarray, rng: np.random.Generator) -> bool:

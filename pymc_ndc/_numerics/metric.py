@@ -122,5 +122,8 @@ class Metric:
     def moved(self, shift: np.ndarray, log_scale: np.ndarray) -> "Metric":
         """The metric whose `colour(w)` is this one's `colour(shift + exp(log_scale) * w)`."""
         lead, rest = np.split(np.exp(log_scale), [len(self.root)])
-        scale, ridge = self.scale * np.r_[np.ones(len(lead)), rest], lead[:, None] * self.ridge / rest
+        scale, ridge = (
+            self.scale * np.r_[np.ones(len(lead)), rest],
+            lead[:, None] * self.ridge / rest,
+        )
         return Metric(self.colour(shift[None])[0], scale, self.root * lead, ridge)

@@ -45,11 +45,15 @@ class Guide:
     def _features(self, models: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         out = ~models[:, self.terms]
         matrices = np.where(out[:, :, None] & out[:, None], self.correlation, np.eye(len(self.z)))
-        wald = (out * self.z * np.linalg.solve(matrices, (out * self.z)[..., None])[..., 0]).sum(axis=1)
+        wald = (out * self.z * np.linalg.solve(matrices, (out * self.z)[..., None])[..., 0]).sum(
+            axis=1
+        )
         dropped, misfit = out.sum(axis=1), self.n / 2 * np.log1p(wald / self.n)
         # Far from the models that were weighed, a fitted correction must not take over.
         near = np.minimum(misfit, 3 * len(self.z))
-        features = np.column_stack([np.ones(len(out)), near, dropped, dropped * near / len(self.z), ~models])
+        features = np.column_stack(
+            [np.ones(len(out)), near, dropped, dropped * near / len(self.z), ~models]
+        )
         return dropped / 2 * np.log(self.n) - misfit, features
 
     def __call__(self, models: np.ndarray) -> np.ndarray:

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from .density import Density, prefixed, rows, spread_out
+from .density import Density, prefixed, thinned
 
 MOST_SCANNED = 4
 
 
 def missed_mode(density: Density, draws: np.ndarray, null: np.ndarray) -> np.ndarray | None:
     """Points in a mode that the draws lack, found by scanning θ with φ held; or None."""
-    z, size = spread_out(rows(draws), 256), len(null)
+    z, size = thinned(draws, 256), len(null)
     theta, centre, spread = z[:, :size], z[:, :size].mean(axis=0), z[:, :size].std(axis=0)
     log = density.log(z[::32])
     base, height = z[::32][log.argmax()], log.max()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .chains import rhat
-from .density import Density, rows, spread_out
+from .density import Density, thinned
 from .hmc import Checks, Ensemble
 
 FEWEST_DRAWS = 400
@@ -25,7 +25,7 @@ class Posterior:
         divergences: int = 0,
     ) -> None:
         self.density = density
-        self.starts = None if draws is None else spread_out(rows(draws), 256)
+        self.starts = None if draws is None else thinned(draws, 256)
         self.draws: np.ndarray | None = None
         self.checks = Checks()
         self.resampled = False

@@ -5,12 +5,11 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from .anneal import anneal
 from .bridge import bridge
 from .chains import log_mean, resample, well_behaved
-from .density import Estimate, Unreliable, chunks, rows, spread_out
+from .density import Estimate, Unreliable, chunks, rows, spread_out, thinned
 from .hmc import Checks
 from .lattice import lattice
 from .posterior import Posterior
@@ -57,7 +56,7 @@ class Ratio:
         self.nodes = 32 if self.size == 1 else 6 if extra == 1 else 8 if extra < 100 else 4
         wanted = draws_to_fit(full.density, self.size, extra)
         held = min(length // 2, max(length // 8, -(-wanted // chains)))
-        fitted_on = spread_out(rows(given[:, :held]), min(wanted, chains * held))
+        fitted_on = thinned(given[:, :held], min(wanted, chains * held))
         if null.draws is not None:
             centres = [*centres, null.draws.mean(axis=(0, 1))]
         self.transport = fit_transport(full.density, null.density, fitted_on, extra, centres)
@@ -104,7 +103,7 @@ class Ratio:
         own = model is self.full
         points = np.empty((*shape, size)) if keep and own else block if keep else None
         ratios, done = [], 0
-        for x in chunks(rows(block), self.nodes):
+        for x in chunks(block, self.nodes):
             if own:
                 y = transport.forward(x)
                 if points is not None:
@@ -163,8 +162,8 @@ class Ratio:
         assert self.full.draws is not None and self.null.draws is not None
         end = partial(self.transport.pulled_back, self.null.density)
         estimate, arrived = anneal(self.full.density, end, self.full.draws, count, self.rng)
-        arrived = self.transport.nuisance(self.transport.forward(spread_out(rows(arrived), 256)))
-        there, here = map(self.null.density.log, (arrived, spread_out(rows(self.null.draws), 256)))
+        arrived = self.transport.nuisance(self.transport.forward(thinned(arrived, 256)))
+        there, here = map(self.null.density.log, (arrived, thinned(self.null.draws, 256)))
         if abs(there.mean() - here.mean()) > here.std() + 1e-6:
             raise Unreliable(
                 "the null model's posterior has separate modes. Remove the symmetry, or use "

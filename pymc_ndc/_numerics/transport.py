@@ -68,7 +68,9 @@ def draws_to_fit(density: Density, size: int, extra: int) -> int:
     return max(wanted, 4 * size if size <= 100 else 6 * density.leading**2)
 
 
-def _maximise(objective: Callable, size: int, tolerance: float, bounds: list | None = None) -> tuple[np.ndarray, float]:
+def _maximise(
+    objective: Callable, size: int, tolerance: float, bounds: list | None = None
+) -> tuple[np.ndarray, float]:
     worst = 0.0
 
     def negated(weights: np.ndarray) -> tuple[float, np.ndarray]:
@@ -82,7 +84,9 @@ def _maximise(objective: Callable, size: int, tolerance: float, bounds: list | N
 
     options = {"maxiter": 60, "maxfun": 80, "ftol": tolerance, "gtol": 1e-3}
     with np.errstate(all="ignore"):
-        fit = optimize.minimize(negated, np.zeros(size), jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+        fit = optimize.minimize(
+            negated, np.zeros(size), jac=True, method="L-BFGS-B", bounds=bounds, options=options
+        )
     return fit.x, -fit.fun
 
 

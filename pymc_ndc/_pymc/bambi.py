@@ -44,7 +44,9 @@ class Bambi:
                 np.asarray(c.design_matrix_without_intercept).mean(axis=0),
             )
             for c in self._components
-            if self._model.center_predictors and c.component.intercept_term and c.component.common_terms
+            if self._model.center_predictors
+            and c.component.intercept_term
+            and c.component.common_terms
         ]
 
     def centring_error(self, name: str) -> ValueError | None:

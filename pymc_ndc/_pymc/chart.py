@@ -95,7 +95,9 @@ class Chart:
         kept = self._kept[node.name]
         flat = _placed(raw.size, kept, own)
         if node.kind not in ("identity", "zero sum"):
-            self.walls[node.name] = pt.switch(pt.isnan(node.unconstrained.forward).any(), -np.inf, 0)
+            self.walls[node.name] = pt.switch(
+                pt.isnan(node.unconstrained.forward).any(), -np.inf, 0
+            )
         if node.kind != "elementwise":
             return flat
         chart = node.unconstrained
@@ -110,7 +112,9 @@ class Chart:
 
         def values(flats: Mapping[str, Any]) -> dict[Any, Any]:
             return {
-                node.value: from_coordinates(node, flats[node.name].reshape(linear.shapes[node.name]))
+                node.value: from_coordinates(
+                    node, flats[node.name].reshape(linear.shapes[node.name])
+                )
                 for node in nodes
             }
 
@@ -124,7 +128,9 @@ class Chart:
         for name, flat in unpivoted.items():
             span, local = linear.span(name), linear.local(linear.pivots, name)
             mine = np.flatnonzero((linear.pivots >= span.start) & (linear.pivots < span.stop))
-            self.coordinates[name] = _placed(0, local, self.pivots[mine], flat) if len(mine) else flat
+            self.coordinates[name] = (
+                _placed(0, local, self.pivots[mine], flat) if len(mine) else flat
+            )
         self.givens |= values(self.coordinates)
         self.support = self._support(linear, nodes)
 
@@ -135,7 +141,10 @@ class Chart:
             ends, shape = np.array([-np.inf, np.inf]), linear.shapes[node.name]
             chart, fixed = node.unconstrained, not self.graph.parents(node.unconstrained.backward)
             if node.kind == "elementwise" and fixed:
-                graphs = [substituted(chart.backward, {chart.raw: pt.full(shape, far)}) for far in (-800.0, 800.0)]
+                graphs = [
+                    substituted(chart.backward, {chart.raw: pt.full(shape, far)})
+                    for far in (-800.0, 800.0)
+                ]
                 ends = np.sort(self.graph.evaluate(graphs, self.point), axis=0)
             elif node.kind == "simplex":
                 ends, self.walled = np.array([0.0, 1.0]), True
@@ -149,11 +158,18 @@ class Chart:
         self.walled |= bool(self.walls) and len(linear.used) > self.tested
         if not linear.constant:
             return Box.everything(self.tested)
-        *values, theta = self.graph.evaluate([*map(to_coordinates, nodes), linear.theta], self.point)
+        *values, theta = self.graph.evaluate(
+            [*map(to_coordinates, nodes), linear.theta], self.point
+        )
         offset = theta - linear.example @ np.concatenate([value.ravel() for value in values])
         offset[np.abs(offset) < 1e-12 * np.abs(theta)] = 0
         with np.errstate(invalid="ignore"):
-            ends = np.nan_to_num(linear.example * np.stack([low, high])[:, None], nan=0, posinf=np.inf, neginf=-np.inf)
+            ends = np.nan_to_num(
+                linear.example * np.stack([low, high])[:, None],
+                nan=0,
+                posinf=np.inf,
+                neginf=-np.inf,
+            )
         return Box(offset + ends.min(axis=0).sum(axis=1), offset + ends.max(axis=0).sum(axis=1))
 
     def on(self, graph: ModelGraph) -> "Chart":
@@ -190,7 +206,9 @@ class Chart:
         for i in np.flatnonzero(~np.isfinite(z.sum(axis=0))):
             finite = z[np.isfinite(z[:, i]), i]
             if len(finite) > len(z) / 2:
-                z[:, i] = np.nan_to_num(z[:, i], False, np.median(finite), finite.max(), finite.min())
+                z[:, i] = np.nan_to_num(
+                    z[:, i], False, np.median(finite), finite.max(), finite.min()
+                )
         return z
 
     def decode(self, z: np.ndarray) -> dict[str, np.ndarray]:

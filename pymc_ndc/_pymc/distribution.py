@@ -194,7 +194,9 @@ class UnitInformation(Continuous):
             lengths = [*shape[-1:], *(x.shape[-1] for x in (information, null) if x.ndim)]
             known_lengths = [constant_value(pt.as_tensor(length)) for length in lengths]
             if len(distinct := {int(k) for k in known_lengths if k is not None}) > 1:
-                raise ValueError(f"shape, information and null differ in length: {sorted(distinct)}.")
+                raise ValueError(
+                    f"shape, information and null differ in length: {sorted(distinct)}."
+                )
             length = lengths[0] if shape or not distinct else distinct.pop()
             null = pt.broadcast_to(null, (length,))
             if information.ndim == 0:

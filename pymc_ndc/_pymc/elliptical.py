@@ -9,7 +9,6 @@ from pymc.distributions.transforms import _default_transform
 from pytensor.compile import SharedVariable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
-from scipy import special
 
 from .._numerics.density import LOG_2PI
 from .batched import Program
@@ -72,7 +71,9 @@ class Tails(NamedTuple):
         """The next generator, and factors that turn standard normal draws into draws of this."""
         variance = pt.ones(size)
         if self._mixed:
-            rng, index = pm.Categorical.dist(pt.exp(self.log_weights), size=size, rng=rng).owner.outputs
+            rng, index = pm.Categorical.dist(
+                pt.exp(self.log_weights), size=size, rng=rng
+            ).owner.outputs
             variance = pt.exp(self.log_variances.ravel()[index])
         if not self._normal:
             rng, square = pm.Gamma.dist(self.df / 2, self.df / 2, size=size, rng=rng).owner.outputs

@@ -102,9 +102,13 @@ class ModelGraph:
             variable, values = keys[name], as_numbers(updates[name], repr(name))
             converted = values.astype(variable.dtype) if typed else values
             if values.ndim != variable.ndim:
-                raise ValueError(f"{name!r} must have {variable.ndim} dimensions, not {values.ndim}.")
+                raise ValueError(
+                    f"{name!r} must have {variable.ndim} dimensions, not {values.ndim}."
+                )
             if "float" not in variable.dtype and np.any(converted != values):
-                raise ValueError(f"{name!r} is {variable.dtype} in the model, and these values are not.")
+                raise ValueError(
+                    f"{name!r} is {variable.dtype} in the model, and these values are not."
+                )
             other.data[variable] = converted
         return other
 

@@ -101,7 +101,9 @@ class _Probe:
         return self.program.with_gradient(np.tile(c, (size, 1)), np.eye(size))
 
     def mask(self, names: Sequence[str]) -> np.ndarray:
-        return np.repeat([name in names for name in self.names], [s.stop - s.start for s in self.spans.values()])
+        return np.repeat(
+            [name in names for name in self.names], [s.stop - s.start for s in self.spans.values()]
+        )
 
     def linear_in(self, names: Sequence[str]) -> bool:
         """Whether moving these variables, far beyond their draws too, moves θ along a line."""
@@ -109,7 +111,9 @@ class _Probe:
         scale = np.abs(self.c).max(axis=0) * np.linspace(1, 2, len(mask))
         for step in mask * np.vstack([self.c[1:] - self.c[0], -3 * scale, 3 * scale]):
             size = np.abs(base) + np.abs(jacobian) @ np.abs(step)
-            if not np.all(np.abs(self.at(self.c[0] + step)[0] - base - jacobian @ step) <= 1e-6 * size):
+            if not np.all(
+                np.abs(self.at(self.c[0] + step)[0] - base - jacobian @ step) <= 1e-6 * size
+            ):
                 return False
         return True
 
@@ -118,7 +122,9 @@ def _carriers(graph: ModelGraph, probe: _Probe, label: str) -> tuple[list[str], 
     """The variables that θ is linear in, and whether its slopes in them are constant."""
     first, second = probe.at(probe.c[0])[1], probe.at(probe.c[1])[1]
     tiny = 1e-12 * np.abs(np.nan_to_num(first)).max()
-    names = [name for name in probe.names if not np.all(np.abs(first[:, probe.spans[name]]) <= tiny)]
+    names = [
+        name for name in probe.names if not np.all(np.abs(first[:, probe.spans[name]]) <= tiny)
+    ]
     if names and probe.linear_in(probe.names):
         return names, True
     # A non-centred effect, mean + scale × z, is carried by z. The others are its parents.
@@ -132,7 +138,11 @@ def _carriers(graph: ModelGraph, probe: _Probe, label: str) -> tuple[list[str], 
     # A scale keeps its sign. A product or a ratio of two coefficients has no one null model.
     others = [n for n in probe.names if n not in varying and graph.free[n].kind == "identity"]
     flips = (probe.at(probe.c[0] * (1 - 2 * probe.mask([name])))[1] * first < 0 for name in others)
-    if varying and probe.linear_in(varying) and not any((f * probe.mask(varying)).any() for f in flips):
+    if (
+        varying
+        and probe.linear_in(varying)
+        and not any((f * probe.mask(varying)).any() for f in flips)
+    ):
         return varying, False
     raise ValueError(
         f"{label} is not linear in a free variable, so a null value does not define a null "
@@ -163,7 +173,9 @@ def linearise(graph: ModelGraph, parts: Sequence[Part], draws: Draws) -> Linear:
         return _direct(graph, parts, theta, null)
     involved = [name for name in graph.free if name in graph.parents(theta)]
     if not involved:
-        raise ValueError(f"{label} does not depend on any free variable, so there is nothing to test.")
+        raise ValueError(
+            f"{label} does not depend on any free variable, so there is nothing to test."
+        )
     probe = _Probe(graph, theta, involved, draws)
     names, constant = _carriers(graph, probe, label)
     for node in map(graph.free.__getitem__, names):

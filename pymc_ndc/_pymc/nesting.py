@@ -21,7 +21,9 @@ def check_same_data(first: ModelGraph, second: ModelGraph, labels: tuple[str, st
     one, two = first.observations(), second.observations()
     pooled = [np.sort(np.concatenate([[], *map(np.ravel, d.values())])) for d in (one, two)]
     if pooled[0].shape != pooled[1].shape or not np.allclose(*pooled, 1e-7, 0, equal_nan=True):
-        names = sorted(name for name in one | two if not np.array_equal(one.get(name), two.get(name)))
+        names = sorted(
+            name for name in one | two if not np.array_equal(one.get(name), two.get(name))
+        )
         raise ValueError(
             f"{labels[0]} and {labels[1]} have different observed data (in {names}). Evidence "
             "compares models of the same data, on the same scale."
@@ -43,7 +45,9 @@ def tested_names(null: ModelGraph, full: ModelGraph, named: Collection[str]) -> 
         if name not in full.free:
             raise _not_nested(f"only the null model has {name!r}")
         if null.shapes[name] != full.shapes[name]:
-            raise _not_nested(f"{name!r} has shape {null.shapes[name]} in it, not {full.shapes[name]}")
+            raise _not_nested(
+                f"{name!r} has shape {null.shapes[name]} in it, not {full.shapes[name]}"
+            )
         other = full.free[name]
         simple = {node.kind, other.kind} <= {"identity", "elementwise"}
         if type(node.transform) is not type(other.transform) and (node.own_transform or not simple):

@@ -131,7 +131,9 @@ class Node:
     def without_centring(self) -> "Node":
         """A normal variable as location + scale × standard normal, which allows a scale of 0."""
         base = self.as_sampled
-        location, scale = self.parameters[:2] if self.family == "Normal" else (0, self.parameters[0])
+        location, scale = (
+            self.parameters[:2] if self.family == "Normal" else (0, self.parameters[0])
+        )
         forward = (base.forward - location) / scale
         chart = Unconstrained(base.raw, location + scale * base.backward, pt.zeros(()), forward)
         return replace(self, logp=-0.5 * (base.raw**2 + LOG_2PI), non_centred=chart)

@@ -69,7 +69,9 @@ def _exchangeable(graph: ModelGraph, node: Node, draws: Draws) -> bool:
     return same and only_order and len(steps) == 1 and node.logp.ndim == node.value.ndim
 
 
-def log_normaliser(graph: ModelGraph, name: str, draws: Draws, rng: np.random.Generator) -> Estimate:
+def log_normaliser(
+    graph: ModelGraph, name: str, draws: Draws, rng: np.random.Generator
+) -> Estimate:
     """The log of the integral of a variable's prior, as the model computes that prior."""
     node, point = graph.free[name], {key: column[0] for key, column in draws.items()}
     refuse_improper(node)

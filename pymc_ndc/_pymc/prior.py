@@ -36,7 +36,11 @@ def _elliptical(node: Node, shape: tuple[int, ...]) -> tuple[Any, Any, Tails] | 
     if isinstance(node.op, UnitInformationRV):
         null, information, tau, *rest = parameters
         matrix, tails = node.op.form == "matrix", Tails(*rest)
-        scale = pt.linalg.inv(information) * pt.ones((*shape, 1)) if matrix else pt.ones(shape) / information
+        scale = (
+            pt.linalg.inv(information) * pt.ones((*shape, 1))
+            if matrix
+            else pt.ones(shape) / information
+        )
         if tails.gaussian or len(shape) == node.op.ndim_supp:
             return null, tau.ravel()[0] ** 2 * scale, Tails() if tails.gaussian else tails
     return None
@@ -65,15 +69,19 @@ class TestedPrior:
         self.improper = any(node.flat for node in self.nodes)
         parents = graph.parents(*(node.dist for node in self.nodes))
         self._entangled = bool(parents & set(chart.carriers))
-        self.parents = sorted((parents | graph.parents(linear.theta)) & set(graph.free) - set(chart.carriers))
+        self.parents = sorted(
+            (parents | graph.parents(linear.theta)) & set(graph.free) - set(chart.carriers)
+        )
         self.height_error = 0.0
         self.closed_form = True
         terms = chart.terms()
         self._terms = [t for name in (*chart.carriers, *self.potentials) for t in terms.pop(name)]
         others = [term for group in terms.values() for term in group]
         normalised = all(map(is_normalised, self.nodes)) and not self.potentials
-        self._separate = normalised and len(linear.used) == chart.tested and all(
-            node.independent or self._all_pivots(node) for node in self.nodes
+        self._separate = (
+            normalised
+            and len(linear.used) == chart.tested
+            and all(node.independent or self._all_pivots(node) for node in self.nodes)
         )
         self._ellipse = self._joint_ellipse() if normalised and not self._entangled else None
         if self._separate:
@@ -141,16 +149,23 @@ class TestedPrior:
         chart, linear, columns = self.chart, self.linear, []
         for node in self.nodes:
             own = np.arange(chart.size)[chart.spans[node.name]]
-            kept = np.delete(np.arange(len(own) + len(linear.local(linear.pivots, node.name))), linear.local(linear.pivots, node.name))
+            kept = np.delete(
+                np.arange(len(own) + len(linear.local(linear.pivots, node.name))),
+                linear.local(linear.pivots, node.name),
+            )
             spare = node.independent and not self.potentials and not self._entangled
-            columns += list(own[np.isin(kept, linear.local(linear.used, node.name))] if spare else own)
+            columns += list(
+                own[np.isin(kept, linear.local(linear.used, node.name))] if spare else own
+            )
         density, starts, base = chart.density(self._terms), self._z, base.copy()
         if box is None:
             base[: chart.tested] = linear.null
         else:
             density, columns = box.restrict(density), [*range(chart.tested), *columns]
             starts = box.unconstrain(box.starts_from(starts[None], rng))
-        return integrate(partial(along, density.log, base, columns), starts[:, columns], self.label, rng)
+        return integrate(
+            partial(along, density.log, base, columns), starts[:, columns], self.label, rng
+        )
 
     def _height(self, rng: np.random.Generator) -> Estimate:
         if self.parents:
@@ -167,7 +182,9 @@ class TestedPrior:
         pivots = substituted(chart.pivots, {chart.theta: pt.constant(theta)})
         flat = pt.set_subtensor(pt.zeros(linear.example.shape[1])[linear.pivots], pivots)
         logs = [
-            pt.broadcast_to(pm.logcdf(node.dist, flat[linear.span(node.name)].reshape(shape)), shape)
+            pt.broadcast_to(
+                pm.logcdf(node.dist, flat[linear.span(node.name)].reshape(shape)), shape
+            )
             for node, shape in zip(self.nodes, linear.shapes.values())
         ]
         return pt.concatenate([log.ravel() for log in logs])[linear.pivots]
@@ -225,7 +242,9 @@ class TestedPrior:
 
         mass = at(self._z[0])
         if self.parents:
-            heights = self.chart.density(self.own).log(np.where(np.arange(self.chart.size) < self.chart.tested, self._z[0], self._z))
+            heights = self.chart.density(self.own).log(
+                np.where(np.arange(self.chart.size) < self.chart.tested, self._z[0], self._z)
+            )
             gap = at(self._z[heights.argmin()]).plus(at(self._z[heights.argmax()]), -1)
             if abs(gap.value) > 5 * gap.mcse:
                 raise ValueError(

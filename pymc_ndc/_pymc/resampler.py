@@ -30,14 +30,18 @@ class Resampler:
         try:
             graph.evaluate([total(graph.terms().values())], graph.typical_point())
         except (ValueError, IndexError) as error:
-            raise ValueError(f"The data's shapes or indices do not fit the model: {error}") from None
+            raise ValueError(
+                f"The data's shapes or indices do not fit the model: {error}"
+            ) from None
         compiled = self._compiled
         for variable in graph.model.data_vars:
             with suppress(KeyError):  # data that only a Deterministic reads
                 compiled = compiled.with_data(**{variable.name: graph.data[variable]})
         seed = int(rng.integers(2**31))
         tree = as_tree(
-            nutpie.sample(compiled, seed=seed, progress_bar=False, save_warmup=False, **self._arguments)
+            nutpie.sample(
+                compiled, seed=seed, progress_bar=False, save_warmup=False, **self._arguments
+            )
         )
         draws = {name: tree["posterior"][name].values for name in graph.free}
         if any(x.shape[1] < self._arguments["draws"] for x in draws.values()):

@@ -97,7 +97,10 @@ def group_effects(graph: ModelGraph, point: Point, other: Point) -> set[str]:
         for name, node in graph.free.items()
         if np.size(point[name]) > 1
         and not isinstance(node.op, UnitInformationRV)
-        and (graph.parents(node.dist) & set(graph.free) - residual or (name in standard and scaled(name)))
+        and (
+            graph.parents(node.dist) & set(graph.free) - residual
+            or (name in standard and scaled(name))
+        )
     }
 
 
@@ -135,7 +138,9 @@ def prior_potentials(graph: ModelGraph, carriers: Collection[str], point: Point)
     size = sum(np.size(point[name]) for name in carriers)
 
     def holds_data(term: Any) -> bool:
-        leaves = [graph.data.get(v, getattr(v, "data", 0)) for v in ancestors([term]) if not v.owner]
+        leaves = [
+            graph.data.get(v, getattr(v, "data", 0)) for v in ancestors([term]) if not v.owner
+        ]
         return any(np.size(leaf) > size for leaf in leaves)
 
     return [
@@ -152,6 +157,8 @@ def observation_count(graph: ModelGraph, node: Node, point: Point) -> float:
     if node.family == "Multinomial":
         return float(data.sum())
     if node.family == "Binomial":
-        return float(np.broadcast_to(graph.evaluate(node.parameters[:1], point)[0], data.shape).sum())
+        return float(
+            np.broadcast_to(graph.evaluate(node.parameters[:1], point)[0], data.shape).sum()
+        )
     series = node.family in ("RandomWalk", "AutoRegressive", "GARCH11", "EulerMaruyama")
     return float(logp.size if logp.size > 1 and not series else data.size)

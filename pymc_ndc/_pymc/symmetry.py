@@ -23,7 +23,12 @@ def switchable(graph: ModelGraph, fit: Fit) -> list[str]:
             continue
         order = [1, 0, *range(2, count)]
         [swapped] = graph.on_draws(log_density, draws | {n: draws[n][..., order] for n in names})
-        gaps = np.hstack([(fit.draws[n][..., 0] - fit.draws[n][..., 1]).reshape(len(fit.draws[n]), -1) for n in names])
+        gaps = np.hstack(
+            [
+                (fit.draws[n][..., 0] - fit.draws[n][..., 1]).reshape(len(fit.draws[n]), -1)
+                for n in names
+            ]
+        )
         above = fit.by_chain(gaps > 0).mean(axis=1)
         if np.median(swapped - original) > -5 and np.any((above < 0.01) | (above > 0.99)):
             return names

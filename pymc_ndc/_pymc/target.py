@@ -68,7 +68,9 @@ def _chosen(index: pd.Index, wanted: Any, dim: str) -> list[int]:
         dated = pd.api.types.infer_dtype(index) in ("date", "datetime", "datetime64")
         try:
             found = (
-                pd.DatetimeIndex(index).get_loc(pd.Timestamp(label)) if dated else index.get_loc(label)
+                pd.DatetimeIndex(index).get_loc(pd.Timestamp(label))
+                if dated
+                else index.get_loc(label)
             )
         except (KeyError, TypeError, ValueError):
             raise ValueError(
@@ -132,12 +134,18 @@ def declared_scale(
         if not declared(graph, part.name):
             return None
         node = graph.free[part.name]
-        if node.own_transform or np.any(declared_null(graph, part.name, point).ravel()[part.positions] != part.null):
+        if node.own_transform or np.any(
+            declared_null(graph, part.name, point).ravel()[part.positions] != part.null
+        ):
             return None
         length = graph.shapes[part.name][-1] if node.op.ndim_supp else 1
         sizes = np.unique(part.positions // length, return_counts=True)[1]
-        tails = Tails(*(p.ravel() if i else p.ravel()[0] for i, p in enumerate(node.parameters[3:])))
-        tau, *heights = graph.evaluate([node.parameters[2], *(tails.logp(pt.zeros(()), k) for k in sizes)], point)
+        tails = Tails(
+            *(p.ravel() if i else p.ravel()[0] for i, p in enumerate(node.parameters[3:]))
+        )
+        tau, *heights = graph.evaluate(
+            [node.parameters[2], *(tails.logp(pt.zeros(()), k) for k in sizes)], point
+        )
         log_taus += [np.log(tau.item())] * len(part.labels)
         log_height += float(sum(heights))
     return DeclaredScale(float(np.mean(log_taus)), log_height)

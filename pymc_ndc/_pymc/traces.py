@@ -68,7 +68,9 @@ def _check_data(graph: ModelGraph, tree: xr.DataTree, argument: str) -> bool:
             stored = np.asarray(recorded[name].values, float).ravel()
             same = stored.size == values.size and (
                 np.allclose(np.sort(stored), np.sort(values.ravel()), 1e-6, 0, equal_nan=True)
-                and (values.ndim > 1 or np.allclose(stored, values.ravel(), 1e-6, 0, equal_nan=True))
+                and (
+                    values.ndim > 1 or np.allclose(stored, values.ravel(), 1e-6, 0, equal_nan=True)
+                )
             )
             if not same:
                 raise _mismatch(argument, f"its observed values of {name!r} differ")
@@ -113,7 +115,9 @@ def _scattered(graph: ModelGraph, draws: Mapping[str, np.ndarray]) -> dict[str, 
     """Distinct starting points around draws that are too few, or that never moved."""
     chart = Chart(graph, draws)
     z = spread_out(chart.encode(draws), 256)
-    return chart.decode(z + 1e-3 * (np.abs(z) + 1e-9) * np.random.default_rng(0).normal(size=z.shape))
+    return chart.decode(
+        z + 1e-3 * (np.abs(z) + 1e-9) * np.random.default_rng(0).normal(size=z.shape)
+    )
 
 
 def read(graph: ModelGraph, trace: Any, argument: str = "idata", adapter: Any = None) -> Fit:

@@ -34,14 +34,25 @@ def test_ratio_of_gaussians(seed, extra, nuisance, distance):
     mean = distance * np.sqrt(np.diag(covariance)) / extra
     draws = mean + rng.normal(size=(4, 500, 2 * size)) @ root.T
     density = gaussian(mean, covariance)
-    ratio = Ratio(Posterior(density, draws, exact=True), Posterior(pinned(density, np.zeros(extra))), extra, rng)
-    exact = stats.multivariate_normal.logpdf(np.zeros(extra), mean[:extra], stats.Covariance.from_cholesky(np.linalg.cholesky(covariance[:extra, :extra])))
+    ratio = Ratio(
+        Posterior(density, draws, exact=True),
+        Posterior(pinned(density, np.zeros(extra))),
+        extra,
+        rng,
+    )
+    exact = stats.multivariate_normal.logpdf(
+        np.zeros(extra),
+        mean[:extra],
+        stats.Covariance.from_cholesky(np.linalg.cholesky(covariance[:extra, :extra])),
+    )
     assert abs(ratio.estimate.value - exact) < 4 * ratio.estimate.mcse + 1e-4
 
 
 def test_bridge_with_unequal_samples():
     rng = np.random.default_rng(0)
-    value, mcse = bridge([700 + 0.5 + rng.normal(size=(4, 250))], [700 - 0.5 + rng.normal(size=(4, 2000))]).estimate()
+    value, mcse = bridge(
+        [700 + 0.5 + rng.normal(size=(4, 250))], [700 - 0.5 + rng.normal(size=(4, 2000))]
+    ).estimate()
     assert abs(value - 700) < 4 * mcse < 0.1
 
 
@@ -56,13 +67,22 @@ def test_annealing_between_distant_densities():
 def test_the_lattice_is_unbiased_with_two_nodes(size):
     rule = lattice(size)
     nodes, log_reference = rule.nodes(rule.draw(20_000, np.random.default_rng(0)), 2)
-    means = np.exp(special.logsumexp(stats.norm.logpdf(nodes, 0.3 / size).sum(axis=2) - log_reference, axis=1)) / 2
+    means = (
+        np.exp(
+            special.logsumexp(
+                stats.norm.logpdf(nodes, 0.3 / size).sum(axis=2) - log_reference, axis=1
+            )
+        )
+        / 2
+    )
     assert abs(means.mean() - 1) < 4 * stats.sem(means)
 
 
 @pytest.mark.parametrize("chains", [4, 64])
 def test_errors_allow_for_autocorrelation(chains):
-    draws = signal.lfilter([1], [1, -0.9], np.random.default_rng(0).normal(size=(chains, 128_000 // chains)))
+    draws = signal.lfilter(
+        [1], [1, -0.9], np.random.default_rng(0).normal(size=(chains, 128_000 // chains))
+    )
     assert variance_of_sum(draws) == pytest.approx(draws.size / 0.1**2, rel=0.35)
     assert rhat(draws[..., None]) < 1.02 < rhat((draws + np.arange(chains)[:, None])[..., None])
 
@@ -76,5 +96,7 @@ def test_the_flow_inverts_and_has_the_right_jacobian():
     (above, up), (below, down) = (flow.forward(w + step * np.eye(7)) for step in (1e-6, -1e-6))
     jacobian = (above - below) / 2e-6
     assert np.linalg.slogdet(jacobian)[1] == pytest.approx(log_det[0])
-    np.testing.assert_allclose(flow.point_gradient(w, score)[0], jacobian @ score[0] + (up - down) / 2e-6, atol=1e-6)
+    np.testing.assert_allclose(
+        flow.point_gradient(w, score)[0], jacobian @ score[0] + (up - down) / 2e-6, atol=1e-6
+    )
     np.testing.assert_allclose(flow.pushed_score(w, flow.point_gradient(w, score)), score)

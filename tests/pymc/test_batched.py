@@ -49,7 +49,9 @@ def test_values_and_gradients(name):
     program = Program([pt.sin(graph).sum(), graph], {x: points[0]}, {})
     reference = pytensor.function([x], graph, mode=pytensor.compile.Mode("py", None))
     with np.errstate(all="ignore"):
-        np.testing.assert_allclose(program(points)[1], [reference(p) for p in points], rtol=2e-6, atol=1e-6)
+        np.testing.assert_allclose(
+            program(points)[1], [reference(p) for p in points], rtol=2e-6, atol=1e-6
+        )
     steps = 1e-6 * np.eye(6)
     slopes = [(program(p + steps)[0] - program(p - steps)[0]) / 2e-6 for p in points]
     np.testing.assert_allclose(program.with_gradient(points)[1], slopes, rtol=1e-4, atol=1e-5)
@@ -57,7 +59,9 @@ def test_values_and_gradients(name):
 
 def test_an_invalid_row_spoils_no_other():
     x = pt.dvector()
-    logp = pm.logp(pm.MvNormal.dist(np.zeros(2), pt.diag(x)), np.ones(2)) + pm.logp(pm.Gamma.dist(x[0], 1), 1.0)
+    logp = pm.logp(pm.MvNormal.dist(np.zeros(2), pt.diag(x)), np.ones(2)) + pm.logp(
+        pm.Gamma.dist(x[0], 1), 1.0
+    )
     values = Program([logp], {x: np.ones(2)}, {})(np.array([[1.0, 1], [-1, 1], [2, 1]]))[0]
     assert np.isfinite(values).tolist() == [True, False, True]
     assert values[0] == pytest.approx(2 * stats.norm.logpdf(1) - 1)

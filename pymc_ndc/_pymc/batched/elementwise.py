@@ -53,7 +53,9 @@ PULLBACKS: dict[str, Callable[..., np.ndarray]] = {
     "Second": lambda i, g, out, like, x: g * i,
     "Maximum": lambda i, g, out, a, b: g * ((a < b) if i else (a >= b)),
     "Minimum": lambda i, g, out, a, b: g * ((a > b) if i else (a <= b)),
-    "Clip": lambda i, g, out, x, lo, hi: g * ((lo <= x) & (x <= hi), x < lo, (lo <= x) & (x > hi))[i],
+    "Clip": lambda i, g, out, x, lo, hi: (
+        g * ((lo <= x) & (x <= hi), x < lo, (lo <= x) & (x > hi))[i]
+    ),
     "Cast": lambda i, g, out, x: g,
     "Identity": lambda i, g, out, x: g,
     "Neg": lambda i, g, out, x: -g,
@@ -105,7 +107,13 @@ def elementwise(node: Any, operands: list[Operand]) -> Step:
     kind = np.dtype(node.outputs[0].dtype).kind
     # Work in 64 bits: NumPy would take the log of an int8 in float16, and add booleans with "or".
     dtype = {"f": np.float64, "b": None}.get(kind, np.int64)
-    if kind == "i" and name != "Cast" and any(np.asarray(o.value).dtype.kind == "f" for o in operands[name in ("Switch", "Second") :]):
+    if (
+        kind == "i"
+        and name != "Cast"
+        and any(
+            np.asarray(o.value).dtype.kind == "f" for o in operands[name in ("Switch", "Second") :]
+        )
+    ):
         dtype = np.float64  # an integer pm.Data, such as τ, that has been rescaled
     if name == "Cast":
         dtype = dtype or np.bool_

@@ -218,7 +218,11 @@ class Program:
             for position, i in enumerate(inputs):
                 if self._slots[i].differentiable:
                     part = step.backward(position, g, values[out], *args)  # type: ignore
-                    if self._careful and np.shape(part) == np.shape(g) and isinstance(g, np.ndarray):
+                    if (
+                        self._careful
+                        and np.shape(part) == np.shape(g)
+                        and isinstance(g, np.ndarray)
+                    ):
                         part = np.where((g == 0) & np.isnan(part), 0, part)
                     shape = () if isinstance(part, list) else values[i].shape[1:]
                     cotangents[i] = _accumulate(cotangents[i], part, shape)

@@ -1,0 +1,37 @@
+"""Run the benchmarks and print their tables as Markdown: python -m benchmarks [part ...]"""
+
+import argparse
+import logging
+import platform
+import warnings
+
+import pymc as pm
+
+from . import calibration, calls, peers, scale, timing
+
+PARTS = {
+    "peers": peers.run,
+    "time": timing.run,
+    "calls": calls.run,
+    "scale": scale.run,
+    "calibration": calibration.run,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"of {list(PARTS)}; by default all")
+    parser.add_argument("--seed", type=int, default=100, help="the first data seed")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"unknown parts {sorted(unknown)}")
+    logging.getLogger("pymc").setLevel(logging.CRITICAL)
+    warnings.simplefilter("ignore")
+    print(f"PyMC {pm.__version__}, Python {platform.python_version()}, seed {arguments.seed}")
+    for part in arguments.parts or PARTS:
+        print(f"\n## {part}\n", flush=True)
+        PARTS[part](arguments.seed)
+
+
+if __name__ == "__main__":
+    main()
