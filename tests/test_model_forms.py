@@ -12,7 +12,16 @@ from scipy import special, stats
 
 import pymc_ndc as ndc
 
-from .helpers import QUIET, assert_agree, assert_close, assert_matches, rough_trace, run, sample
+from .helpers import (
+    QUIET,
+    assert_agree,
+    assert_close,
+    assert_matches,
+    log_quad,
+    rough_trace,
+    run,
+    sample,
+)
 from .reference import exact
 from .reference.cases import variance_component
 
@@ -300,3 +309,36 @@ def test_a_bounded_slope_on_a_predictor_far_from_zero():
         Y, x[:, None], np.ones((60, 1)), sd=50, nuisance_sd=50, sigma_sd=5, positive=True
     )
     assert_matches(run("beta", model, {"beta": 0.1, "sigma": 1}), expected)
+
+
+def test_group_effects_that_are_not_normal():
+    x, y = X[:12] - 5, np.random.default_rng(1).poisson(20 * np.exp(Y[:12] / 5))
+    with pm.Model() as model:
+        pm.Poisson(
+            "y",
+            pm.Gamma("rate", 30, 30 / (25 * pm.math.exp(pm.Normal("beta", 0, 10) * x))),
+            observed=y,
+        )
+
+    def log_likelihood(beta):
+        return stats.nbinom.logpmf(y, 30, 30 / (30 + 25 * np.exp(beta[:, None] * x))).sum(axis=1)
+
+    value = log_likelihood(np.zeros(1))[0] - log_quad(
+        lambda b: log_likelihood(b) + stats.norm.logpdf(b, 0, 10), -1, 1
+    )
+    # On a log rate, a Poisson count has the rate as its information, and the Gamma prior has 30.
+    rates = np.random.default_rng(0).gamma(30 + y, 1 / (1 + 30 / 25), (20_000, 12))
+    unit = (x**2 * 30 * rates / (30 + rates)).mean(axis=1)
+    assert_matches(
+        run("beta", model),
+        {"log_bf01": value, "log_ndc01": value + np.log(np.mean(unit**-0.5) / 10)},
+    )
+
+
+def test_a_likelihood_whose_support_moves_has_a_bayes_factor_only():
+    y = np.linspace(0.1, 0.95, 10)
+    with pm.Model() as model:
+        pm.Uniform("y", 0, pm.Pareto("top", 1, 0.5), observed=y)
+    result = run("top", model, {"top": 1.2}, null=1.1)
+    assert_matches(result, {"log_bf01": -10 * np.log(1.1) - np.log(0.5 / 11 / 0.95**11)})
+    assert np.isnan(result.log_ndc01)

@@ -111,7 +111,9 @@ class Analysis:
     def _calibrate(self, calibrator: Calibrator) -> Calibration:
         settings = self.settings
         if settings.neutral_data is None:
-            return calibrator.calibrate(0.4 * (settings.mcse or 0.01), self._brief)
+            target = settings.mcse or 0.01
+            left = np.sqrt(max(0.8 * target**2 - self.log_bf01.mcse**2, (0.4 * target) ** 2))
+            return calibrator.calibrate(left, self._brief)
         neutral = self.problem.with_data(neutral_arrays(self.problem, settings.neutral_data))
         weighed = Evidence(
             neutral, Sample(self.full.points), None, self.rng, self._draws, settings.mcse

@@ -17,15 +17,12 @@ from .._numerics.density import LOG_2PI, Batched, Estimate, rows, thinned
 from .._numerics.expectation import Surrogate, correction, tilted_mean
 from .._numerics.information import Information, UnitInformation
 from .._pymc.distribution import check_settings
-from .._pymc.fisher import NoCalibration, information_terms, refuse_variance_component
+from .._pymc.fisher import CURE, NoCalibration, information_terms, refuse_variance_component
 from .._pymc.target import declared_scale
 from .evidence import Evidence
 from .problem import Problem
 from .question import Region
 from .settings import Settings
-
-# Array elements that the automatic information may take in one test.
-MOST_WORK = 2e9
 
 
 @dataclass(frozen=True)
@@ -104,6 +101,8 @@ class Calibrator:
     def check_identified(self) -> None:
         """Refuse a parameter on which the data say nothing, wherever in its posterior it is."""
         size = self.problem.size
+        if self.evidence.main.walled and not self.problem.chart.walled:
+            return  # the data may speak through the edge of their support, which has no curvature
         try:
             self._vanishes = self._engine.vanishes(
                 self.evidence.main.null_draws(3, self.rng), self.rng
@@ -228,14 +227,15 @@ class Calibrator:
             cost = self._engine.cost
             if self._vanishes:
                 raise NoCalibration("the data carry no first-order information at the null.")
-        most = int(np.clip(MOST_WORK / cost / 4, 16, 2000))
-        design = ratio.null_draws(min(16 if brief else 36, most), self.rng)
+        # Points at which to find the information: so many array elements' worth, within limits.
+        first, most = (int(np.clip(work / cost, 12, top)) for work, top in ((3e8, 36), (4e9, 2000)))
+        design = ratio.null_draws(min(16, first) if brief else first, self.rng)
         self._check_height(design)
         found = self._information(design)
         values = self._log_reference(found.unit, found.log_det_unit)
         if (usable := np.isfinite(values)).mean() < 0.9:
             raise NoCalibration(
-                "the first-order information at the null is zero or infinite. Pass information= to get one."
+                f"the first-order information at the null is zero or infinite. {CURE}"
             )
         surrogate = Surrogate.fit(
             design[usable], values[usable], max(problem.null_density.leading, 12)
@@ -253,12 +253,9 @@ class Calibrator:
         tilted = tilted_mean(log_inverse, smooth, *ratio.null_sample(), mcse / 8)
         mean = tilted.estimate
         if np.abs(surrogate(design) - values)[usable].max() > 1e-4:
-            mean = mean.plus(correction(residual, tilted, (min(24, most), most), mcse, self.rng))
+            mean = mean.plus(correction(residual, tilted, (min(24, first), most), mcse, self.rng))
         if tilted.largest_share > 0.1 or not np.isfinite(mean.value):
-            raise NoCalibration(
-                "the ratio of the prior's height to the unit information has no stable mean. "
-                "Pass information= to get one."
-            )
+            raise NoCalibration(f"the calibration varies too much to have a stable mean. {CURE}")
         n = np.exp(np.mean((found.log_det_total - found.log_det_unit)[usable]) / problem.size)
         if self._given and not brief:
             n = self._sample_size(design[:16], found.log_det_unit[:16])

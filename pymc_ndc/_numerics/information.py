@@ -20,6 +20,7 @@ from .metric import Metric
 STEP = 0.1
 MOST_ITERATIONS = 60
 MOST_RECHECKED = 3
+MOST_ELEMENTS = 400_000  # in the simulated data sets of one point, unless they are very noisy
 Data = list[np.ndarray]
 
 
@@ -32,7 +33,6 @@ class Terms:
     counts: np.ndarray  # observations, or elements, in each term
     from_data: np.ndarray  # likelihoods and group-effect priors, unlike fixed priors
     profiled: np.ndarray  # coordinates of φ that are not variance components
-    observations: float
     cost: int
 
 
@@ -123,7 +123,7 @@ class UnitInformation:
         direction = self._precondition(residual)
         norm = (residual * direction).sum(axis=2, keepdims=True)
         active = norm > 1e-9 * np.abs(remaining)
-        for _ in range(MOST_ITERATIONS):
+        for _ in range(min(MOST_ITERATIONS, 2 + self.terms.profiled.sum())):
             if not active.any():
                 break
             length = np.linalg.norm(self._whiten(direction), axis=2, keepdims=True)
@@ -133,7 +133,7 @@ class UnitInformation:
             rate = np.where(active, norm / bend, 0)
             v, residual = v + rate * direction, residual - rate * np.nan_to_num(pushed)
             remaining = remaining - rate * norm
-            active &= (rate * norm > 1e-7 * remaining) & (remaining > 0)
+            active &= (rate * norm > 1e-6 * remaining) & (remaining > 0)
             preconditioned = self._precondition(residual)
             norm, previous = (residual * preconditioned).sum(axis=2, keepdims=True), norm
             direction = np.where(active, preconditioned + norm / previous * direction, 0)
@@ -162,9 +162,8 @@ class UnitInformation:
             return 1
         # Noise biases a log determinant by about its variance times the matrix's entries.
         entries = self.size * (self.size + 1 + 2 * self.terms.profiled.sum())
-        rows = self.terms.observations
-        wanted = max(np.clip(300 * entries, 2000, 50_000) / rows, min(noise / 0.003, 2e5 / rows))
-        return int(np.clip(wanted, 1, 256))
+        repeats = min(100 * entries * noise + 1, MOST_ELEMENTS / self.terms.cost)
+        return int(np.clip(max(repeats, 300 * noise), 1, 256))
 
     def _units(self) -> np.ndarray:
         return np.r_[np.ones(self.size), self.metric.scale * np.sqrt(len(self.metric.scale))]

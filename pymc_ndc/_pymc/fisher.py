@@ -1,12 +1,15 @@
 """A model's terms, as the automatic unit information needs them."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 
 from .._numerics.information import Data, Terms
 from .graph import total
+from .linear import substituted
+from .node import Node
 from .prior import TestedPrior
 from .structure import (
     FEWEST_GROUPS,
@@ -17,6 +20,9 @@ from .structure import (
     scales_of,
     variance_components,
 )
+
+
+CURE = "Pass information= to get one."
 
 
 class NoCalibration(Exception):
@@ -32,56 +38,61 @@ def refuse_variance_component(prior: TestedPrior, other: Mapping[str, np.ndarray
         )
 
 
+def _expected_prior(node: Node) -> tuple[Any, Any, Any]:
+    """A group effect's prior, read at a simulated effect that moves as the actual one does.
+
+    Returns the term, its input for the displacement, and the graph that simulates that input.
+    """
+    chart, displacement = node.unconstrained, node.unconstrained.raw.type()
+    moved = {chart.raw: chart.raw + displacement}
+    value, log_jacobian = (substituted(g, moved) for g in (chart.backward, chart.log_jacobian))
+    term = total([substituted(node.logp, {node.value: value}), log_jacobian])
+    return term, displacement, substituted(chart.forward, {node.value: node.dist}) - chart.raw
+
+
 def information_terms(prior: TestedPrior, other: Mapping[str, np.ndarray]) -> Terms:
     """`other` is a second draw, beside the chart's own."""
     chart, graph, point = prior.chart, prior.chart.graph, prior.chart.point
-    cure = "Pass information= to get one."
     downstream = descendants(graph, chart.carriers)
     if hidden := sorted(downstream & set(graph.potentials) - set(prior.potentials)):
         raise NoCalibration(
             f"the Potential {hidden[0]!r} has no sampling distribution to take the unit "
-            f"information from. {cure}"
+            f"information from. {CURE}"
         )
-    held = variance_components(graph, point, other, chart.carriers)
-    effects = group_effects(graph, point, other)
+    effects, groups = group_effects(graph, point, other), chart.terms()
     nodes = [graph.observed[name] for name in informing(graph, chart.carriers)]
     observations = sum(observation_count(graph, node, point) for node in nodes)
-    groups = chart.terms()
-    graphs = [total(t for node in nodes for t in groups.pop(node.name))]
-    counts, from_data = [observations], [True]
-    # What the carriers' prior says beyond θ's own prior is a prior on nuisance elements.
-    for name in (*chart.carriers, *prior.potentials):
-        del groups[name]
+    simulated = {node.value: node.value for node in nodes}
+    # Each term's graph, its count, and whether it stands for data rather than a fixed prior.
+    terms = [(total(t for node in nodes for t in groups.pop(node.name)), observations, True)]
     spare = sum(len(range(chart.size)[chart.spans[name]]) for name in chart.carriers)
     if spare and prior.closed_form:
-        graphs.append(total(prior.remainder))
-        counts.append(spare)
-        from_data.append(bool(effects & set(chart.carriers)))
-    for name, group in groups.items():
-        graphs.append(total(group))
+        terms.append((total(prior.remainder), spare, bool(effects & set(chart.carriers))))
+    for name in (name for name in groups if name not in (*chart.carriers, *prior.potentials)):
+        term = total(groups[name])
         if name in graph.free:
-            count = np.size(point[name])
-            from_data.append(name in effects or count >= FEWEST_GROUPS)
+            node, count = graph.free[name], np.size(point[name])
+            # The curvature of a normal prior is its expected information already.
+            if name in effects and node.independent and node.family not in ("Normal", "LogNormal"):
+                term, displacement, simulated[displacement] = _expected_prior(node)
+            terms.append((term, count, name in effects or count >= FEWEST_GROUPS))
+        elif name in graph.observed:
+            terms.append((term, observation_count(graph, graph.observed[name], point), True))
         else:
-            node = graph.observed.get(name)
-            count = observation_count(graph, node, point) if node else 1
-            from_data.append(True)
-        counts.append(count)
+            terms.append((term, 1, True))
+    graphs, counts, from_data = zip(*terms)
     profiled = np.ones(chart.size, bool)
-    for name in held - set(chart.carriers):
+    for name in variance_components(graph, point, other, chart.carriers) - set(chart.carriers):
         profiled[chart.spans[name]] = False
     try:
-        simulator = chart.program(
-            [node.value for node in nodes], givens={node.value: node.dist for node in nodes}
-        )
+        simulator = chart.program(list(simulated.values()), givens={n.value: n.dist for n in nodes})
     except NotImplementedError:
         raise NoCalibration(
             f"{[node.name for node in nodes]} cannot be simulated, so the unit information is "
-            f"unknown. Give the distribution a random= function. Or: {cure}"
+            f"unknown. {CURE} Or give the distribution a random= function."
         ) from None
     weights = pt.dvector()
-    inputs = {weights: np.ones(len(graphs))}
-    inputs |= {node.value: example for node, example in zip(nodes, simulator.examples)}
+    inputs = {weights: np.ones(len(graphs))} | dict(zip(simulated, simulator.examples))
     program = chart.program([(pt.stack(graphs) * weights).sum()], inputs)
 
     def gradient(z: np.ndarray, weights: np.ndarray, data: Data) -> np.ndarray:
@@ -92,14 +103,7 @@ def information_terms(prior: TestedPrior, other: Mapping[str, np.ndarray]) -> Te
         try:
             return simulator(z, rng=rng)
         except ValueError as error:
-            raise NoCalibration(f"data cannot be simulated at the null ({error}). {cure}") from None
+            raise NoCalibration(f"data cannot be simulated at the null ({error}). {CURE}") from None
 
-    return Terms(
-        gradient,
-        simulate,
-        np.array(counts, float),
-        np.array(from_data),
-        profiled[chart.tested :],
-        observations,
-        program.cost,
-    )
+    arrays = np.array(counts, float), np.array(from_data), profiled[chart.tested :]
+    return Terms(gradient, simulate, *arrays, program.cost)

@@ -10,6 +10,7 @@ from scipy import stats
 from pymc_ndc._pymc.batched import Program
 from pymc_ndc._pymc.chart import Chart
 from pymc_ndc._pymc.graph import ModelGraph
+from pymc_ndc._pymc.node import rewritten
 
 MATRIX = np.arange(12.0).reshape(4, 3) / 10
 
@@ -22,6 +23,7 @@ def square(x):
 GRAPHS = {
     "arithmetic": lambda x: x * x[0] / (2 + x[::-1] ** 2) - abs(x) ** x[1] + pt.sqr(x) * 3,
     "functions": lambda x: pt.gammaln(pt.exp(x)) + pt.softplus(x) * pt.erfcx(x) + pt.log1mexp(-(x**2)) + pt.arctan(x),
+    "fused": lambda x: rewritten([(x + 1) ** 6 + x**3], "canonicalize", "specialize")[0],
     "gamma": lambda x: pt.gammainc(pt.exp(x[0]), pt.exp(x)) + pt.betainc(2.0, pt.exp(x[1]), pt.sigmoid(x)),
     "switch": lambda x: pt.switch(x > 0, pt.sqrt(x), x**2) + pt.maximum(x, x[0] + 0.01) + (x > 0) + (x > 1),
     "clip": lambda x: pt.clip(x, 0.1, x) + 2 * pt.clip(x, x, 0.2) + pt.clip(x, -0.5, x[0] ** 2),

@@ -1,9 +1,10 @@
 """Operations that move, join or reduce elements."""
 
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from .step import Operand, Step, perform, same_batch
 
@@ -46,7 +47,19 @@ def gather(node: Any, operands: list[Operand]) -> Step:
         [index] = perform(node, [positions, *(o.value for o in operands[1:])])
         return _take(np.asarray(index), positions.shape)
 
+    values = [o.value for o in operands[1:]]
+    pointwise = (
+        len(values) == positions.ndim
+        and all(np.asarray(value).dtype.kind in "iu" for value in values)
+        and not any(isinstance(entry, slice) for entry in getattr(node.op, "idx_list", ()))
+    )
+
     def indices(args: tuple[Any, ...]) -> np.ndarray:
+        if pointwise:  # as when a Categorical picks each row's simulated outcome
+            ndim = max(a.ndim for a in args)
+            return positions[
+                tuple(a.reshape(len(a), *(1,) * (ndim - a.ndim), *a.shape[1:]) for a in args)
+            ]
         rows = max(len(a) for a, o in zip(args, operands[1:]) if o.varies)
         points = (
             [a[row % len(a)] if o.varies else o.value for a, o in zip(args, operands[1:])]
@@ -145,19 +158,27 @@ def _axes(node: Any) -> tuple[int, ...]:
     return tuple(1 + int(a) % ndim for a in (range(ndim) if axis is None else np.ravel(axis)))
 
 
-def _log_sum_exp(x: np.ndarray, axis: tuple[int, ...]) -> np.ndarray:
-    top = np.nan_to_num(x.max(axis, keepdims=True), neginf=0, posinf=0)
-    return np.log(np.exp(x - top).sum(axis)) + top.squeeze(axis)
+def _fold(function: np.ufunc, x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+    """A reduction that keeps its axes. NumPy's is slow along a short one, such as classes."""
+    if len(axes) == 1 and x.dtype == float and 1 < x.shape[axes[0]] <= 8 and x.size > 1000:
+        return np.expand_dims(reduce(function, np.moveaxis(x, axes[0], 0)), axes)
+    return function.reduce(x, axes, keepdims=True)
+
+
+def _log_sum_exp(x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+    top = _fold(np.maximum, x, axes)
+    top = np.where(np.isfinite(top), top, 0)
+    return np.log(_fold(np.add, np.exp(x - top), axes)) + top
 
 
 # name -> (function, derivative of the output in each element, given the output and the elements)
 REDUCTIONS: dict[str, tuple[Any, Any]] = {
-    "Sum": (np.add.reduce, None),
-    "All": (np.logical_and.reduce, None),
-    "Any": (np.logical_or.reduce, None),
-    "Prod": (np.multiply.reduce, lambda out, x: out / x),
-    "Max": (np.maximum.reduce, lambda out, x: x == out),
-    "Min": (np.minimum.reduce, lambda out, x: x == out),
+    "Sum": (partial(_fold, np.add), None),
+    "All": (partial(_fold, np.logical_and), None),
+    "Any": (partial(_fold, np.logical_or), None),
+    "Prod": (partial(_fold, np.multiply), lambda out, x: out / x),
+    "Max": (partial(_fold, np.maximum), lambda out, x: x == out),
+    "Min": (partial(_fold, np.minimum), lambda out, x: x == out),
     "LogSumExp": (_log_sum_exp, lambda out, x: np.exp(x - out)),
 }
 
@@ -170,19 +191,19 @@ def reduction(node: Any, operands: list[Operand]) -> Step:
         g = g.reshape(len(g), *kept)
         return g * slope(out.reshape(g.shape), x) if slope else np.broadcast_to(g, x.shape)
 
-    return Step(lambda x: function(x, axis=axes), backward)
+    return Step(lambda x: function(x, axes).squeeze(axes), backward)
 
 
 def softmax(node: Any, operands: list[Operand]) -> Step:
     axes = _axes(node)
     if type(node.op).__name__ == "LogSoftmax":
         return Step(
-            lambda x: special.log_softmax(x, axes),
-            lambda i, g, out, x: g - np.exp(out) * g.sum(axes, keepdims=True),
+            lambda x: x - _log_sum_exp(x, axes),
+            lambda i, g, out, x: g - np.exp(out) * _fold(np.add, g, axes),
         )
     return Step(
-        lambda x: special.softmax(x, axes),
-        lambda i, g, out, x: out * (g - (g * out).sum(axes, keepdims=True)),
+        lambda x: np.exp(x - _log_sum_exp(x, axes)),
+        lambda i, g, out, x: out * (g - _fold(np.add, g * out, axes)),
     )
 
 

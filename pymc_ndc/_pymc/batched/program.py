@@ -9,7 +9,7 @@ from pytensor.compile import SharedVariable
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.op import HasInnerGraph
-from pytensor.scalar.basic import ScalarOp
+from pytensor.scalar.basic import Composite, ScalarOp
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.type import RandomType
 
@@ -112,6 +112,8 @@ class _Tracer:
             return [self.clock if isinstance(v.type, RandomType) else drawn for v in node.outputs]
         if isinstance(op, OpFromGraph) and name not in arrays.RULES and not draws_in_a_loop(node):
             return self.trace(op.inner_outputs, dict(zip(op.inner_inputs, inputs)), {})
+        if isinstance(fused := getattr(op, "scalar_op", op), Composite):
+            return self.trace(fused.outputs, dict(zip(fused.inputs, inputs)), {})
         if (shortcut := _shortcut(node, inputs)) is not None:
             return [shortcut]
         constant = not any(o.varies for o in operands)

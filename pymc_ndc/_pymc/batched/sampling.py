@@ -32,7 +32,10 @@ def _plain(op: RandomVariable, operands: list[Operand], rng: Source) -> Step:
             p.reshape(len(p), *(1,) * (len(size) + k + 1 - p.ndim), *p.shape[1:])
             for p, k in zip(parameters, op.ndims_params)
         ]
-        return np.asarray(op.rng_fn(rng(), *aligned, (len(clock), *map(int, size))))
+        shape = (len(clock), *map(int, size))
+        if op.name == "categorical":  # PyTensor's own loops over the elements
+            return (rng().uniform(size=(*shape, 1)) > aligned[0].cumsum(-1)[..., :-1]).sum(-1)
+        return np.asarray(op.rng_fn(rng(), *aligned, shape))
 
     return Step(forward)
 
