@@ -135,9 +135,7 @@ def many_models(seed: int) -> list[str]:
         for m in models[1:]
     ]
     shares = special.softmax(np.r_[0, logs] - np.log(special.comb(8, models.sum(axis=1))))
-    notes = [
-        f"`select`, 8 predictors: largest error {np.abs(found.inclusion['prob'] - shares @ models).max():.4f}"
-    ]
+    worst = np.abs(found.inclusion["prob"] - shares @ models).max()
     model, *_ = regression(seed, 30)
     trace, sampling = warm_sample(model)
     search = partial(ndc.select, "beta", model=model, idata=trace, progressbar=False)
@@ -158,7 +156,7 @@ def many_models(seed: int) -> list[str]:
     )
     error = table.loc["null", "log_bf"] - table.loc["full", "log_bf"] - case.exact()["log_bf01"]
     return [
-        *notes,
+        f"`select`, 8 predictors: largest error {worst:.4f}",
         f"`select`, 30 predictors: largest gap between two seeds {gap:.3f}",
         f"`rank`: error of the log Bayes factor {error:.3f}, stated {np.hypot(*table['mcse']):.3f}",
     ]

@@ -23,7 +23,7 @@ def timed(call: Callable[[], Any]) -> tuple[Any, float]:
 
 
 def peak_megabytes(call: Callable[[], Any]) -> float:
-    """What Python and NumPy allocate on top of what they hold. Tracing is slow, so it is untimed."""
+    """What Python and NumPy allocate beyond what they hold. Tracing is slow: do not time it."""
     tracemalloc.start()
     call()
     peak = tracemalloc.get_traced_memory()[1]
@@ -45,7 +45,10 @@ def warm_sample(model: pm.Model, seed: int = 1) -> tuple[Any, float]:
 
 def in_cold_process(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call a function in a new Python whose compile caches are empty."""
-    script = "import pickle, sys; f, a = pickle.load(sys.stdin.buffer); pickle.dump(f(*a), open(sys.argv[1], 'wb'))"
+    script = (
+        "import pickle, sys; function, arguments = pickle.load(sys.stdin.buffer); "
+        "pickle.dump(function(*arguments), open(sys.argv[1], 'wb'))"
+    )
     with TemporaryDirectory() as folder:
         caches = {"PYTENSOR_FLAGS": f"base_compiledir={folder}", "NUMBA_CACHE_DIR": folder}
         output = Path(folder) / "output"

@@ -13,40 +13,30 @@ from ._engine.question import ask
 from ._engine.settings import Seed, Settings, generator, one_thread, progress
 from ._engine.subject import Subject
 from ._hypothesis import Side
-from ._numerics.density import spread_out, thinned
+from ._numerics.density import thinned
 from ._pymc.nesting import DeclaredNull, tested_names
 from ._pymc.target import select_parts
 from ._pymc.traces import Fit
 from ._result import Result
 
 
-def _null_sample(problem: Problem, null_fit: Fit, fit: Fit) -> Sample:
-    """M0's draws as M1's coordinates of φ."""
+def _null_sample(problem: Problem, z: np.ndarray, null_fit: Fit) -> Sample:
+    """M0's draws as M1's coordinates of φ. Variables that only M1 has start from its draws `z`."""
     assert problem.declared_null
-    count, chart = len(next(iter(null_fit.draws.values()))), problem.chart
-    filled = {name: spread_out(column, count) for name, column in fit.draws.items()}
-    for part in problem.question.parts:
-        filled[part.name] = np.broadcast_to(part.null, (count, len(part.null))).reshape(
-            filled[part.name].shape
-        )
-    draws = filled | null_fit.draws
-    # Variables that only M1 has start from its draws, in its coordinates.
-    orphans = problem.declared_null.orphans(chart)
-    z, own = chart.encode(draws), spread_out(chart.encode(fit.draws), count) if orphans else None
-    for name in orphans:
-        z[:, chart.spans[name]] = own[:, chart.spans[name]]
-    decoded = chart.decode(z)
+    chart, count = problem.chart, len(next(iter(null_fit.draws.values())))
+    points = problem.at_null(thinned(z, count)[:, problem.size :])
+    encoded = chart.encode(chart.decode(points) | null_fit.draws)
+    for name in null_fit.draws:
+        points[:, chart.spans[name]] = encoded[:, chart.spans[name]]
+    decoded = chart.decode(points)
     for name, column in null_fit.draws.items():
-        if (
-            np.isclose(decoded[name], column, 1e-5, 1e-9 * np.abs(column).max()).mean() < 0.999
-            and not orphans
-        ):
+        if np.isclose(decoded[name], column, 1e-5, 1e-9 * np.abs(column).max()).mean() < 0.999:
             raise ValueError(
                 f"The null model is not nested in the model: it lets {name!r} take values that "
                 "the model does not. Give it priors with the same support in both."
             )
-    phi = null_fit.by_chain(z[:, problem.size :])
-    return Sample(phi, null_fit.verified and not orphans, null_fit.divergences)
+    exact = null_fit.verified and not problem.declared_null.orphans(chart)
+    return Sample(null_fit.by_chain(points[:, problem.size :]), exact, null_fit.divergences)
 
 
 def compare(
@@ -111,8 +101,10 @@ def compare(
         declared.check_nested(problem.chart, at_null)
     offset = declared.missing_constant(problem.chart, at_null, fit.draws, rng)
     null_fit = reduced.fit if reduced.graph.free else None
+    if null_fit and (eased := null_fit.eased(full.graph)) is not full.graph:
+        problem, z = pose(eased, fit, question, rng, declared)
     with one_thread(), progress(progressbar, "Weighing the evidence") as report:
-        at_m0 = null_fit and _null_sample(problem, null_fit, fit)
+        at_m0 = _null_sample(problem, z, null_fit) if null_fit else None
         at_m1 = Sample(z, fit.verified, fit.divergences)
         offset = offset._replace(value=-offset.value)
         analysis = Analysis(problem, at_m1, at_m0, settings, rng, offset=offset, report=report)

@@ -119,12 +119,9 @@ def plot_spectrum(
     ax, curve = _axes(ax, 7, 4.2), spectrum.sortby("tau")
     tau, error = curve["tau"].values, 4 * curve["mcse"].values
     lines = {"NDC": -2 * curve["log_ndc01"].values, "Bayes factor": -2 * curve["log_bf01"].values}
-    for (name, y), style in zip(
-        lines.items(),
-        ({"color": "C0", "linewidth": 2}, {"color": "C1", "marker": "o", "markersize": 3.5}),
-    ):
-        ax.plot(tau, y, label=name, **style)
-        ax.fill_between(tau, y - error, y + error, color=style["color"], alpha=0.25, linewidth=0)
+    for (name, y), colour, marker in zip(lines.items(), ("C0", "C1"), ("", "o")):
+        ax.plot(tau, y, color=colour, marker=marker, markersize=3.5, label=name)
+        ax.fill_between(tau, y - error, y + error, color=colour, alpha=0.25, linewidth=0)
     own = curve.attrs.get("own_tau", np.nan)
     if tau[0] * 0.999 <= own <= tau[-1] * 1.001:
         ax.axvline(own, color="0.3", linestyle=":", linewidth=1.2, label="Your prior")
@@ -179,7 +176,8 @@ def plot_conditional(result: Result, *, ax: Axes | None = None) -> Axes:
         ax.set_xscale(_symlog(ax.xaxis))
         ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}".replace("-", "−")))
     scale = ax.xaxis.get_transform()
-    edges = scale.inverted().transform(np.linspace(*scale.transform(np.array([low, high])), 61))
+    first, last = scale.transform(np.array([low, high]))
+    edges = scale.inverted().transform(np.linspace(first, last, 61))
     shares = [np.histogram(x, edges)[0] / len(x) for x in samples]
     for share, name, colour in zip(shares, ("M0", "M1"), ("C0", "C1")):
         ax.stairs(share, edges, fill=True, color=colour, alpha=0.45, label=f"Draws of {name}")

@@ -56,7 +56,8 @@ class Selection:
         if self.failure:
             return f"No reliable selection: {self.failure}"
         basis = "neutral-data comparison" if self.basis == "ndc" else "Bayes factor"
-        return f"{len(self.models)} sub-models ({'all' if self.enumerated else 'searched'}), by the {basis}."
+        scope = "all" if self.enumerated else "searched"
+        return f"{len(self.models)} sub-models ({scope}), by the {basis}."
 
     def __repr__(self) -> str:
         return f"{self._heading()}\n{self.inclusion.round(3)}"

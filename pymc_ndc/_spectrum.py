@@ -43,8 +43,10 @@ def spectrum(
     Examples
     --------
     >>> curve = ndc.spectrum(result, [10, 100, 1000])
-    >>> curve["log_bf01"].diff("tau").values.round(1), abs(curve["log_ndc01"].diff("tau").values).round(1)
-    (array([2.3, 2.3]), array([0., 0.]))
+    >>> curve["log_bf01"].diff("tau").values.round(1)
+    array([2.3, 2.3])
+    >>> abs(curve["log_ndc01"].diff("tau").values).round(1)
+    array([0., 0.])
     """
     analysis, seed = analysis_of(result)
     rescaler = Rescaler(analysis, generator(seed if random_seed is None else random_seed))

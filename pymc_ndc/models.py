@@ -219,9 +219,9 @@ def t_test(
     ):
         raise ValueError("Pass either the samples, or n with t, or n with mean and variance.")
     if t is not None:
-        sizes = as_numbers(n, "n").ravel()
-        effect = null + as_numbers(t, "t").item() * np.sqrt((1 / np.maximum(sizes, 1)).sum())
-        mean, variance = [effect, 0][: len(sizes)], np.ones(len(sizes))
+        counts = as_numbers(n, "n").ravel()
+        effect = null + as_numbers(t, "t").item() * np.sqrt((1 / np.maximum(counts, 1)).sum())
+        mean, variance = [effect, 0][: len(counts)], np.ones(len(counts))
     samples = _with_moments(n, mean, variance) if summarised else _t_samples(y1, y2, paired)
     if len(samples) > 2 - paired:
         raise ValueError(

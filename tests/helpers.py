@@ -106,7 +106,7 @@ def log_quad(log_function, lower, upper):
 def regression():
     """A model with its trace and its data: y on dose, which matters, and age, which does not."""
     rng = np.random.default_rng(5)
-    x = rng.normal(size=(80, 2)) + [3, 40]
+    x = rng.normal([3, 40], size=(80, 2))
     y = 1 + 0.6 * x[:, 0] + rng.normal(size=80)
     with pm.Model(coords={"term": ["dose", "age"]}) as model:
         beta, alpha = pm.Normal("beta", 0, 100, dims="term"), pm.Normal("alpha", 0, 100)

@@ -13,6 +13,7 @@ import pymc_ndc as ndc
 from .helpers import (
     QUIET,
     assert_matches,
+    formula_2,
     log_quad,
     normal_mean,
     regression,
@@ -53,6 +54,18 @@ def test_two_modes(signs):
     assert "first-order" in result.notes[0]
 
 
+def test_a_spike_at_the_null_that_the_trace_missed():
+    y = with_z(3.5)
+    prior = lambda: pm.NormalMixture("theta", [0.9, 0.1], 0, [0.002, 10])  # noqa: E731
+    model = normal_mean(y, prior)
+    slab = RNG.normal(0.35, 0.1, 4000)
+    trace = trace_of({"theta": slab[slab > 0.08][:2000].reshape(4, 500)}, {"y": y})
+    bf10 = 0.9 * np.exp(-formula_2(3.5, 0.002)) + 0.1 * np.exp(-formula_2(3.5, 10))
+    assert_matches(
+        ndc.hypothesis("theta", model=model, idata=trace, **QUIET), {"log_bf01": -np.log(bf10)}
+    )
+
+
 def test_a_funnel_with_divergences():
     y, s = np.array([28, 8, -3, 7, -1, 1, 18, 12.0]), np.array([15, 10, 16, 11, 9, 11, 10, 18.0])
     with pm.Model() as model:
@@ -74,11 +87,7 @@ def test_a_funnel_with_divergences():
         np.linspace(-40, 60, 301),
         spreads,
     )
-    with warnings.catch_warnings(action="ignore"):
-        result = ndc.hypothesis("mu", model=model, idata=trace, **QUIET)
-    assert (
-        abs(result.log_bf01 - value) < 0.1 if result.reliable else "non-centred" in result.verdict
-    )
+    assert_matches(ndc.hypothesis("mu", model=model, idata=trace, **QUIET), {"log_bf01": value})
 
 
 def test_complete_separation():

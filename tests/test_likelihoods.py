@@ -38,25 +38,115 @@ def softmax(eta, k):
 
 # name: (outcomes, log density in SciPy, the same in PyMC)
 FAMILIES = {
-    "StudentT": (REAL, lambda y, e, k: stats.t.logpdf(y, 4, e, exp(k)), lambda e, k, y: pm.StudentT("y", nu=4, mu=e, sigma=pt.exp(k), observed=y)),
-    "Laplace": (REAL, lambda y, e, k: stats.laplace.logpdf(y, e, exp(k)), lambda e, k, y: pm.Laplace("y", e, pt.exp(k), observed=y)),
-    "probit": (COUNTS[:2], lambda y, e, k: special.log_ndtr((2 * y - 1) * e) + 0 * k, lambda e, k, y: pm.Bernoulli("y", pm.math.invprobit(e), observed=y)),
-    "NegativeBinomial": (COUNTS, lambda y, e, k: stats.nbinom.logpmf(y, exp(k + 1), expit(k + 1 - e)), lambda e, k, y: pm.NegativeBinomial("y", mu=pt.exp(e), alpha=pt.exp(k + 1), observed=y)),
-    "Gamma": (POSITIVE, lambda y, e, k: stats.gamma.logpdf(y, exp(k + 1), scale=exp(e - k - 1)), lambda e, k, y: pm.Gamma("y", pt.exp(k + 1), pt.exp(k + 1 - e), observed=y)),
-    "Beta": (UNIT, lambda y, e, k: stats.beta.logpdf(y, expit(e) * exp(k + 2), expit(-e) * exp(k + 2)), lambda e, k, y: pm.Beta("y", mu=pt.sigmoid(e), nu=pt.exp(k + 2), observed=y)),
-    "LogNormal": (POSITIVE, lambda y, e, k: stats.lognorm.logpdf(y, exp(k - 1), scale=exp(e)), lambda e, k, y: pm.LogNormal("y", e, pt.exp(k - 1), observed=y)),
-    "Weibull": (POSITIVE, lambda y, e, k: stats.weibull_min.logpdf(y, exp(k + 0.5), scale=exp(e)), lambda e, k, y: pm.Weibull("y", pt.exp(k + 0.5), pt.exp(e), observed=y)),
-    "Categorical": (COUNTS[:3], lambda y, e, k: pick(three_classes(e, k), y), lambda e, k, y: pm.Categorical("y", softmax(e, k), observed=y)),
-    "Multinomial": (COUNTS[:3], lambda y, e, k: pick(three_classes(e, k), y), lambda e, k, y: pm.Multinomial("y", 2, softmax(e, k)[::2], observed=np.eye(3, dtype=int)[y].reshape(-1, 2, 3).sum(axis=1))),
-    "ordinal": (COUNTS[:3], ordinal, lambda e, k, y: pm.OrderedLogistic("y", e, pt.stack([0, pt.exp(k)]), observed=y, compute_p=False)),
-    "zero-inflated": (COUNTS, lambda y, e, k: np.log(expit(-k) * (y == 0) + expit(k) * stats.poisson.pmf(y, exp(e + 1)) + 1e-300), lambda e, k, y: pm.ZeroInflatedPoisson("y", pt.sigmoid(k), pt.exp(e + 1), observed=y)),
-    "truncated": (POSITIVE, lambda y, e, k: stats.norm.logpdf(y, e + 2) - special.log_ndtr(e + 2) + 0 * k, lambda e, k, y: pm.Truncated("y", pm.Normal.dist(e + 2, 1), lower=0, observed=y)),
-    "truncated counts": (COUNTS[1:], lambda y, e, k: stats.poisson.logpmf(y, exp(e)) - np.log(-np.expm1(-exp(e))) + 0 * k, lambda e, k, y: pm.Truncated("y", pm.Poisson.dist(pt.exp(e)), lower=1, observed=y)),
-    "censored": (np.r_[0, POSITIVE], lambda y, e, k: np.where(y > 0, stats.norm.logpdf(y, e, exp(k)), special.log_ndtr(-e / exp(k))), lambda e, k, y: pm.Censored("y", pm.Normal.dist(e, pt.exp(k)), lower=0, upper=None, observed=y)),
-    "mixture": (REAL, lambda y, e, k: np.logaddexp(special.log_expit(k) + stats.norm.logpdf(y, e), special.log_expit(-k) + stats.norm.logpdf(y, -4)), lambda e, k, y: pm.NormalMixture("y", pt.sigmoid(pt.stack([k, -k])), pt.stack([e, 0 * e - 4], axis=1), 1, observed=y)),
-    "non-linear mean": (REAL, lambda y, e, k: stats.norm.logpdf(y, np.sinh(e), exp(k)), lambda e, k, y: pm.Normal("y", pt.sinh(e), pt.exp(k), observed=y)),
-    "scale": (REAL, lambda y, e, k: stats.norm.logpdf(y, k, exp(e)), lambda e, k, y: pm.Normal("y", k, pt.exp(e), observed=y)),
-}  # fmt: skip
+    "StudentT": (
+        REAL,
+        lambda y, e, k: stats.t.logpdf(y, 4, e, exp(k)),
+        lambda e, k, y: pm.StudentT("y", nu=4, mu=e, sigma=pt.exp(k), observed=y),
+    ),
+    "Laplace": (
+        REAL,
+        lambda y, e, k: stats.laplace.logpdf(y, e, exp(k)),
+        lambda e, k, y: pm.Laplace("y", e, pt.exp(k), observed=y),
+    ),
+    "probit": (
+        COUNTS[:2],
+        lambda y, e, k: special.log_ndtr((2 * y - 1) * e) + 0 * k,
+        lambda e, k, y: pm.Bernoulli("y", pm.math.invprobit(e), observed=y),
+    ),
+    "NegativeBinomial": (
+        COUNTS,
+        lambda y, e, k: stats.nbinom.logpmf(y, exp(k + 1), expit(k + 1 - e)),
+        lambda e, k, y: pm.NegativeBinomial("y", mu=pt.exp(e), alpha=pt.exp(k + 1), observed=y),
+    ),
+    "Gamma": (
+        POSITIVE,
+        lambda y, e, k: stats.gamma.logpdf(y, exp(k + 1), scale=exp(e - k - 1)),
+        lambda e, k, y: pm.Gamma("y", pt.exp(k + 1), pt.exp(k + 1 - e), observed=y),
+    ),
+    "Beta": (
+        UNIT,
+        lambda y, e, k: stats.beta.logpdf(y, expit(e) * exp(k + 2), expit(-e) * exp(k + 2)),
+        lambda e, k, y: pm.Beta("y", mu=pt.sigmoid(e), nu=pt.exp(k + 2), observed=y),
+    ),
+    "LogNormal": (
+        POSITIVE,
+        lambda y, e, k: stats.lognorm.logpdf(y, exp(k - 1), scale=exp(e)),
+        lambda e, k, y: pm.LogNormal("y", e, pt.exp(k - 1), observed=y),
+    ),
+    "Weibull": (
+        POSITIVE,
+        lambda y, e, k: stats.weibull_min.logpdf(y, exp(k + 0.5), scale=exp(e)),
+        lambda e, k, y: pm.Weibull("y", pt.exp(k + 0.5), pt.exp(e), observed=y),
+    ),
+    "Categorical": (
+        COUNTS[:3],
+        lambda y, e, k: pick(three_classes(e, k), y),
+        lambda e, k, y: pm.Categorical("y", softmax(e, k), observed=y),
+    ),
+    "Multinomial": (
+        COUNTS[:3],
+        lambda y, e, k: pick(three_classes(e, k), y),
+        lambda e, k, y: pm.Multinomial(
+            "y",
+            2,
+            softmax(e, k)[::2],
+            observed=np.eye(3, dtype=int)[y].reshape(-1, 2, 3).sum(axis=1),
+        ),
+    ),
+    "ordinal": (
+        COUNTS[:3],
+        ordinal,
+        lambda e, k, y: pm.OrderedLogistic(
+            "y", e, pt.stack([0, pt.exp(k)]), observed=y, compute_p=False
+        ),
+    ),
+    "zero-inflated": (
+        COUNTS,
+        lambda y, e, k: np.log(
+            expit(-k) * (y == 0) + expit(k) * stats.poisson.pmf(y, exp(e + 1)) + 1e-300
+        ),
+        lambda e, k, y: pm.ZeroInflatedPoisson("y", pt.sigmoid(k), pt.exp(e + 1), observed=y),
+    ),
+    "truncated": (
+        POSITIVE,
+        lambda y, e, k: stats.norm.logpdf(y, e + 2) - special.log_ndtr(e + 2) + 0 * k,
+        lambda e, k, y: pm.Truncated("y", pm.Normal.dist(e + 2, 1), lower=0, observed=y),
+    ),
+    "truncated counts": (
+        COUNTS[1:],
+        lambda y, e, k: stats.poisson.logpmf(y, exp(e)) - np.log(-np.expm1(-exp(e))) + 0 * k,
+        lambda e, k, y: pm.Truncated("y", pm.Poisson.dist(pt.exp(e)), lower=1, observed=y),
+    ),
+    "censored": (
+        np.r_[0, POSITIVE],
+        lambda y, e, k: np.where(
+            y > 0, stats.norm.logpdf(y, e, exp(k)), special.log_ndtr(-e / exp(k))
+        ),
+        lambda e, k, y: pm.Censored(
+            "y", pm.Normal.dist(e, pt.exp(k)), lower=0, upper=None, observed=y
+        ),
+    ),
+    "mixture": (
+        REAL,
+        lambda y, e, k: np.logaddexp(
+            special.log_expit(k) + stats.norm.logpdf(y, e),
+            special.log_expit(-k) + stats.norm.logpdf(y, -4),
+        ),
+        lambda e, k, y: pm.NormalMixture(
+            "y", pt.sigmoid(pt.stack([k, -k])), pt.stack([e, 0 * e - 4], axis=1), 1, observed=y
+        ),
+    ),
+    "non-linear mean": (
+        REAL,
+        lambda y, e, k: stats.norm.logpdf(y, np.sinh(e), exp(k)),
+        lambda e, k, y: pm.Normal("y", pt.sinh(e), pt.exp(k), observed=y),
+    ),
+    "scale": (
+        REAL,
+        lambda y, e, k: stats.norm.logpdf(y, k, exp(e)),
+        lambda e, k, y: pm.Normal("y", k, pt.exp(e), observed=y),
+    ),
+}
 
 
 @pytest.mark.parametrize("family", FAMILIES)

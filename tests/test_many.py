@@ -11,7 +11,6 @@ from distributed import Client, LocalCluster
 from scipy import special, stats
 
 import pymc_ndc as ndc
-from pymc_ndc._engine import selection
 
 from .helpers import (
     QUIET,
@@ -72,7 +71,6 @@ def test_select_matches_exact_enumeration(prior, searched, monkeypatch):
     model, models, logs, means = selection_problem(5)
     if searched:
         monkeypatch.setattr("pymc_ndc._select.MOST_ENUMERATED", 0)
-        assert selection.SEARCHED > len(models)
     shares = special.softmax(
         logs - (prior != "uniform") * np.log(special.comb(5, models.sum(axis=1)))
     )

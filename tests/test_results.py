@@ -170,7 +170,7 @@ def test_the_same_seed_gives_the_same_result_and_nothing_is_changed():
 
 
 def test_an_interrupt_leaves_nothing_behind():
-    model, trace, *_ = regression()
+    _, trace, *_ = regression()
     before, children = as_tree(trace).copy(deep=True), multiprocessing.active_children()
     previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
     signal.setitimer(signal.ITIMER_VIRTUAL, 0.3)

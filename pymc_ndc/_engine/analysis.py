@@ -186,8 +186,10 @@ class Analysis:
             diagnostics |= {f"raw_{name}": float(value) for name, value in numbers.items()}
             diagnostics["failure"] = self.failure
             numbers = dict.fromkeys(numbers, np.nan)
+        null_words, alt_words = problem.question.words()
         return Result(
-            *problem.question.words(),
+            null_words,
+            alt_words,
             **{name: float(value) for name, value in numbers.items()},
             basis="ndc" if self.calibration and not informative else "bayes_factor",
             tau=self.tau,

@@ -17,6 +17,9 @@ from .._numerics.ratio import Ratio
 from .problem import Problem
 from .question import Region
 
+# Draws that may be expected between the null and the nearest one that there is.
+MOST_MISSED = 15
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -31,9 +34,11 @@ class Sample:
 
     def with_every_mode(self, density: Density, null: np.ndarray) -> "Sample":
         found = missed_mode(density, self.points, null)
-        if found is None:
-            return self
-        return Sample(np.stack([thinned(self.points, len(found)), found]))
+        return self if found is None else self.joined(found)
+
+    def joined(self, points: np.ndarray) -> "Sample":
+        """Starts both here and at other points."""
+        return Sample(np.stack([thinned(self.points, len(points)), points]))
 
 
 def describe(ratios: Sequence[Ratio]) -> dict[str, Any]:
@@ -92,6 +97,23 @@ class Evidence:
         inner, outer = problem.regions
         self.interval = inner and self._weigh(inner)
         self.full = self._weigh(outer)
+        if (missed := self._missed_near_null()) is not None:
+            self._full = self._full.joined(missed)
+            self.full = self._weigh(outer)
+
+    def _missed_near_null(self) -> np.ndarray | None:
+        """Points by the null, if the estimate says that M1 has mass where no draw of it came."""
+        problem = self.problem
+        if problem.size > 1 or not problem.question.plain or problem.on_boundary.any():
+            return None
+        theta = self.full_sample().points[..., 0]
+        gap = np.abs(theta - problem.null).min()
+        z = problem.at_null(self.main.null_draws(256, self._rng))
+        log_height = self.log_bf01.value + np.median(problem.own.log(z))
+        if not (gap > 0 and log_height + np.log(gap * theta.size) > np.log(MOST_MISSED)):
+            return None
+        z[:, 0] += self._rng.normal(size=len(z)) * min(gap / 10, np.exp(-log_height) / 10)
+        return z
 
     def _weigh(self, region: Region | None) -> Hypothesis:
         problem, z = self.problem, self._full.points

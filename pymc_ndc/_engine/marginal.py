@@ -42,13 +42,13 @@ class Marginal:
         fit = self.subject.fit
         if names := switchable(graph, fit):
             raise ValueError(
-                f"The mixture's components can swap their labels in {names}, and the trace has only "
-                "some of those modes. Order the components with pm.distributions.transforms.ordered."
+                f"The mixture's components can swap their labels in {names}, and the trace has "
+                "only some of those modes. Order them with pm.distributions.transforms.ordered."
             )
         constant = Estimate(0.0)
         for name in graph.free:
             constant = constant.plus(log_normaliser(graph, name, fit.draws, rng))
-        self._chart = chart = Chart(graph, fit.draws)
+        self._chart = chart = Chart(fit.eased(graph), fit.draws)
         density, self._z = chart.joint(), fit.by_chain(chart.encode(fit.draws))
         sample = Sample(self._z, fit.verified, fit.divergences)
         full = sample.with_every_mode(density, np.zeros(density.leading)).posterior(density)

@@ -149,11 +149,10 @@ def _without_centring(graph: ModelGraph, question: Question) -> ModelGraph:
     }
     tested = {part.name for part in question.parts}
     return graph.with_nodes(
-        node.without_centring()
+        node.without_centring(allow_zero_scale=True)
         for node in graph.free.values()
-        if node.family in ("Normal", "ZeroSumNormal") and not node.own_transform
-        if node.name not in tested
-        if scales & graph.parents(node.parameters[node.family == "Normal"])
+        if node.normal_scale is not None and node.name not in tested
+        if scales & graph.parents(node.normal_scale)
     )
 
 
@@ -182,7 +181,7 @@ def pose(
     declared_null: DeclaredNull | None = None,
 ) -> tuple[Problem, np.ndarray]:
     """The problem, and the fit's draws as its points: (chain, draw, coordinate)."""
-    graph = _without_centring(graph, question)
+    graph = _without_centring(fit.eased(graph), question)
     chart = Chart(graph, fit.draws, linearise(graph, question.parts, fit.draws))
     _check_identifiable(graph, chart, question.label)
     swapping = set(switchable(graph, fit)) & set(chart.carriers)
@@ -191,7 +190,8 @@ def pose(
     ):
         raise ValueError(
             f"The data cannot identify {question.label}: the mixture's components can swap their "
-            "labels. Order them with pm.distributions.transforms.ordered, or give them distinct priors."
+            "labels. Order them with pm.distributions.transforms.ordered, or give them "
+            "distinct priors."
         )
     z = chart.encode(fit.draws)
     problem = Problem(question, TestedPrior(chart, z, question.label, rng), declared_null)

@@ -59,7 +59,7 @@ class Question:
             "greater": Region(replace(everything, lower=inner.upper)),
             "less": Region(replace(everything, upper=inner.lower)),
         }
-        return self.rope and Region(self.rope), full[self.alternative]
+        return Region(self.rope) if self.rope else None, full[self.alternative]
 
     def words(self) -> tuple[str, str]:
         labels = [label for part in self.parts for label in part.labels]

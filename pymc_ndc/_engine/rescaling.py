@@ -19,8 +19,8 @@ class Rescaler:
         problem, label = analysis.problem, analysis.problem.question.label
         if not np.isfinite(analysis.tau) or analysis.settings.neutral_data is not None:
             raise ValueError(
-                f"The prior of {label} has no scale τ to vary: it is flat, it has no automatic NDC, "
-                "or it was calibrated by neutral_data. Use a proper prior, or pass information=."
+                f"The prior of {label} has no scale τ to vary: it is flat, it has no NDC, or "
+                "it was calibrated by neutral_data. Use a proper prior, or pass information=."
             )
         ends = np.array([problem.chart.support.lower, problem.chart.support.upper])
         bounded = np.any(np.isfinite(ends) & (ends != problem.null)) or problem.chart.walled

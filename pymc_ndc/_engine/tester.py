@@ -29,8 +29,11 @@ class Tester:
         return Analysis(problem, sample, None, self.settings, rng, **options)
 
     def shared(self, rng: np.random.Generator) -> "Tester":
-        """Ready to send to workers. A trace that needs replacing is replaced once, for all tests."""
-        fit, chart = replace(self.fit, trace=None), Chart(self.graph, self.fit.draws)
+        """Ready for workers. A trace that needs replacing is replaced once, for all tests."""
+        fit, chart = (
+            replace(self.fit, trace=None),
+            Chart(self.fit.eased(self.graph), self.fit.draws),
+        )
         sample = Sample(fit.by_chain(chart.encode(fit.draws)), fit.verified, fit.divergences)
         posterior = sample.posterior(chart.joint())
         try:
@@ -38,5 +41,7 @@ class Tester:
         except Unreliable:
             return replace(self, fit=fit)
         if posterior.resampled and not posterior.checks.failure:
-            fit = Fit(None, chart.decode(rows(z)), len(z), True)
+            return replace(
+                self, graph=chart.graph, fit=Fit(None, chart.decode(rows(z)), len(z), True)
+            )
         return replace(self, fit=fit)

@@ -52,7 +52,7 @@ class Box:
 
     def holds(self, points: np.ndarray) -> np.ndarray:
         theta = points[..., : self.size]
-        return ((self.lower <= theta) & (theta <= self.upper)).all(axis=-1)
+        return np.asarray(((self.lower <= theta) & (theta <= self.upper)).all(axis=-1))
 
     def scaled(self, centre: np.ndarray, factor: float) -> "Box":
         return Box(centre + factor * (self.lower - centre), centre + factor * (self.upper - centre))

@@ -44,7 +44,7 @@ class Unreliable(Exception):
 
 
 def chunks(points: np.ndarray, copies: int = 1) -> Iterator[np.ndarray]:
-    """The rows of points or of chains, in pieces so small that `copies` of one take little memory."""
+    """Rows of points or of chains, in pieces so small that `copies` of one take little memory."""
     count, step = (
         int(np.prod(points.shape[:-1])),
         max(1, 2**17 // (copies * max(1, points.shape[-1]))),

@@ -54,6 +54,11 @@ class Ensemble:
         self.checks = Checks()
         self._warm_up()
 
+    @property
+    def leapfrogs(self) -> float:
+        """For each draw."""
+        return float(np.clip(self.length / self.step, 1, MOST_LEAPFROGS)) * self.thinning
+
     @staticmethod
     def chains_for(density: Density) -> int:
         return 64 if density.cost < 10_000 else 32 if density.cost < 100_000 else 16
@@ -96,16 +101,16 @@ class Ensemble:
         log, gradient = self.density.with_gradient(x)
         self._accept(-self.rng.exponential(size=chains) < log - self.log, x, log, gradient)
 
-    def _window(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _window(self) -> tuple[np.ndarray, np.ndarray]:
         visited, exits = [], []
         for _ in range(WINDOW):
             chance, _, outside = self._glide()
             rate = chance[~outside].mean() if not outside.all() else 0.0
             self.step *= np.exp(1.5 * (rate - self.acceptance)) if rate > 0.1 else 0.2
             self.step = min(self.step, 1.2)
-            visited.append((self.x, self.log, self.gradient))
+            visited.append((self.x, self.gradient))
             exits.append(outside.mean())
-        x, log, gradient = (np.stack(column, axis=1) for column in zip(*visited))
+        x, gradient = (np.stack(column, axis=1) for column in zip(*visited))
         watched = x[..., : max(self.density.leading, 8)]
         jumps = (np.diff(watched, axis=1) ** 2).mean(axis=(0, 1))
         if np.mean(exits) > 0.3:
@@ -113,13 +118,13 @@ class Ensemble:
         elif np.any(jumps < 0.7 * watched.var(axis=(0, 1))):
             self.length = min(1.5 * self.length, MOST_LEAPFROGS * self.step, 30)
         self.length = max(self.length, 0.3)
-        return x, log, gradient
+        return x, gradient
 
     def _warm_up(self) -> None:
         calm = 0
         for _ in range(MOST_WINDOWS):
             before = self.log
-            x, log, gradient = self._window()
+            x, gradient = self._window()
             earlier, self.metric = (
                 self.metric,
                 Metric.fit(rows(x[:, 2:]), rows(gradient[:, 2:]), self.density.leading),
@@ -172,7 +177,6 @@ class Ensemble:
                 self.thinning *= 3
             else:
                 break
-            leapfrogs = min(self.length / self.step, MOST_LEAPFROGS) * self.thinning * length
-            if leapfrogs * max(1, self.density.cost / 5000) > MOST_CALLS:
+            if self.leapfrogs * length * max(1, self.density.cost / 5000) > MOST_CALLS:
                 break
         return x

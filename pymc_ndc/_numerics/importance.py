@@ -29,7 +29,7 @@ def _student(
 
 
 def _far_reaching(shape: Shape, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Half Student-t, a quarter Cauchy, and a quarter Cauchy axis by axis, which reaches funnels."""
+    """Half Student-t, a quarter Cauchy, and a quarter Cauchy axis by axis, to reach funnels."""
     size, quarter = shape[2], (shape[0], shape[1] // 4, shape[2])
     w = np.hstack(
         [*(_student(quarter, rng, df)[0] for df in (5, 5, 1)), rng.standard_cauchy(quarter)]
@@ -86,7 +86,7 @@ def log_integrals(
         step = np.linalg.cholesky((w * weights[..., None]).mT @ w + 1e-4 * np.eye(size))
         centre, root = centre + (root @ mean[..., None])[..., 0], root @ step
         change = np.abs(np.log(np.diagonal(step, axis1=1, axis2=2))).max(axis=1)
-        calm += np.mean((change < 0.3) & (power > 0.3)) >= 0.9
+        calm += int(np.mean((change < 0.3) & (power > 0.3)) >= 0.9)
         if calm == 3:
             break
     log_weights = np.hstack(

@@ -19,14 +19,14 @@ def _covariance(x: np.ndarray) -> np.ndarray:
 
 
 def _balanced_root(x: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-    """A lower triangular root of the geometric mean of x's covariance and the gradient's precision."""
+    """A lower root of the geometric mean of x's covariance and the gradient's precision."""
     jitter = 1e-9 * np.eye(x.shape[1])
     covariance, precision = _covariance(x) + jitter, _covariance(gradient) + jitter
     if np.all(np.diag(precision) > 2e-9):
         half, inverse_half = _power(precision, 0.5), _power(precision, -0.5)
         covariance = inverse_half @ _power(half @ covariance @ half, 0.5) @ inverse_half
     # A QR factor cannot fail on a nearly singular matrix, as Cholesky's would.
-    upper = np.linalg.qr(_power(covariance, 0.5), mode="r")
+    upper = np.linalg.qr(_power(covariance, 0.5)).R
     return upper.T * np.sign(np.diag(upper))
 
 

@@ -70,7 +70,7 @@ class Guide:
 def explore(
     space: ModelSpace, guide: Guide, rng: np.random.Generator, sweeps: int = SWEEPS
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Gibbs draws of (chain, sweep, term) from the guide, and each chain's inclusion probabilities."""
+    """Gibbs draws (chain, sweep, term) from the guide, and each chain's inclusion chances."""
     models = np.ones((CHAINS, space.size), bool)
     score = guide(models) + space.log_prior(models)
     kept, chances = [], np.zeros(models.shape)

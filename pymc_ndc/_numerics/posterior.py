@@ -38,6 +38,10 @@ class Posterior:
                 if mixing <= MOST_RHAT:
                     self.draws, self.checks = draws, Checks(mixing, divergences, count)
 
+    @property
+    def gradients_per_draw(self) -> float:
+        return self._ensemble.leapfrogs if self._ensemble else 4
+
     def first(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """The draws in hand, or about `count` new ones if there are none."""
         if self.draws is None:

@@ -18,7 +18,8 @@ from .transport import draws_to_fit, fit_transport
 TRACE = 4096
 # The budget for extra work: this many draws a model, or fewer where each is costly.
 MOST_DRAWS = 500_000
-MOST_WORK = 3e8
+MOST_WORK = 2e10  # array elements
+CALL_OVERHEAD = 2000  # what a point costs the interpreter, in the same units
 KEPT_ELEMENTS = 2e7
 LEAST_OVERLAP = 0.1
 
@@ -177,13 +178,15 @@ class Ratio:
             return False
         used = sum(side.log_ratios.size for side in self.at_full)
         models = [self.full, self.null] if self.at_null else [self.full]
-        left = min(MOST_DRAWS, MOST_WORK // self.full.density.cost) - self._spent
+        evaluations = sum(self.nodes + 3 * model.gradients_per_draw for model in models)
+        affordable = MOST_WORK // (evaluations * (self.full.density.cost + CALL_OVERHEAD))
+        left = min(MOST_DRAWS, affordable) - self._spent
         count = int(min(max(used * (factor - 1), 2048), left, KEPT_ELEMENTS // self.size))
         if self._annealed:
-            # Each stage costs what a whole model does.
-            if left < 20 * TRACE:
+            # Each of some ten stages costs what a whole model does.
+            if left < 10 * TRACE:
                 return False
-            self._spent += 20 * TRACE
+            self._spent += 10 * TRACE
             old, new = self._annealed, self._anneal(TRACE)
             weight = old.mcse**2 / (old.mcse**2 + new.mcse**2)
             value = old.value + weight * (new.value - old.value)

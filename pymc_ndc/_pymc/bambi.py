@@ -28,7 +28,7 @@ class Bambi:
 
     def terms(self) -> dict[str, set[str]]:
         """The common terms, each with the terms that it cannot be in a model without."""
-        needs = {}
+        needs: dict[str, set[str]] = {}
         for component in self._components:
             terms = list(component.component.common_terms.values())
             factors = {_name(term): {c.name for c in term.term.components} for term in terms}

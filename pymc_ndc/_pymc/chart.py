@@ -73,13 +73,13 @@ class Chart:
                 chart = node.unconstrained
                 self.givens[chart.raw] = self.z[span].reshape(raws[name].shape)
                 self.givens[node.value] = chart.backward
-                if node.transform is not None:
+                if node.transform is not None or node.non_centred:
                     self.log_jacobians[name] = chart.log_jacobian
         self.size, self.leading = start, max(self.leading, min(start, 1))
         self.log_slope: Any = None
         if linear:
             self._solve_for_pivots(linear, unpivoted)
-        self.example = np.concatenate(graph.evaluate(self._encoders, self.point) or [[]])
+        self.example = np.concatenate(graph.evaluate(self._encoders, self.point))
 
     def _rank(self, name: str) -> tuple[bool, int]:
         """Scales and other small bounded variables come first, then the rest by size."""

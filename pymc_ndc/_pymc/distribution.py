@@ -106,7 +106,7 @@ def check_settings(information: np.ndarray | None, tau: np.ndarray | None, matri
         raise ValueError(f"tau must be positive and finite, not {tau}.")
     if information is None:
         return
-    valid = np.isfinite(information).all()
+    valid: Any = np.isfinite(information).all()
     if valid and matrix:
         square = information.shape[-1] == information.shape[-2]
         diagonal = np.diagonal(information, axis1=-2, axis2=-1)

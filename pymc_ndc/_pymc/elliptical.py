@@ -37,7 +37,7 @@ class Tails(NamedTuple):
 
     @property
     def _mixed(self) -> bool:
-        return np.size(constant_value(pt.as_tensor(self.log_weights))) > 1
+        return np.asarray(constant_value(pt.as_tensor(self.log_weights))).size > 1
 
     @property
     def gaussian(self) -> bool:

@@ -21,7 +21,6 @@ from .structure import (
     variance_components,
 )
 
-
 CURE = "Pass information= to get one."
 
 

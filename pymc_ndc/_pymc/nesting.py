@@ -19,11 +19,9 @@ from .target import declared
 def check_same_data(first: ModelGraph, second: ModelGraph, labels: tuple[str, str]) -> None:
     """Rows may be in any order, and split between observed variables in any way."""
     one, two = first.observations(), second.observations()
-    pooled = [np.sort(np.concatenate([[], *map(np.ravel, d.values())])) for d in (one, two)]
-    if pooled[0].shape != pooled[1].shape or not np.allclose(*pooled, 1e-7, 0, equal_nan=True):
-        names = sorted(
-            name for name in one | two if not np.array_equal(one.get(name), two.get(name))
-        )
+    a, b = (np.sort(np.concatenate([[], *map(np.ravel, d.values())])) for d in (one, two))
+    if a.shape != b.shape or not np.allclose(a, b, 1e-7, 0, equal_nan=True):
+        names = [k for k in one | two if not np.array_equal(one.get(k, []), two.get(k, []))]
         raise ValueError(
             f"{labels[0]} and {labels[1]} have different observed data (in {names}). Evidence "
             "compares models of the same data, on the same scale."
@@ -118,7 +116,8 @@ class DeclaredNull:
                 continue
             program = chart.program([node.logp.sum(), other.logp.sum()], givens=self._givens(full))
             same_support = type(node.transform) is type(other.transform)
-            if not (same_support and np.allclose(*program(spread_out(z, 16)))):
+            mine, theirs = program(spread_out(z, 16))
+            if not (same_support and np.allclose(mine, theirs)):
                 own = {key: draws[key] for key in self.graph.free}
                 excess = excess.plus(log_normaliser(self.graph, name, own, rng))
                 excess = excess.plus(log_normaliser(full, name, draws, rng), -1)
@@ -131,7 +130,7 @@ class DeclaredNull:
             outputs = [total(graph.potentials.values()) for graph in graphs]
             values = chart.program(outputs, givens=self._givens(chart.graph))(spread_out(z, 16))
             on_theta = descendants(chart.graph, chart.carriers) & set(chart.graph.potentials)
-            if not on_theta and not np.allclose(*values):
+            if not on_theta and not np.allclose(values[0], values[1]):
                 raise ValueError(
                     f"The Potentials {sorted(graphs[0].potentials | graphs[1].potentials)} differ "
                     "between the models, and a Potential is not normalised. Give both models the "

@@ -128,12 +128,20 @@ class Node:
         log_jacobian = transform.log_jac_det(labelled, *inputs)
         return Unconstrained(raw, *plain([backward, log_jacobian, forward]))
 
-    def without_centring(self) -> "Node":
-        """A normal variable as location + scale × standard normal, which allows a scale of 0."""
-        base = self.as_sampled
-        location, scale = (
-            self.parameters[:2] if self.family == "Normal" else (0, self.parameters[0])
-        )
-        forward = (base.forward - location) / scale
-        chart = Unconstrained(base.raw, location + scale * base.backward, pt.zeros(()), forward)
-        return replace(self, logp=-0.5 * (base.raw**2 + LOG_2PI), non_centred=chart)
+    @property
+    def normal_scale(self) -> Any | None:
+        """The scale of a variable that could be written as location + scale × standard normal."""
+        if self.family not in ("Normal", "ZeroSumNormal") or self.own_transform:
+            return None
+        return self.parameters[self.family == "Normal"]
+
+    def without_centring(self, allow_zero_scale: bool = False) -> "Node":
+        """The same variable with those standard normals as its coordinates."""
+        base, scale = self.as_sampled, self.normal_scale
+        location = self.parameters[0] if self.family == "Normal" else 0
+        backward, forward = location + scale * base.backward, (base.forward - location) / scale
+        if allow_zero_scale:
+            chart = Unconstrained(base.raw, backward, pt.zeros(()), forward)
+            return replace(self, logp=-0.5 * (base.raw**2 + LOG_2PI), non_centred=chart)
+        log_jacobian = pt.log(scale) * pt.ones_like(base.raw)
+        return replace(self, non_centred=Unconstrained(base.raw, backward, log_jacobian, forward))

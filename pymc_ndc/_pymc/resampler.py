@@ -17,7 +17,7 @@ DEFAULTS = {"draws": 500, "tune": 300, "chains": 4, "target_accept": 0.8}
 class Resampler:
     def __init__(self, graph: ModelGraph, arguments: Mapping[str, Any]) -> None:
         self._compiled = nutpie.compile_pymc_model(graph.model, var_names=list(graph.free))
-        self._arguments = DEFAULTS | dict(arguments)
+        self._arguments: dict[str, Any] = DEFAULTS | dict(arguments)
 
     @staticmethod
     def check_arguments(arguments: Mapping[str, Any]) -> None:

@@ -63,7 +63,7 @@ def _axes(graph: ModelGraph, name: str, shape: tuple[int, ...]) -> dict[str, pd.
 
 def _chosen(index: pd.Index, wanted: Any, dim: str) -> list[int]:
     single = pd.api.types.is_scalar(wanted) or (isinstance(wanted, tuple) and index.nlevels > 1)
-    chosen = []
+    chosen: list[int] = []
     for label in [wanted] if single else list(wanted):
         dated = pd.api.types.infer_dtype(index) in ("date", "datetime", "datetime64")
         try:

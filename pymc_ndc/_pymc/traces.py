@@ -9,6 +9,7 @@ import pymc as pm
 import xarray as xr
 
 from .._numerics.density import spread_out
+from .._numerics.posterior import MOST_DIVERGENT
 from .chart import Chart
 from .compat import as_trace, as_tree, backend_arguments
 from .graph import ModelGraph, total
@@ -31,6 +32,16 @@ class Fit:
 
     def point(self, index: int = 0) -> dict[str, np.ndarray]:
         return {name: column[index] for name, column in self.draws.items()}
+
+    def eased(self, graph: ModelGraph) -> ModelGraph:
+        """The model to sample anew: with no centred group effects, if they may have diverged."""
+        if self.divergences <= MOST_DIVERGENT * len(next(iter(self.draws.values()))):
+            return graph
+        return graph.with_nodes(
+            node.without_centring()
+            for node in graph.free.values()
+            if node.normal_scale is not None and graph.parents(node.normal_scale)
+        )
 
     def by_chain(self, points: np.ndarray) -> np.ndarray:
         return points.reshape(self.chains, -1, *points.shape[1:])

@@ -22,26 +22,52 @@ def square(x):
 
 GRAPHS = {
     "arithmetic": lambda x: x * x[0] / (2 + x[::-1] ** 2) - abs(x) ** x[1] + pt.sqr(x) * 3,
-    "functions": lambda x: pt.gammaln(pt.exp(x)) + pt.softplus(x) * pt.erfcx(x) + pt.log1mexp(-(x**2)) + pt.arctan(x),
+    "functions": lambda x: (
+        pt.gammaln(pt.exp(x)) + pt.softplus(x) * pt.erfcx(x) + pt.log1mexp(-(x**2)) + pt.arctan(x)
+    ),
     "fused": lambda x: rewritten([(x + 1) ** 6 + x**3], "canonicalize", "specialize")[0],
-    "gamma": lambda x: pt.gammainc(pt.exp(x[0]), pt.exp(x)) + pt.betainc(2.0, pt.exp(x[1]), pt.sigmoid(x)),
-    "switch": lambda x: pt.switch(x > 0, pt.sqrt(x), x**2) + pt.maximum(x, x[0] + 0.01) + (x > 0) + (x > 1),
+    "gamma": lambda x: (
+        pt.gammainc(pt.exp(x[0]), pt.exp(x)) + pt.betainc(2.0, pt.exp(x[1]), pt.sigmoid(x))
+    ),
+    "switch": lambda x: (
+        pt.switch(x > 0, pt.sqrt(x), x**2) + pt.maximum(x, x[0] + 0.01) + (x > 0) + (x > 1)
+    ),
     "clip": lambda x: pt.clip(x, 0.1, x) + 2 * pt.clip(x, x, 0.2) + pt.clip(x, -0.5, x[0] ** 2),
-    "small integers": lambda x: x * pt.log(np.arange(100, 106, dtype="int8")) + (pt.gt(x, 0) + pt.gt(x, -1)),
-    "indexing": lambda x: x[[0, 0, 3]] * x.reshape((3, 2))[np.array([True, True, True]), 1] + x[1:6:2],
+    "small integers": lambda x: (
+        x * pt.log(np.arange(100, 106, dtype="int8")) + (pt.gt(x, 0) + pt.gt(x, -1))
+    ),
+    "indexing": lambda x: (
+        x[[0, 0, 3]] * x.reshape((3, 2))[np.array([True, True, True]), 1] + x[1:6:2]
+    ),
     "moving index": lambda x: x[pt.argmax(x)] * x[(x > 0).astype("int64")],
     "set": lambda x: pt.set_subtensor(x[1:3], x[5] ** 2) * pt.inc_subtensor(x[[4, 2]], x[:2]),
     "repeated increments": lambda x: pt.inc_subtensor(pt.zeros(2)[[0, 1, 1, 0, 1, 1]], x**2),
-    "joining": lambda x: pt.concatenate([x.reshape((2, 3)), pt.ones((2, 1)), pt.alloc(x[0], 2, 2)], axis=-1),
-    "reductions": lambda x: x.reshape((2, 3)).max(0) * x.prod() + x.reshape((2, 3)).mean(0) + pt.stack([x.min(), 1.0, x[2]]),
+    "joining": lambda x: pt.concatenate(
+        [x.reshape((2, 3)), pt.ones((2, 1)), pt.alloc(x[0], 2, 2)], axis=-1
+    ),
+    "reductions": lambda x: (
+        x.reshape((2, 3)).max(0) * x.prod()
+        + x.reshape((2, 3)).mean(0)
+        + pt.stack([x.min(), 1.0, x[2]])
+    ),
     "running": lambda x: x.cumsum() * x.cumprod() + pt.repeat(x[:2], 3) + pt.sort(x),
-    "softmax": lambda x: pt.special.softmax(x.reshape((2, 3)), axis=0) + pt.special.log_softmax(x, axis=None)[:3],
-    "products": lambda x: MATRIX @ x[:3] + x[2:] @ MATRIX @ x[3:] + (MATRIX @ x.reshape((3, 2))).sum(1) + x @ x,
-    "stacked products": lambda x: x.reshape((2, 1, 3)) @ square(x) + pt.einsum("ij,j->i", square(x), x[:3]),
-    "cholesky": lambda x: pt.linalg.solve_triangular(pt.linalg.cholesky(square(x)), x.reshape((2, 3)), lower=True, b_ndim=1),
-    "solves": lambda x: pt.linalg.solve(square(x), x[:3]) + pt.linalg.inv(square(x)) * pt.linalg.det(square(x)),
+    "softmax": lambda x: (
+        pt.special.softmax(x.reshape((2, 3)), axis=0) + pt.special.log_softmax(x, axis=None)[:3]
+    ),
+    "products": lambda x: (
+        MATRIX @ x[:3] + x[2:] @ MATRIX @ x[3:] + (MATRIX @ x.reshape((3, 2))).sum(1) + x @ x
+    ),
+    "stacked products": lambda x: (
+        x.reshape((2, 1, 3)) @ square(x) + pt.einsum("ij,j->i", square(x), x[:3])
+    ),
+    "cholesky": lambda x: pt.linalg.solve_triangular(
+        pt.linalg.cholesky(square(x)), x.reshape((2, 3)), lower=True, b_ndim=1
+    ),
+    "solves": lambda x: (
+        pt.linalg.solve(square(x), x[:3]) + pt.linalg.inv(square(x)) * pt.linalg.det(square(x))
+    ),
     "eigenvalues": lambda x: pt.linalg.eigh(square(x))[0] + pt.diag(square(x)),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", GRAPHS)

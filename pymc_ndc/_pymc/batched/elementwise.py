@@ -28,7 +28,7 @@ def _identity(x: np.ndarray) -> np.ndarray:
     return x
 
 
-FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
+FUNCTIONS: dict[str, Any] = {
     "Add": lambda *terms: reduce(np.add, sorted(terms, key=np.size)),
     "Mul": lambda *factors: reduce(np.multiply, sorted(factors, key=np.size)),
     "Cast": _identity,
@@ -43,7 +43,7 @@ FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
 }
 
 # (which input, cotangent, output, *inputs) -> cotangent of that input
-PULLBACKS: dict[str, Callable[..., np.ndarray]] = {
+PULLBACKS: dict[str, Any] = {
     "Add": lambda i, g, out, *terms: g,
     "Sub": lambda i, g, out, a, b: -g if i else g,
     "Mul": lambda i, g, out, *factors: FUNCTIONS["Mul"](g, *factors[:i], *factors[i + 1 :]),
@@ -106,7 +106,7 @@ def elementwise(node: Any, operands: list[Operand]) -> Step:
     name, function = type(scalar_op).__name__, _function(scalar_op)
     kind = np.dtype(node.outputs[0].dtype).kind
     # Work in 64 bits: NumPy would take the log of an int8 in float16, and add booleans with "or".
-    dtype = {"f": np.float64, "b": None}.get(kind, np.int64)
+    dtype: Any = {"f": np.float64, "b": None}.get(kind, np.int64)
     if (
         kind == "i"
         and name != "Cast"
