@@ -21,7 +21,7 @@ from tests.reference.cases import Case
 from .cases import EVERY_CASE
 from .measure import geometric_mean, header, peak_megabytes, row, sample, timed
 
-RUNS, SLOW_RUNS = 6, 2
+RUNS = 4  # but one of SMC
 TOOLS = ("ours", "R normal", "R warp3", "az.bayes_factor", "pm.sample_smc")
 NOTHING = (np.nan, np.nan, np.nan)
 
@@ -121,7 +121,7 @@ def measured(call: Any, with_memory: bool) -> tuple[Any, float, float]:
     return *timed(call), peak_megabytes(call) if with_memory else np.nan
 
 
-def one_run(case: Case, seed: int, first: bool, slow: bool, with_r: bool) -> np.ndarray:
+def one_run(case: Case, seed: int, first: bool, with_r: bool) -> np.ndarray:
     """(tool, [log BF01, seconds, megabytes])"""
     trace, asked = sample(case.model, seed), case.hypothesis
     options = {
@@ -146,7 +146,10 @@ def one_run(case: Case, seed: int, first: bool, slow: bool, with_r: bool) -> np.
     )
     small = result.details.analysis.problem.chart.size < 200
     return np.array(
-        [*found, measured(partial(smc, case, seed), first) if slow and whole and small else NOTHING]
+        [
+            *found,
+            measured(partial(smc, case, seed), first) if first and whole and small else NOTHING,
+        ]
     )
 
 
@@ -161,9 +164,7 @@ def run(seed: int) -> None:
         case = build(seed=seed)
         if "log_bf01" not in (exact := case.exact()):
             continue
-        runs = np.array(
-            [one_run(case, seed + i, i == 0, i < SLOW_RUNS, with_r) for i in range(RUNS)]
-        )
+        runs = np.array([one_run(case, seed + i, i == 0, with_r) for i in range(RUNS)])
         errors = np.sqrt(np.nanmean((runs[..., 0] - exact["log_bf01"]) ** 2, axis=0))
         ratios.append(errors[0] / errors[1:3].min())
         costs.append(np.nanmedian(runs[..., 1:], axis=0))

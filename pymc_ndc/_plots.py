@@ -33,39 +33,51 @@ def _text(label: Any, width: int) -> str:
 
 def _evidence_axis(ax: Axes, which: str, values: np.ndarray) -> None:
     """Limits that take in `values`, with the grades of evidence as bands."""
-    values = np.r_[values[np.isfinite(values)], -2.5, 2.5]
-    low, high, axis = values.min(), values.max(), getattr(ax, f"{which}axis")
-    if max(-low, high) > LINEAR_UP_TO:
+    values, axis = values[np.isfinite(values)], getattr(ax, f"{which}axis")
+    # A curve that is overwhelming throughout is drawn at its own level, to show its shape.
+    level_only = which == "y" and len(values) > 1 and values.min() > LINEAR_UP_TO
+    low, high = (
+        (values.min() - 1, values.max() + 1)
+        if level_only
+        else (values.min(initial=-2.5), values.max(initial=2.5))
+    )
+    if max(-low, high) > LINEAR_UP_TO and not level_only:
         # Overwhelming evidence would flatten the bands, so beyond them the scale is logarithmic.
         ax.set(**{f"{which}scale": _symlog(axis)})
         powers = 10.0 ** np.arange(2, np.log10(max(-low, high)) + 1)
         ticks = (
             np.r_[10, 30, powers] if len(powers) < 4 else np.r_[10, powers[:: 1 + len(powers) // 5]]
         )
-        axis.set_ticks(np.r_[-ticks, 0, ticks])
+        axis.set_ticks(np.r_[-ticks, -5, 0, 5, ticks])
         axis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}".replace("-", "−")))
         axis.set_minor_locator(NullLocator())
     scale = axis.get_transform()
     ends = scale.transform(np.array([low, high]))
-    low, high = scale.inverted().transform(ends + np.array([-0.06, 0.06]) * np.ptp(ends))
+    ends += np.array([-0.06, 0.06]) * np.ptp(ends)
+    low, high = scale.inverted().transform(ends)
     span, line = (ax.axhspan, ax.axhline) if which == "y" else (ax.axvspan, ax.axvline)
     starts = list(GRADES.values())
-    middles, names = [], []
     for level, (name, start, stop) in enumerate(zip(GRADES, starts, [*starts[1:], np.inf])):
         for sign in (1, -1):
             a, b = np.clip([sign * start, sign * stop], low, high)
             span(a, b, color="0.5", alpha=0.06 * level, linewidth=0, zorder=0)
             edges = scale.transform(np.array([a, b]))
-            if level and np.ptp(edges) > (0.05 if which == "y" else 0.11) * np.ptp(ends):
-                middles.append(scale.inverted().transform(edges.mean(keepdims=True))[0])
-                names.append(name)
+            room = 0.05 if which == "y" else 0.0145 * len(name)
+            if level and np.ptp(edges) > room * np.ptp(ends):
+                _band_name(ax, which, (edges.mean() - ends[0]) / np.ptp(ends), name)
     line(0, color="0.4", linewidth=0.8, zorder=1)
     ax.set(**{f"{which}lim": (low, high), f"{which}label": EVIDENCE})
     ax.grid(False)
-    side = ax.secondary_yaxis("right") if which == "y" else ax.secondary_xaxis("top")
-    side.set_ticks(middles, names, fontsize="small", color="0.35")
-    side.minorticks_off()
-    side.tick_params(length=0)
+
+
+def _band_name(ax: Axes, which: str, position: float, name: str) -> None:
+    at, offset, ha, va = (
+        ((1, position), (4, 0), "left", "center")
+        if which == "y"
+        else ((position, 1), (0, 3), "center", "bottom")
+    )
+    place: Any = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": ha, "va": va}
+    ax.annotate(name, at, offset, fontsize="small", color="0.35", **place)
 
 
 def _symlog(axis: Any) -> Any:
@@ -85,7 +97,7 @@ def _marks(ax: Axes, values: pd.Series, x: float) -> None:
     pushed = np.clip(pushed - np.mean(pushed + gaps - heights), 0.03, 0.97 - gaps[-1]) + gaps
     for name, value, height in zip(values.index, values, pushed):
         ax.annotate(
-            _text(str(name).replace("_", " "), 24),
+            _text("BIC" if name == "bic" else str(name).replace("_", " "), 24),
             (x, value),
             (0.755, height),
             textcoords="axes fraction",
@@ -183,18 +195,21 @@ def plot_conditional(result: Result, *, ax: Axes | None = None) -> Axes:
         ax.stairs(share, edges, fill=True, color=colour, alpha=0.45, label=f"Draws of {name}")
     name = "NDC" if conditional.attrs["quantity"] == "log_ndc01" else "Bayes factor"
     overall = -2 * getattr(result, conditional.attrs["quantity"])
-    ax.axvline(overall, color="0.2", linestyle="--", linewidth=1.2, label=f"Overall {name}")
+    ax.axvline(
+        overall, ymax=0.86, color="0.2", linestyle="--", linewidth=1.2, label=f"Overall {name}"
+    )
     ax.set(xlabel=f"Conditional {name} for M1 (2 log odds)", ylabel="Share of draws")
     title = f"M0: {result.null_hypothesis} (overlap {np.minimum(*shares).sum():.0%})"
     ax.set_title(_text(title, 70), fontsize="medium")
-    ax.legend(frameon=False, fontsize="small")
+    ax.set_ylim(0, 1.2 * max(np.max(shares), 0.01))
+    ax.legend(loc="upper center", ncols=3, frameon=False, fontsize="small")
     return ax
 
 
 def _labelled_rows(ax: Axes | None, labels: Sequence[Any]) -> tuple[Axes, np.ndarray]:
     texts = [_text(label, 32) for label in labels]
     lines = max(text.count("\n") + 1 for text in texts)
-    ax, rows = _axes(ax, 7, 1.4 + len(texts) * (0.12 + 0.17 * lines)), np.arange(len(texts))
+    ax, rows = _axes(ax, 8, 1.4 + len(texts) * (0.12 + 0.17 * lines)), np.arange(len(texts))
     ax.set_yticks(rows, texts)
     ax.set_ylim(len(rows) - 0.5, -0.5)
     return ax, rows

@@ -131,7 +131,7 @@ class Criteria:
 
     def _over(self, denominator: Estimate) -> Estimate:
         if not denominator.mcse < 0.5:
-            raise Unreliable("the small sample's Bayes factor cannot be found. Use firmer priors.")
+            raise Unreliable("it is too noisy. Raise samples= or fraction=, or use firmer priors.")
         return self._analysis.log_bf01.plus(denominator, -1)
 
     def fractional(self) -> Estimate:

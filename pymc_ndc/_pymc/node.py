@@ -39,7 +39,8 @@ def labelled_like(tensor: Any, like: Any) -> Any:
 def rewritten(graphs: list[Any], *rewrites: str) -> list[Any]:
     """Rewritten copies, with the very same inputs and shared variables."""
     copy = FunctionGraph(outputs=graphs, clone=True, copy_inputs=False, copy_orphans=False)
-    return list(rewrite_graph(copy, include=rewrites).outputs)
+    # That one rewrite runs a C compiler, to look for a BLAS.
+    return list(rewrite_graph(copy, include=rewrites, exclude=["local_usmm"]).outputs)
 
 
 def plain(graphs: list[Any]) -> list[Any]:
