@@ -58,9 +58,10 @@ def run(seed: int) -> None:
         runs = [standardised_errors(name, seed + i) for i in range(SEEDS)]
         # The stated error is that of the less precise log, so it is that one that is judged.
         errors = np.abs([run.get("log_ndc01", run.get("log_bf01")) for run in runs])
-        every.append(errors)
+        # With no nuisance parameter the estimate is a quadrature, and exact to rounding.
+        every += [errors] * (name != "proportion")
         line(name, errors)
-    line("all", np.concatenate(every))
+    line("all but proportion", np.concatenate(every))
     header("`prob_null`", "data sets", "mean", "share from M0", "gap, in standard errors")
     chances, from_null = predictions(DATA_SETS, seed)
     for low, high in zip([0, 0.05, 0.25, 0.5, 0.7], [0.05, 0.25, 0.5, 0.7, 1]):

@@ -117,6 +117,17 @@ def test_interval_null_for_a_vector():
     )
 
 
+def test_a_potential_can_make_a_flat_prior_proper():
+    with (model := normal_mean(with_z(2), lambda: pm.Flat("theta"))):
+        pm.Potential("prior", -0.5 * (model["theta"] / 5) ** 2)
+    assert_matches(run("theta", model), {"log_bf01": formula_2(2, 5)})
+    with (model := normal_mean(with_z(2), lambda: pm.Flat("theta"))):
+        pm.Potential("bound", pm.math.log(model["theta"] > -1))
+    result = run("theta", model)
+    assert_matches(result, {"log_ndc01": 0.5 * np.log(100) - 2})
+    assert np.isnan(result.log_bf01)
+
+
 def test_flat_prior_has_formula_13():
     result = run("theta", normal_mean(with_z(2), lambda: pm.Flat("theta")))
     assert_matches(result, {"log_ndc01": 0.5 * np.log(100) - 2})

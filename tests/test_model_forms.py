@@ -71,6 +71,15 @@ def test_pymc_dims():
     assert_matches(ndc.hypothesis("beta", coords={"term": "x"}, model=model, **QUIET), line())
 
 
+def test_a_transform_added_in_pymc_dims_is_normalised():
+    with pm.Model() as model:
+        beta = pmd.Normal("beta", 0, 10, transform=pmd.transforms.LogTransform(), initval=1)
+        pm.Normal("y", beta.values * X, 1, observed=Y)
+    # All of the posterior is above zero, and half of the prior.
+    value = gaussian_evidence(Y, X, np.eye(60)[None], 0)["log_bf01"] - np.log(2)
+    assert_matches(run("beta", model, {"beta": 0.3}), {"log_bf01": value})
+
+
 def test_a_nuisance_prior_in_a_potential():
     with pm.Model() as model:
         sigma = pm.HalfFlat("sigma")

@@ -21,6 +21,8 @@ logger = logging.getLogger("pymc_ndc")
 UNDEFINED = Estimate(np.nan, 0.0)
 # Beyond this, an error of the log evidence is not small enough to be known itself.
 MOST_MCSE = 0.3
+# Rounding and finite differences are no more exact than this.
+LEAST_MCSE = 1e-5
 # A null with less prior probability than this beyond it is in the prior's tail.
 TAIL = 0.023
 
@@ -98,7 +100,11 @@ class Analysis:
                 self.notes.append(f"No NDC: {reason}")
                 break
             self.log_ndc01 = self.log_bf01.plus(self.calibration.log_mean_inverse)
-            if not mcse or self.mcse <= mcse or self.settings.neutral_data is not None:
+            if (
+                not mcse
+                or self.mcse <= max(mcse, LEAST_MCSE)
+                or self.settings.neutral_data is not None
+            ):
                 break
             if not evidence.main.grow(1.5 * (self.mcse / mcse) ** 2):
                 break
@@ -125,7 +131,7 @@ class Analysis:
 
     @property
     def mcse(self) -> float:
-        return max(self.log_bf01.mcse, self.log_ndc01.mcse)
+        return max(self.log_bf01.mcse, self.log_ndc01.mcse, LEAST_MCSE)
 
     @property
     def tau(self) -> float:

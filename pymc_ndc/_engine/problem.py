@@ -163,7 +163,7 @@ def _check_identifiable(graph: ModelGraph, chart: Chart, label: str) -> None:
             "parameter of the likelihood."
         )
     assert chart.linear
-    gone = {name for name in chart.carriers if chart.spans[name].start == chart.spans[name].stop}
+    gone = {name for name in chart.carriers if not len(chart.kept[name])}
     for name in (name for name, node in graph.free.items() if node.flat and name not in gone):
         readers = {key for key, term in graph.terms().items() if name in graph.parents(term)}
         if name not in chart.carriers and readers - {name} and readers - {name} <= gone:

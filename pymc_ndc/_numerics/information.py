@@ -15,9 +15,9 @@ from .box import Box
 from .density import prefixed
 from .metric import Metric
 
-# In standard errors: long enough to straddle the kinks of a Laplace likelihood, and short enough
-# that a smooth one is quadratic to four digits.
-STEP = 0.1
+# In standard errors. The longer step straddles the kinks of a likelihood such as Laplace's; the
+# shorter is for a curvature that is the same on any data, and so has none.
+LONG_STEP, SHORT_STEP = 0.1, 0.005
 MOST_ITERATIONS = 60
 MOST_RECHECKED = 3
 MOST_ELEMENTS = 400_000  # in the simulated data sets of one point, unless they are very noisy
@@ -96,10 +96,14 @@ class UnitInformation:
         rest = self.metric.stretch(self.metric.white_gradient(rest)) * mask
         return prefixed(np.zeros(self.size), rest).reshape(shape)
 
+    @property
+    def _usual_step(self) -> float:
+        return SHORT_STEP if self.repeats == 1 else LONG_STEP
+
     def _step(self, v: np.ndarray) -> np.ndarray:
-        """STEP, or less where θ's support ends nearby."""
+        """The usual step, or less where θ's support ends nearby."""
         reach = (np.abs(v[..., : self.size]) / self.room).max(axis=2, keepdims=True)
-        return np.minimum(STEP, 0.02 / reach)
+        return np.minimum(self._usual_step, 0.02 / reach)
 
     def _gram(self, curvature: _Curvature, v: np.ndarray, weights: np.ndarray) -> np.ndarray:
         gram = v @ curvature.times(v, weights, self._step(v)).mT
@@ -127,7 +131,9 @@ class UnitInformation:
             if not active.any():
                 break
             length = np.linalg.norm(self._whiten(direction), axis=2, keepdims=True)
-            pushed = curvature.times(direction, weights, STEP / np.where(length > 0, length, 1))
+            pushed = curvature.times(
+                direction, weights, self._usual_step / np.where(length > 0, length, 1)
+            )
             bend = (direction * pushed).sum(axis=2, keepdims=True)
             active &= bend > 0
             rate = np.where(active, norm / bend, 0)
@@ -158,12 +164,12 @@ class UnitInformation:
         v = np.repeat(v + self._precondition(rng.standard_normal(v.shape) / self._units()), 12, 0)
         bends = self._gram(curvature, v, self.ones)
         noise = np.nan_to_num(bends.var() / bends.mean() ** 2, nan=1)
-        if noise < 1e-12:
+        if noise < 1e-10:
             return 1
         # Noise biases a log determinant by about its variance times the matrix's entries.
         entries = self.size * (self.size + 1 + 2 * self.terms.profiled.sum())
         repeats = min(100 * entries * noise + 1, MOST_ELEMENTS / self.terms.cost)
-        return int(np.clip(max(repeats, 300 * noise), 1, 256))
+        return int(np.clip(max(repeats, 300 * noise), 2, 256))
 
     def _units(self) -> np.ndarray:
         return np.r_[np.ones(self.size), self.metric.scale * np.sqrt(len(self.metric.scale))]

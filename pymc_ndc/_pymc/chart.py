@@ -55,14 +55,15 @@ class Chart:
         self._encoders = [linear.theta] if linear else []
         forwards = {name: self._forward(node) for name, node in graph.free.items()}
         raws = dict(zip(forwards, graph.evaluate(list(forwards.values()), self.point)))
-        self._kept = {name: np.arange(raw.size) for name, raw in raws.items()}
+        # Each variable's coordinates that are not pivots, and so are part of φ.
+        self.kept = {name: np.arange(raw.size) for name, raw in raws.items()}
         for name in self.carriers:
             assert linear
-            self._kept[name] = np.delete(self._kept[name], linear.local(linear.pivots, name))
+            self.kept[name] = np.delete(self.kept[name], linear.local(linear.pivots, name))
         self.leading = start = self.tested
         unpivoted = {}
         for name in sorted(graph.free, key=self._rank):
-            kept, node = self._kept[name], graph.free[name]
+            kept, node = self.kept[name], graph.free[name]
             span = self.spans[name] = slice(start, start := start + len(kept))
             if self.leading == span.start and span.stop <= self.tested + MOST_LEADING:
                 self.leading = span.stop
@@ -83,7 +84,7 @@ class Chart:
 
     def _rank(self, name: str) -> tuple[bool, int]:
         """Scales and other small bounded variables come first, then the rest by size."""
-        size = len(self._kept[name])
+        size = len(self.kept[name])
         return size > 6 or self.graph.free[name].transform is None, size
 
     def _forward(self, node: Node) -> Any:
@@ -92,7 +93,7 @@ class Chart:
 
     def _carrier(self, node: Node, raw: np.ndarray, own: Any) -> Any:
         """A carrier's coordinates, flat, with zeros for the pivots."""
-        kept = self._kept[node.name]
+        kept = self.kept[node.name]
         flat = _placed(raw.size, kept, own)
         if node.kind not in ("identity", "zero sum"):
             self.walls[node.name] = pt.switch(

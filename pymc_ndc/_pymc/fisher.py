@@ -64,7 +64,7 @@ def information_terms(prior: TestedPrior, other: Mapping[str, np.ndarray]) -> Te
     simulated = {node.value: node.value for node in nodes}
     # Each term's graph, its count, and whether it stands for data rather than a fixed prior.
     terms = [(total(t for node in nodes for t in groups.pop(node.name)), observations, True)]
-    spare = sum(len(range(chart.size)[chart.spans[name]]) for name in chart.carriers)
+    spare = sum(len(chart.kept[name]) for name in chart.carriers)
     if spare and prior.closed_form:
         terms.append((total(prior.remainder), spare, bool(effects & set(chart.carriers))))
     for name in (name for name in groups if name not in (*chart.carriers, *prior.potentials)):

@@ -9,7 +9,6 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
-from pymc.distributions.transforms import _default_transform
 from pymc.logprob.basic import conditional_logp
 from pymc.pytensorf import replace_vars_in_graphs
 from pytensor.compile import SharedVariable
@@ -37,13 +36,6 @@ def _refuse_unsupported(model: pm.Model) -> None:
                 f"{rv.name!r} uses {found.pop()}, which makes its likelihood random. Build the "
                 "model on the full data, with an exact likelihood."
             )
-
-
-def _has_own_transform(rv: Any, transform: Any) -> bool:
-    if transform is None or is_labelled(rv):
-        return False
-    default = _default_transform(rv.owner.op, rv)
-    return type(transform) is not type(default)
 
 
 def _value_inputs(variable: Any) -> list[Any]:
@@ -75,8 +67,7 @@ class ModelGraph:
             if rv in model.observed_RVs:
                 self.observed[rv.name] = Node(*common, data=plain([model.rvs_to_values[rv]])[0])
             else:
-                transform = model.rvs_to_transforms[rv]
-                self.free[rv.name] = Node(*common, transform, _has_own_transform(rv, transform))
+                self.free[rv.name] = Node(*common, model.rvs_to_transforms[rv])
         roots = [*model.named_vars.values(), *model.rvs_to_values.values()]
         self.data: dict[Any, Any] = {
             v: v.get_value()

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.transforms import _default_transform
 from pytensor.graph import FunctionGraph, rewrite_graph
 from pytensor.graph.traversal import ancestors
 
@@ -68,7 +69,6 @@ class Node:
     original: Any  # the distribution given its parents' placeholders, labelled if the model's is
     logp: Any  # not summed
     transform: Any = None
-    own_transform: bool = False  # the user added it, so it may cut the support
     data: Any = None
     non_centred: Unconstrained | None = None
 
@@ -92,6 +92,15 @@ class Node:
     @property
     def kind(self) -> str:
         return KINDS.get(type(self.transform).__name__, "other")
+
+    @cached_property
+    def own_transform(self) -> bool:
+        """Whether the user chose the transform, which may then cut the support."""
+        if self.transform is None:
+            return False
+        dist = self.dist.owner.inputs[0] if self.family == "DimShuffle" else self.dist
+        default = _default_transform(dist.owner.op, dist)
+        return default is None or default.name != self.transform.name
 
     @property
     def flat(self) -> bool:

@@ -1,5 +1,6 @@
 """The tested parameter's own prior, given its parents. Dividing by it gives the null model."""
 
+from contextlib import suppress
 from copy import copy
 from functools import partial
 from typing import Any
@@ -9,7 +10,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from .._numerics.box import Box
-from .._numerics.density import Density, Estimate, spread_out
+from .._numerics.density import Density, Estimate, Unreliable, spread_out
 from .chart import Chart
 from .distribution import UnitInformationRV
 from .elliptical import Tails
@@ -93,7 +94,7 @@ class TestedPrior:
             self.own = [tails.logp(distance, chart.tested), -pt.log(pt.diag(root))]
         else:
             self.closed_form = False
-            height = Estimate(0.0) if self.improper else self._height(rng)
+            height = self._flat_height(rng) if self.improper else self._height(rng)
             self.own, self.height_error = [pt.constant(np.float64(height.value))], height.mcse
         if not self._separate:
             self.remainder = [*self._terms, -total(self.own)]
@@ -149,10 +150,7 @@ class TestedPrior:
         chart, linear, columns = self.chart, self.linear, []
         for node in self.nodes:
             own = np.arange(chart.size)[chart.spans[node.name]]
-            kept = np.delete(
-                np.arange(len(own) + len(linear.local(linear.pivots, node.name))),
-                linear.local(linear.pivots, node.name),
-            )
+            kept = chart.kept[node.name]
             spare = node.independent and not self.potentials and not self._entangled
             columns += list(
                 own[np.isin(kept, linear.local(linear.used, node.name))] if spare else own
@@ -175,6 +173,15 @@ class TestedPrior:
             )
         whole = self._integral(self.chart.support, self._z[0], rng)
         return self._integral(None, self._z[0], rng).plus(whole, -1)
+
+    def _flat_height(self, rng: np.random.Generator) -> Estimate:
+        """A Potential may make a flat prior proper."""
+        if self.potentials:
+            with suppress(ValueError, Unreliable, np.linalg.LinAlgError), np.errstate(all="ignore"):
+                height = self._height(rng)
+                self.improper = False
+                return height
+        return Estimate(0.0)
 
     def _log_cdfs(self, theta: np.ndarray) -> Any:
         """Of each element of θ, from the model's own distributions."""
