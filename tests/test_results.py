@@ -4,6 +4,8 @@ import datetime
 import multiprocessing
 import pickle
 import signal
+import subprocess
+import sys
 from dataclasses import fields, replace
 from pathlib import Path
 
@@ -167,6 +169,21 @@ def test_the_same_seed_gives_the_same_result_and_nothing_is_changed():
     assert age(trace, alternative="less", random_seed=4).log_ndc01 != first.log_ndc01
     assert as_tree(trace).identical(before)
     assert dict(model.named_vars) == variables
+
+
+def test_a_first_call_in_a_new_process_is_silent_and_leaves_pytensor_whole():
+    script = """
+import pymc as pm
+from tests.helpers import run
+for shape in ((), (2,)):
+    with pm.Model() as model:
+        pm.Binomial("y", 10, pm.Beta("p", 1, 1, shape=shape), observed=[3, 4])
+    assert run("p", model, null=0.5).reliable
+"""
+    root = Path(__file__).parent.parent
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, cwd=root)
+    assert (done.returncode, done.stdout) == (0, b"")
+    assert b"Traceback" not in done.stderr
 
 
 def test_an_interrupt_leaves_nothing_behind():

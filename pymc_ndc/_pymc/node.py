@@ -40,8 +40,8 @@ def labelled_like(tensor: Any, like: Any) -> Any:
 def rewritten(graphs: list[Any], *rewrites: str) -> list[Any]:
     """Rewritten copies, with the very same inputs and shared variables."""
     copy = FunctionGraph(outputs=graphs, clone=True, copy_inputs=False, copy_orphans=False)
-    # That one rewrite runs a C compiler, to look for a BLAS.
-    return list(rewrite_graph(copy, include=rewrites, exclude=["local_usmm"]).outputs)
+    # One of the C backend's rewrites would run a compiler, to look for a BLAS.
+    return list(rewrite_graph(copy, include=rewrites, exclude=["cxx_only"]).outputs)
 
 
 def plain(graphs: list[Any]) -> list[Any]:
