@@ -62,12 +62,9 @@ def climb(density: Density, x: np.ndarray, scale: np.ndarray) -> Peak:
 
 
 def _rule(size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Nodes and log weights for a function that is roughly a standard normal density."""
-    if size == 1:
-        s = np.linspace(-3.6, 3.6, 37)
-        return 1.5 * np.sinh(s)[:, None], np.log(1.5 * np.cosh(s) * (s[1] - s[0]))
+    """Nodes and log weights for a function that is close to a standard normal density."""
     if size <= 4:
-        x, w = np.polynomial.hermite_e.hermegauss({2: 9, 3: 5, 4: 3}[size])
+        x, w = np.polynomial.hermite_e.hermegauss({1: 4, 2: 9, 3: 5, 4: 3}[size])
         nodes = np.array(list(product(x, repeat=size)))
         log_weights = np.log(list(product(w, repeat=size))).sum(axis=1)
     else:
@@ -76,14 +73,29 @@ def _rule(size: int) -> tuple[np.ndarray, np.ndarray]:
     return nodes, log_weights + (nodes**2).sum(axis=1) / 2
 
 
+def _quadrature(
+    density: Density, peak: Peak, nodes: np.ndarray, log_weights: np.ndarray
+) -> np.ndarray:
+    logs = density.log(_moved(peak.points, nodes @ peak.root.mT)).reshape(-1, len(nodes))
+    return np.logaddexp.reduce(logs + log_weights, axis=1) + np.linalg.slogdet(peak.root)[1]
+
+
 def log_integral(density: Density, x: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """The integral over the first coordinates at each row, by quadrature around the maximum."""
     nodes, log_weights = _rule(len(scale))
+    s = np.linspace(-3.6, 3.6, 37)
+    far_reaching = 1.5 * np.sinh(s)[:, None], np.log(1.5 * np.cosh(s) * (s[1] - s[0]))
 
     def integrate(piece: np.ndarray) -> np.ndarray:
         peak = climb(density, piece, scale)
-        logs = density.log(_moved(peak.points, nodes @ peak.root.mT)).reshape(len(piece), -1)
-        return np.logaddexp.reduce(logs + log_weights, axis=1) + np.linalg.slogdet(peak.root)[1]
+        logs = _quadrature(density, peak, nodes, log_weights)
+        with np.errstate(invalid="ignore"):
+            not_normal = np.abs(logs - peak.log - peak.log_width) > 1e-3
+        if len(scale) == 1 and not_normal.any():
+            logs[not_normal] = _quadrature(
+                density, Peak(*(a[not_normal] for a in peak)), *far_reaching
+            )
+        return logs
 
     return np.concatenate([integrate(piece) for piece in chunks(x, len(nodes))])
 
