@@ -18,7 +18,7 @@ from pytensor.tensor.random.type import RandomType
 from .._inputs import as_numbers
 from .batched import Program
 from .compat import compile_mode
-from .node import Node, is_labelled, labelled_like, plain, rewritten
+from .node import Node, labelled_like, plain, rewritten
 
 
 def _refuse_unsupported(model: pm.Model) -> None:
