@@ -99,13 +99,12 @@ def compare(
     at_null = problem.at_null(thinned(z, 16)[:, problem.size :])
     if problem.chart.support.holds(problem.null):
         declared.check_nested(problem.chart, at_null)
-    offset = declared.missing_constant(problem.chart, at_null, fit.draws, rng)
+    offset = declared.missing_constant(problem.prior, at_null, fit.draws, rng)
     null_fit = reduced.fit if reduced.graph.free else None
     if null_fit and (eased := null_fit.eased(full.graph)) is not full.graph:
         problem, z = pose(eased, fit, question, rng, declared)
     with one_thread(), progress(progressbar, "Weighing the evidence") as report:
         at_m0 = _null_sample(problem, z, null_fit) if null_fit else None
         at_m1 = Sample(z, fit.verified, fit.divergences)
-        offset = offset._replace(value=-offset.value)
         analysis = Analysis(problem, at_m1, at_m0, settings, rng, offset=offset, report=report)
     return reported(analysis, fit.trace, null_fit and null_fit.trace, at_m0 and at_m0.points)

@@ -283,6 +283,25 @@ def test_an_ordered_prior_in_one_model_is_normalised():
     )
 
 
+def test_a_tested_prior_that_pymc_does_not_normalise():
+    y, m0 = with_z(1), normal_mean(with_z(1), lambda: 0)
+    log = pm.distributions.transforms.log
+    cut = normal_mean(y, lambda: pm.Normal("theta", 0, 10, transform=log))
+    value = formula_2(1, 10) - np.log(2) - special.log_ndtr(1)
+    assert_matches(run_pair(m0, cut, {"theta": 0.1}), {"log_bf01": value})
+    with (shrunk := normal_mean(y)):
+        pm.Potential("shrink", -0.5 * shrunk["theta"] ** 2)
+    assert_matches(run_pair(m0, shrunk), {"log_bf01": formula_2(1, 1.01**-0.5)})
+
+
+def test_an_ordered_tested_vector():
+    y = np.c_[with_z(-3), with_z(3)]
+    ordered = pm.distributions.transforms.ordered
+    m1 = normal_mean(y, lambda: pm.Normal("theta", 0, 10, shape=2, transform=ordered))
+    result = run_pair(normal_mean(y, lambda: 0), m1, {"theta": [-0.3, 0.3]})
+    assert_matches(result, {"log_bf01": 2 * formula_2(3, 10) - np.log(2)})
+
+
 def test_refusals():
     y = with_z(2)
     m0, m1 = unknown_variance(y, False), unknown_variance(y, True)

@@ -92,8 +92,22 @@ def test_spectrum_refusals():
         ndc.spectrum(pickle.loads(pickle.dumps(regression_result())))
     with pytest.raises(ValueError, match="flat"):
         ndc.spectrum(run("theta", normal_mean(with_z(1), lambda: pm.Flat("theta"))))
-    with pytest.raises(ValueError, match="bounded"):
-        ndc.spectrum(run("theta", normal_mean(with_z(1), lambda: pm.Uniform("theta", -5, 5))))
+    with pm.Model() as coin, pytest.raises(ValueError, match="cannot be wider"):
+        pm.Binomial("y", 10, pm.Beta("p", 1, 1), observed=7)
+        ndc.spectrum(run("p", coin, null=0.5), [0.5, 2])
+
+
+def test_spectrum_of_a_uniform_prior():
+    result = run("theta", normal_mean(with_z(2), lambda: pm.Uniform("theta", -5, 5)))
+
+    def expected(tau):
+        half = tau * (np.pi / 2) ** 0.5  # as high at the null as Normal(0, tau)
+        log_bf01 = np.log(
+            20 * half * stats.norm.pdf(2) / np.ptp(stats.norm.cdf([-half, half], 0.2, 0.1))
+        )
+        return {"log_bf01": log_bf01, "log_ndc01": log_bf01 - np.log(tau)}
+
+    assert_curve(ndc.spectrum(result, [0.1, 1, 50], progressbar=False), expected)
 
 
 def intrinsic(log_bf01, logs):

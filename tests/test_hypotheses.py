@@ -284,6 +284,18 @@ def test_bad_arguments(name, options, message):
         ndc.hypothesis(name, model=model, idata=trace, **options)
 
 
+@pytest.mark.parametrize("sd", [1, 100])
+@pytest.mark.parametrize("trap", ["duplicate", "every level"])
+def test_columns_that_repeat_others(sd, trap):
+    x = np.linspace(0, 1, 100)
+    design = np.c_[x, x] if trap == "duplicate" else np.eye(4)[np.arange(100) % 4]
+    with pm.Model() as model:
+        mean = pm.Normal("alpha", 0, sd) + design @ pm.Normal("beta", 0, sd, shape=design.shape[1])
+        pm.Normal("y", mean, pm.HalfNormal("sigma", 5), observed=with_z(2))
+    with pytest.raises(ValueError, match="cannot identify"):
+        run("beta", model, {"sigma": 1}, coords={"beta_dim_0": 0})
+
+
 def test_models_that_get_no_number():
     y, x = with_z(2), np.linspace(0, 1, 100)
     with pm.Model() as model:

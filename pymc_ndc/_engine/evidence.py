@@ -118,7 +118,7 @@ class Evidence:
     def _weigh(self, region: Region | None) -> Hypothesis:
         problem, z = self.problem, self._full.points
         density, constant, exact = problem.joint, Estimate(0.0), self._full.exact
-        support = problem.chart.support
+        support = problem.support
         if region:
             mass, error = problem.log_mass(region, self._rng)
             values = mass.log(thinned(z, 32))
@@ -130,14 +130,15 @@ class Evidence:
             constant = Estimate(float(values[0]), error)
             if not np.ptp(values) < 1e-9:
                 density, constant, exact = product(density, mass, -1), Estimate(0.0), False
+        cut = bool(region) or problem.stretch < 1
         boxes = region.boxes(support) if region else [support]
         boxes = [box.along_ridge(density, z, problem.null) for box in boxes]
-        ratios = [self._against_null(density, box, exact, bool(region)) for box in boxes]
+        ratios = [self._against_null(density, box, exact, cut) for box in boxes]
         return Hypothesis(density, constant, boxes, ratios)
 
-    def _against_null(self, density: Density, box: Box, exact: bool, part: bool) -> Ratio:
+    def _against_null(self, density: Density, box: Box, exact: bool, cut: bool) -> Ratio:
         problem, z = self.problem, self._full.points
-        inside = box.draws_inside(z) if part else z
+        inside = box.draws_inside(z) if cut else z
         share = inside.shape[1] / z.shape[1]
         if share < 0.25:
             inside, exact = box.starts_from(z, self._rng)[None], False

@@ -47,6 +47,12 @@ class Problem:
         return self.question.regions(self.prior.linear.kept)
 
     @property
+    def support(self) -> Box:
+        """Of θ's prior. A flat limit keeps the bounds that there were."""
+        support = self.chart.support
+        return support if self.stretch in (1, np.inf) else support.scaled(self.null, self.stretch)
+
+    @property
     def on_boundary(self) -> np.ndarray:
         support = self.chart.support
         return (self.null == support.lower) | (self.null == support.upper)

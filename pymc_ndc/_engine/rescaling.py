@@ -23,11 +23,14 @@ class Rescaler:
                 "it was calibrated by neutral_data. Use a proper prior, or pass information=."
             )
         ends = np.array([problem.chart.support.lower, problem.chart.support.upper])
-        bounded = np.any(np.isfinite(ends) & (ends != problem.null)) or problem.chart.walled
-        if bounded or not problem.prior.closed_form:
+        # Reweighting needs the same support at every scale. An interval's prior odds do not scale
+        # as a height does.
+        self._moves_bounds = bool(np.any(np.isfinite(ends) & (ends != problem.null)))
+        self._reweighs = not (self._moves_bounds or problem.question.rope)
+        if problem.chart.walled or not problem.prior.closed_form:
             raise ValueError(
-                f"The prior of {label} cannot be stretched about the null: it is bounded, or has "
-                "no closed form. Put the prior on a scale without bounds, such as a log or a logit."
+                f"The prior of {label} cannot be stretched about the null: it is constrained, or "
+                "has no closed form. Give the tested quantity a prior of its own."
             )
         assert analysis.calibration
         self.base, self.tau, self.rng = analysis, analysis.tau, rng
@@ -43,6 +46,16 @@ class Rescaler:
                 {name: value * factor for name, value in self._data.items()}, typed=False
             )
         return replace(problem, stretch=factor)
+
+    def _check_likelihood_reaches(self, problem: Problem) -> None:
+        ends = np.array([problem.support.lower, problem.support.upper])
+        ends = problem.null + 0.999 * np.where(np.isfinite(ends), ends - problem.null, 0)
+        phi = np.tile(self.base.full.points[0, 0, problem.size :], (2, 1))
+        if not np.isfinite(problem.rest.log(np.hstack([ends, phi]))).all():
+            raise ValueError(
+                f"The model bounds {problem.question.label}, so its prior cannot be wider than it "
+                f"is (τ = {self.tau:.3g}). Put the prior on a log or a logit instead."
+            )
 
     def rests_on_bayes_factor(self, tau: float) -> bool:
         return not self._declared and (tau < 1 or self.base.null_in_tail)
@@ -86,8 +99,9 @@ class Rescaler:
         """log NDC01, log BF01 and their error."""
         nearest = min(self._anchors, key=lambda known: abs(np.log(known / tau)))
         anchor, problem = self._anchors[nearest], self._problem(tau)
-        # An interval's prior odds do not scale as a height does, so it is always weighed anew.
-        if not problem.question.rope:
+        if self._moves_bounds and tau > self.tau:
+            self._check_likelihood_reaches(problem)
+        if self._reweighs:
             with np.errstate(invalid="ignore"):
                 change = self._reweighted(anchor, problem)
             log_bf01 = anchor.log_bf01.plus(change)

@@ -12,6 +12,7 @@ from .graph import ModelGraph, total
 from .likelihood import without_likelihood
 from .linear import Draws
 from .normalisers import is_normalised, log_normaliser
+from .prior import TestedPrior
 from .structure import descendants, is_standard
 from .target import declared
 
@@ -106,10 +107,13 @@ class DeclaredNull:
             )
 
     def missing_constant(
-        self, chart: Chart, z: np.ndarray, draws: Draws, rng: np.random.Generator
+        self, prior: TestedPrior, z: np.ndarray, draws: Draws, rng: np.random.Generator
     ) -> Estimate:
-        """What priors that are not normalised, and not shared, add to the log Bayes factor."""
-        full, excess = chart.graph, Estimate(0.0)
+        """What the log Bayes factor lacks through priors that are neither normalised nor shared."""
+        chart, full, lacking = prior.chart, prior.chart.graph, Estimate(0.0)
+        if not (prior.closed_form or prior.improper):
+            # θ's prior as the model has it, over its normalised height.
+            lacking = Estimate(float(chart.density(prior.remainder).log(z[:1])[0]))
         for name, node in self.graph.free.items():
             other = full.free[name]
             if all(is_normalised(n) and not n.flat for n in (node, other)):
@@ -119,10 +123,10 @@ class DeclaredNull:
             mine, theirs = program(spread_out(z, 16))
             if not (same_support and np.allclose(mine, theirs)):
                 own = {key: draws[key] for key in self.graph.free}
-                excess = excess.plus(log_normaliser(self.graph, name, own, rng))
-                excess = excess.plus(log_normaliser(full, name, draws, rng), -1)
+                lacking = lacking.plus(log_normaliser(self.graph, name, own, rng), -1)
+                lacking = lacking.plus(log_normaliser(full, name, draws, rng))
         self._check_potentials(chart, z)
-        return excess
+        return lacking
 
     def _check_potentials(self, chart: Chart, z: np.ndarray) -> None:
         graphs = [self.graph, chart.graph]
