@@ -8,6 +8,7 @@ import warnings
 import pymc as pm
 
 from . import calibration, calls, peers, scale, timing
+from .cases import EVERY_CASE
 
 PARTS = {
     "peers": peers.run,
@@ -22,9 +23,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {list(PARTS)}; by default all")
     parser.add_argument("--seed", type=int, default=100, help="the first data seed")
+    parser.add_argument("--cases", nargs="+", choices=EVERY_CASE, help="for peers and time")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"unknown parts {sorted(unknown)}")
+    for name in set(EVERY_CASE) - set(arguments.cases or EVERY_CASE):
+        del EVERY_CASE[name]
     logging.getLogger("pymc").setLevel(logging.CRITICAL)
     warnings.simplefilter("ignore")
     print(f"PyMC {pm.__version__}, Python {platform.python_version()}, seed {arguments.seed}")

@@ -60,7 +60,8 @@ def in_r(density: Density, draws: np.ndarray) -> np.ndarray:
         os.close(writer)
         while point := requests.read(8 * size):
             os.write(r.stdin.fileno(), density.log(np.frombuffer(point)[None]).tobytes())
-        return np.array(r.communicate()[0].split(), float).reshape(2, 3)
+        # R answers NA where its iteration fails.
+        return np.array(r.communicate()[0].replace(b"NA", b"nan").split(), float).reshape(2, 3)
 
 
 def bridgesampling(result: ndc.Result, seed: int) -> np.ndarray:
@@ -166,7 +167,7 @@ def run(seed: int) -> None:
             continue
         runs = np.array([one_run(case, seed + i, i == 0, with_r) for i in range(RUNS)])
         errors = np.sqrt(np.nanmean((runs[..., 0] - exact["log_bf01"]) ** 2, axis=0))
-        ratios.append(errors[0] / errors[1:3].min())
+        ratios.append(errors[0] / np.nanmin(errors[1:3]))
         costs.append(np.nanmedian(runs[..., 1:], axis=0))
         row(name, *errors, ratios[-1])
     row("geometric mean", *[""] * len(TOOLS), geometric_mean(ratios))

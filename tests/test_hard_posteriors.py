@@ -25,7 +25,10 @@ from .helpers import (
 )
 from .reference import exact
 
-RNG = np.random.default_rng(4)
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(4)
 
 
 def on_grid(log_density, *axes):
@@ -54,11 +57,11 @@ def test_two_modes(signs):
     assert "first-order" in result.notes[0]
 
 
-def test_a_spike_at_the_null_that_the_trace_missed():
+def test_a_spike_at_the_null_that_the_trace_missed(rng):
     y = with_z(3.5)
     prior = lambda: pm.NormalMixture("theta", [0.9, 0.1], 0, [0.002, 10])  # noqa: E731
     model = normal_mean(y, prior)
-    slab = RNG.normal(0.35, 0.1, 4000)
+    slab = rng.normal(0.35, 0.1, 4000)
     trace = trace_of({"theta": slab[slab > 0.08][:2000].reshape(4, 500)}, {"y": y})
     bf10 = 0.9 * np.exp(-formula_2(3.5, 0.002)) + 0.1 * np.exp(-formula_2(3.5, 10))
     assert_matches(
@@ -182,27 +185,27 @@ def line(x, z, y, scale=1.0):
     )
 
 
-def test_nearly_collinear_predictors():
-    x = RNG.normal(size=50)
+def test_nearly_collinear_predictors(rng):
+    x = rng.normal(size=50)
     model, expected = line(
-        x, np.c_[np.ones(50), x + 1e-3 * RNG.normal(size=50)], x + RNG.normal(size=50)
+        x, np.c_[np.ones(50), x + 1e-3 * rng.normal(size=50)], x + rng.normal(size=50)
     )
     assert_matches(run("beta", model), expected)
 
 
 @pytest.mark.parametrize("scale", [1e-8, 1e8])
-def test_extreme_scales(scale):
-    x = RNG.normal(size=50)
-    model, expected = line(x, np.ones((50, 1)), 0.3 * x + RNG.normal(size=50), scale)
+def test_extreme_scales(scale, rng):
+    x = rng.normal(size=50)
+    model, expected = line(x, np.ones((50, 1)), 0.3 * x + rng.normal(size=50), scale)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         trace = sample(model, nuts_sampler="nutpie")
     assert_matches(ndc.hypothesis("beta", model=model, idata=trace, **QUIET), expected)
 
 
-def test_float32():
-    x = RNG.normal(size=50).astype("float32")
+def test_float32(rng):
+    x = rng.normal(size=50).astype("float32")
     with pytensor.config.change_flags(floatX="float32"):
-        model, expected = line(x, np.ones((50, 1), "float32"), 0.3 * x + RNG.normal(size=50))
+        model, expected = line(x, np.ones((50, 1), "float32"), 0.3 * x + rng.normal(size=50))
         result = ndc.hypothesis(
             "beta", model=model, nuts_sampler="pymc", cores=1, chains=2, tune=300, **QUIET
         )
@@ -253,11 +256,11 @@ def test_an_improper_posterior_is_withheld():
     assert "FAILED" in repr(result)
 
 
-def test_label_switching_is_refused():
+def test_label_switching_is_refused(rng):
     y = np.r_[with_z(0, 20) - 4, with_z(0, 20) + 4]
     with pm.Model() as model:
         pm.NormalMixture("y", [0.5, 0.5], pm.Normal("mu", 0, 10, shape=2), 1, observed=y)
-    trace = trace_of({"mu": RNG.normal([-4, 4], 0.22, (2, 300, 2))})
+    trace = trace_of({"mu": rng.normal([-4, 4], 0.22, (2, 300, 2))})
     with pytest.raises(ValueError, match="swap their labels"):
         ndc.marginal_likelihood(trace, model=model)
     with pytest.raises(ValueError, match="swap their labels"):

@@ -21,6 +21,7 @@ MOST_DRAWS = 500_000
 MOST_WORK = 2e10  # array elements
 CALL_OVERHEAD = 2000  # what a point costs the interpreter, in the same units
 KEPT_ELEMENTS = 2e7
+MOST_NODES = 512
 LEAST_OVERLAP = 0.1
 
 
@@ -61,7 +62,8 @@ class Ratio:
         if null.draws is not None:
             centres = [*centres, null.draws.mean(axis=(0, 1))]
         self.transport = fit_transport(full.density, null.density, fitted_on, extra, centres)
-        self._unused = {full: given[:, held:]}
+        self._in_hand = {full: given[:, held:]}
+        self._unused = self._in_hand.copy()
         self.at_full: list[Side] = []
         self.at_null: list[Side] = []
         self.overlap = 1.0
@@ -143,7 +145,8 @@ class Ratio:
             assert points is not None
             inside = rows(points)[np.isfinite(ratios).ravel()]
             self.null.starts = spread_out(inside if len(inside) > 8 else rows(points), 256)
-        self._unused[self.null] = self.null.first(min(count, TRACE), self.rng)
+        self._in_hand[self.null] = self.null.first(min(count, TRACE), self.rng)
+        self._unused[self.null] = self._in_hand[self.null]
         self._take(self.null, count)
 
     def _combine(self, count: int) -> Estimate:
@@ -192,6 +195,8 @@ class Ratio:
             value = old.value + weight * (new.value - old.value)
             self.estimate = self._annealed = Estimate(value, new.mcse * np.sqrt(weight))
             return True
+        if self.size == 1 and self.nodes < MOST_NODES:
+            self.nodes, self._unused = 4 * self.nodes, self._in_hand.copy()
         if not any([self._take(model, int(used * max(factor, 2))) for model in models]):
             if count < 1024:
                 return False
