@@ -4,19 +4,16 @@ from collections.abc import Sequence
 from textwrap import fill
 from typing import Any
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.scale import SymmetricalLogScale
+from matplotlib.ticker import FuncFormatter, NullLocator
 
 from ._display import GRADES
 from ._result import Result
-
-try:
-    import matplotlib.pyplot as plt
-    from matplotlib.axes import Axes
-    from matplotlib.ticker import FuncFormatter, NullLocator
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError("Plots need Matplotlib: pip install matplotlib") from error
 
 EVIDENCE = "Evidence for M1 (2 log odds)"
 LINEAR_UP_TO = 30
@@ -81,8 +78,6 @@ def _band_name(ax: Axes, which: str, position: float, name: str) -> None:
 
 
 def _symlog(axis: Any) -> Any:
-    from matplotlib.scale import SymmetricalLogScale
-
     return SymmetricalLogScale(axis, linthresh=10, linscale=1.5)
 
 
