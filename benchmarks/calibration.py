@@ -6,6 +6,7 @@ import pymc as pm
 import pymc_ndc as ndc
 from tests.reference.cases import CASES
 
+from .cases import EVERY_CASE
 from .measure import header, row, sample
 
 SEEDS, DATA_SETS = 25, 1000
@@ -54,7 +55,7 @@ def run(seed: int) -> None:
         )
 
     every = []
-    for name in CASES:
+    for name in (name for name in EVERY_CASE if name in CASES):
         runs = [standardised_errors(name, seed + i) for i in range(SEEDS)]
         # The stated error is that of the less precise log, so it is that one that is judged.
         errors = np.abs([run.get("log_ndc01", run.get("log_bf01")) for run in runs])
