@@ -62,7 +62,7 @@ def run(seed: int) -> None:
         # With no nuisance parameter the estimate is a quadrature, and exact to rounding.
         every += [errors] * (name != "proportion")
         line(name, errors)
-    line("all but proportion", np.concatenate(every))
+    line("all but proportion", np.concatenate(every or [[np.nan]]))
     header("`prob_null`", "data sets", "mean", "share from M0", "gap, in standard errors")
     chances, from_null = predictions(DATA_SETS, seed)
     for low, high in zip([0, 0.05, 0.25, 0.5, 0.7], [0.05, 0.25, 0.5, 0.7, 1]):
