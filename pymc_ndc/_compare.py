@@ -101,8 +101,8 @@ def compare(
         declared.check_nested(problem.chart, at_null)
     offset = declared.missing_constant(problem.prior, at_null, fit.draws, rng)
     null_fit = reduced.fit if reduced.graph.free else None
-    if null_fit and (eased := null_fit.eased(full.graph)) is not full.graph:
-        problem, z = pose(eased, fit, question, rng, declared)
+    if null_fit and (funnels := null_fit.funnels(reduced.graph)):
+        problem, z = pose(full.graph.without_centring(funnels), fit, question, rng, declared)
     with one_thread(), progress(progressbar, "Weighing the evidence") as report:
         at_m0 = _null_sample(problem, z, null_fit) if null_fit else None
         at_m1 = Sample(z, fit.verified, fit.divergences)

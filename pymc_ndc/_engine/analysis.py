@@ -118,7 +118,7 @@ class Analysis:
         settings = self.settings
         if settings.neutral_data is None:
             target = settings.mcse or 0.01
-            left = np.sqrt(max(0.8 * target**2 - self.log_bf01.mcse**2, (0.4 * target) ** 2))
+            left = np.sqrt(np.fmax(0.8 * target**2 - self.log_bf01.mcse**2, (0.4 * target) ** 2))
             return calibrator.calibrate(left, self._brief)
         neutral = self.problem.with_data(neutral_arrays(self.problem, settings.neutral_data))
         weighed = Evidence(

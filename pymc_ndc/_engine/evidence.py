@@ -9,9 +9,9 @@ import numpy as np
 from scipy import special
 
 from .._numerics.box import Box
-from .._numerics.density import Density, Estimate, product, rows, thinned
+from .._numerics.density import Density, Estimate, prefixed, product, rows, thinned
 from .._numerics.hmc import Checks
-from .._numerics.modes import missed_mode
+from .._numerics.modes import with_every_mode
 from .._numerics.posterior import Posterior
 from .._numerics.ratio import Ratio
 from .problem import Problem
@@ -23,18 +23,18 @@ MOST_MISSED = 15
 
 @dataclass(frozen=True)
 class Sample:
-    """(chain, draw, coordinate) points; if not `exact`, only somewhere to start from."""
+    """(chain, draw, coordinate) points; if not `exact`, only somewhere to start from.
+
+    `complete` says that a search has already found no mode that they lack.
+    """
 
     points: np.ndarray
     exact: bool = False
     divergences: int = 0
+    complete: bool = False
 
     def posterior(self, density: Density) -> Posterior:
         return Posterior(density, self.points, exact=self.exact, divergences=self.divergences)
-
-    def with_every_mode(self, density: Density, null: np.ndarray) -> "Sample":
-        found = missed_mode(density, self.points, null)
-        return self if found is None else self.joined(found)
 
     def joined(self, points: np.ndarray) -> "Sample":
         """Starts both here and at other points."""
@@ -92,14 +92,40 @@ class Evidence:
         self.problem, self._rng, self._draws, self._mcse = problem, rng, draws, mcse
         density = problem.null_density
         self.null = null.posterior(density) if null else Posterior(density)
-        self._full = full.with_every_mode(problem.joint, problem.null)
-        self._centres = problem.null_centres(full.points)
-        inner, outer = problem.regions
+        self._full, self._centres = full, problem.null_centres(full.points)
+        if null:
+            self.null = self._null_with_every_mode()
+        self._weigh_all()
+        if not any(ratio.full.checks.failure for ratio in self.ratios):
+            self._look_again(searched=bool(null))
+
+    def _look_again(self, searched: bool) -> None:
+        """Weigh anew if either model, now that both have draws, shows that the other lacks some."""
+        size, main = self.problem.size, self.main
+        leads = [
+            box.constrain(points)[0][:, size:]
+            for box, ratio in zip(self.full.boxes, self.full.ratios)
+            for points in ratio.full.fold.points_by_mode(128, self._rng)
+        ]
+        if leads or not searched:
+            draws = None if main.at_null else main.null_draws(256, self._rng)
+            if (found := self._null_with_every_mode(draws, leads)) is not self.null:
+                self.null = found
+                self._weigh_all()
+        if (missed := self._missed_near_null()) is not None:
+            self._full = self.full_sample().joined(missed)
+            self._weigh_all()
+
+    def _weigh_all(self) -> None:
+        inner, outer = self.problem.regions
         self.interval = inner and self._weigh(inner)
         self.full = self._weigh(outer)
-        if (missed := self._missed_near_null()) is not None:
-            self._full = self._full.joined(missed)
-            self.full = self._weigh(outer)
+
+    def _null_with_every_mode(
+        self, draws: np.ndarray | None = None, leads: Sequence[np.ndarray] = ()
+    ) -> Posterior:
+        prior = self.problem.chart.from_prior[:, self.problem.size :]
+        return with_every_mode(self.null, prior, self._rng, draws=draws, leads=leads)
 
     def _missed_near_null(self) -> np.ndarray | None:
         """Points by the null, if the estimate says that M1 has mass where no draw of it came."""
@@ -143,8 +169,16 @@ class Evidence:
         if share < 0.25:
             inside, exact = box.starts_from(z, self._rng)[None], False
         sample = Sample(box.unconstrain(inside), exact, int(self._full.divergences * share))
+        posterior, theta = sample.posterior(box.restrict(density)), thinned(inside, 128)[:, : box.size]
+        leads = [
+            box.unconstrain(prefixed(theta, phi))
+            for phi in self.null.fold.points_by_mode(128, self._rng)
+        ]
+        if cut or leads or not self._full.complete:
+            prior = box.unconstrain(problem.chart.from_prior)
+            posterior = with_every_mode(posterior, prior, self._rng, leads=leads)
         return Ratio(
-            sample.posterior(box.restrict(density)),
+            posterior,
             self.null,
             problem.size,
             self._rng,

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._numerics.conditional import maximum
 from .._numerics.density import UNIT, Estimate, Unreliable, thinned
+from .._numerics.modes import with_every_mode
 from .._numerics.posterior import Posterior
 from .._numerics.ratio import Ratio
 from .._pymc.chart import Chart
@@ -51,8 +52,8 @@ class Marginal:
         self._chart = chart = Chart(fit.eased(graph), fit.draws)
         density, self._z = chart.joint(), fit.by_chain(chart.encode(fit.draws))
         sample = Sample(self._z, fit.verified, fit.divergences)
-        full = sample.with_every_mode(density, np.zeros(density.leading)).posterior(density)
         try:
+            full = with_every_mode(sample.posterior(density), chart.from_prior, rng)
             null = Posterior(UNIT, np.empty((1, 1, 0)))
             ratio = Ratio(
                 full, null, chart.size, rng, draws=first_draws(density.cost, mcse), walled=True

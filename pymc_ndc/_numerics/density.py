@@ -25,6 +25,11 @@ class Density:
     leading: int
     cost: int = 1
 
+    @property
+    def watched(self) -> int:
+        """How many of the first coordinates the checks look at."""
+        return max(self.leading, 8)
+
 
 # The density of no parameters at all. Its integral is 1.
 UNIT = Density(lambda x: np.zeros(len(x)), lambda x: (np.zeros(len(x)), np.zeros(x.shape)), 0)

@@ -111,7 +111,7 @@ class Ensemble:
             visited.append((self.x, self.gradient))
             exits.append(outside.mean())
         x, gradient = (np.stack(column, axis=1) for column in zip(*visited))
-        watched = x[..., : max(self.density.leading, 8)]
+        watched = x[..., : self.density.watched]
         jumps = (np.diff(watched, axis=1) ** 2).mean(axis=(0, 1))
         if np.mean(exits) > 0.3:
             self.length /= 1.5
@@ -153,8 +153,11 @@ class Ensemble:
                 if self.thinning > 1:
                     self._jump()
             x[:, i], log[:, i] = self.x, self.log
-        mixing = rhat(np.dstack([x[..., : max(self.density.leading, 8)], log]))
+        mixing = rhat(np.dstack([x[..., : self.density.watched], log]))
         return x, Checks(mixing, divergences, log.size), divergences / log.size / self.thinning
+
+    def sketch(self) -> np.ndarray:
+        return self._run(max(4, 256 // len(self.x)))[0]
 
     def draw(self, count: int) -> np.ndarray:
         """About `count` draws, as (chain, draw, coordinate). `checks` says how they fared."""

@@ -1,35 +1,109 @@
-"""Look for modes of the tested parameter that a trace never visited."""
+"""Make sure that a posterior's draws come from all of its modes, in the right proportions."""
+
+from collections.abc import Sequence
 
 import numpy as np
+from scipy.spatial import distance
 
-from .density import Density, prefixed, thinned
+from .density import Density, Unreliable, spread_out
+from .fold import Fold
+from .peaks import Bump, find_peaks, fitted, weighty
+from .posterior import Posterior
 
-MOST_SCANNED = 4
+MOST_MODES = 12
+MOST_FALSE_LEADS = 6
+VALLEY = 10
+# With several modes, the search goes on until so many rounds in a row find no other.
+QUIET_ROUNDS = 3
 
 
-def missed_mode(density: Density, draws: np.ndarray, null: np.ndarray) -> np.ndarray | None:
-    """Points in a mode that the draws lack, found by scanning θ with φ held; or None."""
-    z, size = thinned(draws, 256), len(null)
-    theta, centre, spread = z[:, :size], z[:, :size].mean(axis=0), z[:, :size].std(axis=0)
-    log = density.log(z[::32])
-    base, height = z[::32][log.argmax()], log.max()
-    reach = 3 * np.maximum(np.abs(centre - null), 8 * spread)
-    count = 400 if density.cost < 100_000 else 40
-    for i in range(min(size, MOST_SCANNED)):
-        # A symmetry of the model would put the mode exactly at a mirror image.
-        mirrors = [2 * null[i] - base[i], -base[i]]
-        grid = np.sort(np.r_[null[i] + reach[i] * np.linspace(-1, 1, count), mirrors, base[i]])
-        line = np.tile(base, (len(grid), 1))
-        line[:, i] = grid
-        values = density.log(line)
-        home = int(np.searchsorted(grid, base[i]))
-        valley = np.r_[
-            np.minimum.accumulate(values[:home][::-1])[::-1], np.minimum.accumulate(values[home:])
-        ]
-        unseen = (grid < theta[:, i].min()) | (grid > theta[:, i].max())
-        found = unseen & (values > valley + 3) & (values > height - 8)
-        if found.any():
-            moved = theta.copy()
-            moved[:, i] += grid[found][values[found].argmax()] - base[i]
-            return prefixed(moved, z[:, size:])
-    return None
+def _covers(mode: Bump, points: np.ndarray, watched: int) -> np.ndarray:
+    """Whether each point is among the mode's draws."""
+    own, w = mode.metric.whiten(mode.points), mode.metric.whiten(points)
+    among, to = (distance.cdist(x[:, :watched], own[:, :watched]) for x in (own, w))
+    spacing = np.where(among > 0, among, np.inf).min(axis=1).max()
+    return np.asarray((to.min(axis=1) < spacing) & (np.abs(w).max(axis=1) < np.abs(own).max() + 1))
+
+
+def _is_known(bump: Bump, points: np.ndarray, modes: list[Bump], density: Density) -> bool:
+    # A spike can stand in the midst of draws that never entered it.
+    as_high = [mode for mode in modes if bump.level < density.log(mode.points).max() + 1]
+    covered = [_covers(mode, points, density.watched) for mode in as_high]
+    return bool(covered) and np.any(covered, axis=0).mean() > 0.75
+
+
+def _any_apart(peaks: list[Bump], density: Density) -> bool:
+    """Whether a deep valley lies on the line from the largest peak to another."""
+    first, *others = (p.metric.centre for p in sorted(peaks, key=lambda peak: -peak.log_mass))
+    lines = (density.log(np.linspace(first, other, 24)) for other in others)
+    return any(log.min() < min(log[0], log[-1]) - VALLEY for log in lines)
+
+
+def _sampled(density: Density, peak: Bump, rng: np.random.Generator) -> Bump | None:
+    return fitted(density, Posterior(density, peak.points[None]).sketch(rng))
+
+
+def _new_modes(
+    density: Density, peaks: list[Bump], modes: list[Bump], rng: np.random.Generator
+) -> list[Bump]:
+    """Sample from each peak that no known mode accounts for, and see whether the chains stay."""
+    every, false_leads = list(modes), 0
+    for peak in sorted(weighty(peaks, modes), key=lambda peak: -peak.log_mass):
+        if _is_known(peak, peak.metric.centre[None], every, density):
+            continue
+        mode = _sampled(density, peak, rng)
+        if mode and not _is_known(mode, mode.points, every, density):
+            every.append(mode)
+        elif (false_leads := false_leads + 1) == MOST_FALSE_LEADS:
+            break
+        if len(every) > MOST_MODES:
+            raise Unreliable(
+                f"the posterior has more than {MOST_MODES} separate modes. Remove the symmetry "
+                "(order the components, fix the signs), or use firmer priors."
+            )
+    return every[len(modes) :]
+
+
+def with_every_mode(
+    posterior: Posterior,
+    prior: np.ndarray,
+    rng: np.random.Generator,
+    *,
+    draws: np.ndarray | None = None,
+    leads: Sequence[np.ndarray] = (),
+) -> Posterior:
+    """The same posterior if its draws miss nothing, and otherwise one that is sampled anew.
+
+    `prior` has draws of the prior. `draws` stand for the posterior, if it has none of its own. Each
+    of the `leads` is a set of points near which a mode is suspected.
+    """
+    density = posterior.density
+    trusted = not posterior.checks.failure and not (draws is None and posterior.draws is None)
+    home = posterior.starts if draws is None else draws
+    assert home is not None
+    if not home.shape[1]:
+        return posterior
+    # Draws that failed the checks may be of chains in different modes.
+    share = 1 if trusted else 0.25
+    peaks = find_peaks(density, home, prior, rng, share=share, even_one=bool(leads))
+    for lead in leads:
+        peaks += find_peaks(density, lead, prior, rng, even_one=True)
+    if not peaks and not trusted:
+        peaks = find_peaks(density, posterior.sketch(rng), prior, rng)
+    if not peaks:
+        return posterior
+    own = fitted(density, home) if trusted else None
+    visited = [p for p in weighty(peaks) if own and _is_known(p, p.metric.centre[None], [own], density)]
+    # Even where NUTS passed between modes, our own chains may not.
+    modes = [own] if own and not (visited and _any_apart(visited, density)) else []
+    modes += _new_modes(density, peaks, modes, rng)
+    quiet = 0
+    while len(counted := weighty(modes)) > 1 and quiet < QUIET_ROUNDS:
+        around = counted[int(rng.integers(len(counted)))].points
+        new = _new_modes(density, find_peaks(density, around, prior, rng), modes, rng)
+        modes, quiet = modes + new, 0 if new else quiet + 1
+    if len(counted) < 2 and all(own and _is_known(m, m.points, [own], density) for m in counted):
+        return posterior
+    starts = np.stack([spread_out(mode.points, 256) for mode in counted])
+    fold = Fold([mode.metric for mode in counted] if len(counted) > 1 else ())
+    return Posterior(density, starts, fold=fold)

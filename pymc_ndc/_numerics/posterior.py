@@ -3,7 +3,8 @@
 import numpy as np
 
 from .chains import rhat
-from .density import Density, thinned
+from .density import Density, rows, thinned
+from .fold import Fold
 from .hmc import Checks, Ensemble
 
 FEWEST_DRAWS = 400
@@ -14,6 +15,7 @@ MOST_DIVERGENT = 0.005
 class Posterior:
     """`draws` is (chain, draw, coordinate). They are used as they are only if `exact` says that
     they come from this very density and they pass the checks; otherwise they start new chains.
+    Those run on the `folded` density, where they can pass between the modes.
     """
 
     def __init__(
@@ -23,8 +25,9 @@ class Posterior:
         *,
         exact: bool = False,
         divergences: int = 0,
+        fold: Fold = Fold(),  # noqa: B008
     ) -> None:
-        self.density = density
+        self.density, self.fold, self.folded = density, fold, fold.apply(density)
         self.starts = None if draws is None else thinned(draws, 256)
         self.draws: np.ndarray | None = None
         self.checks = Checks()
@@ -34,7 +37,7 @@ class Posterior:
             count = draws.shape[0] * draws.shape[1]
             enough = count >= FEWEST_DRAWS and draws.shape[1] >= 16
             if enough and divergences <= MOST_DIVERGENT * count:
-                mixing = rhat(draws[..., : max(density.leading, 8)])
+                mixing = rhat(draws[..., : density.watched])
                 if mixing <= MOST_RHAT:
                     self.draws, self.checks = draws, Checks(mixing, divergences, count)
 
@@ -48,11 +51,29 @@ class Posterior:
             self.draws, self.resampled = self.more(count, rng), True
         return self.draws
 
+    def _chains(self, rng: np.random.Generator) -> Ensemble:
+        assert self.starts is not None
+        if self._ensemble is None:
+            self._ensemble = Ensemble(self.folded, self.fold.inward(self.starts, rng), rng)
+        return self._ensemble
+
+    def sketch(self, rng: np.random.Generator) -> np.ndarray:
+        """A few unchecked rows from the folded density, to show where the chains have gone."""
+        return rows(self._chains(rng).sketch())
+
     def more(self, count: int, rng: np.random.Generator) -> np.ndarray:
         assert self.starts is not None
         if not self.starts.shape[1]:
             return np.empty((64, max(32, count // 64), 0))
-        self._ensemble = self._ensemble or Ensemble(self.density, self.starts, rng)
-        draws = self._ensemble.draw(count)
-        self.checks = self.checks.joined(self._ensemble.checks)
+        ensemble = self._chains(rng)
+        draws = ensemble.draw(count)
+        self.checks = self.checks.joined(ensemble.checks)
+        if self.fold.modes:
+            draws, which = self.fold.outward(self.density, draws, rng)
+            # The noise breaks ties between ranks.
+            if rhat((which + rng.uniform(size=which.shape))[..., None]) > MOST_RHAT:
+                self.checks.failure = (
+                    "the posterior has separate modes that are too unlike to be weighed. Remove "
+                    "the symmetry (order the components, fix the signs), or use firmer priors."
+                )
         return draws

@@ -56,12 +56,14 @@ class Ratio:
         chains, length, self.size = given.shape
         # With no nuisance parameter this is plain quadrature, and nodes are all that it takes.
         self.nodes = 32 if self.size == 1 else 6 if extra == 1 else 8 if extra < 100 else 4
-        wanted = draws_to_fit(full.density, self.size, extra)
+        wanted = draws_to_fit(full.folded, self.size, extra)
         held = min(length // 2, max(length // 8, -(-wanted // chains)))
         fitted_on = thinned(given[:, :held], min(wanted, chains * held))
-        if null.draws is not None:
-            centres = [*centres, null.draws.mean(axis=(0, 1))]
-        self.transport = fit_transport(full.density, null.density, fitted_on, extra, centres)
+        if null.starts is not None and null.starts.size:
+            centres = [*centres, null.fold.inward(null.starts, rng).mean(axis=0)]
+        self.transport = fit_transport(
+            full.folded, null.folded, full.fold.inward(fitted_on, rng), extra, centres
+        )
         self._in_hand = {full: given[:, held:]}
         self._unused = self._in_hand.copy()
         self.at_full: list[Side] = []
@@ -71,7 +73,7 @@ class Ratio:
         self._failure: str | None = None
         self._spent = self._kept = 0
         self._take(full, draws)
-        if null.draws is not None or not self._one_trace_is_enough():
+        if null.draws is not None or null.fold.modes or not self._one_trace_is_enough():
             self._add_null(draws)
         self.estimate = self._combine(draws)
 
@@ -90,9 +92,9 @@ class Ratio:
         every[:, :extra] = rows(nodes)
         with np.errstate(all="ignore"):
             x, log_volume = self.transport.inverse(every)
-            terms = (self.full.density.log(x) + log_volume).reshape(len(y), -1) - log_reference
+            terms = (self.full.folded.log(x) + log_volume).reshape(len(y), -1) - log_reference
             terms[np.isnan(terms)] = -np.inf
-            null = self.null.density.log(self.transport.nuisance(y))
+            null = self.null.folded.log(self.transport.nuisance(y))
             near = np.abs(nodes).max(axis=2) < 2.5
             self.walled |= own and bool(np.isinf(null).any() or np.isinf(terms[near]).any())
             ratios = null - np.logaddexp.reduce(terms, axis=1) + np.log(self.nodes)
@@ -106,7 +108,8 @@ class Ratio:
         own = model is self.full
         points = np.empty((*shape, size)) if keep and own else block if keep else None
         ratios, done = [], 0
-        for x in chunks(block, self.nodes):
+        for piece in chunks(block, self.nodes):
+            x = model.fold.inward(piece, self.rng)
             if own:
                 y = transport.forward(x)
                 if points is not None:
@@ -164,10 +167,12 @@ class Ratio:
 
     def _anneal(self, count: int) -> Estimate:
         assert self.full.draws is not None and self.null.draws is not None
-        end = partial(self.transport.pulled_back, self.null.density)
-        estimate, arrived = anneal(self.full.density, end, self.full.draws, count, self.rng)
+        end = partial(self.transport.pulled_back, self.null.folded)
+        starts = self.full.fold.inward(self.full.draws, self.rng)
+        estimate, arrived = anneal(self.full.folded, end, starts, count, self.rng)
         arrived = self.transport.nuisance(self.transport.forward(thinned(arrived, 256)))
-        there, here = map(self.null.density.log, (arrived, thinned(self.null.draws, 256)))
+        own = self.null.fold.inward(thinned(self.null.draws, 256), self.rng)
+        there, here = map(self.null.folded.log, (arrived, own))
         if abs(there.mean() - here.mean()) > here.std() + 1e-6:
             raise Unreliable(
                 "the null model's posterior has separate modes. Remove the symmetry, or use "
@@ -182,7 +187,7 @@ class Ratio:
         used = sum(side.log_ratios.size for side in self.at_full)
         models = [self.full, self.null] if self.at_null else [self.full]
         evaluations = sum(self.nodes + 3 * model.gradients_per_draw for model in models)
-        affordable = MOST_WORK // (evaluations * (self.full.density.cost + CALL_OVERHEAD))
+        affordable = MOST_WORK // (evaluations * (self.full.folded.cost + CALL_OVERHEAD))
         left = min(MOST_DRAWS, affordable) - self._spent
         count = int(min(max(used * (factor - 1), 2048), left, KEPT_ELEMENTS // self.size))
         if self._annealed:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from copy import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -211,6 +212,11 @@ class Chart:
                     z[:, i], False, np.median(finite), finite.max(), finite.min()
                 )
         return z
+
+    @cached_property
+    def from_prior(self) -> np.ndarray:
+        """Rows of z, with NaN wherever a transform rules a draw out."""
+        return self.encode(self.graph.prior_draws(self.point, 32))
 
     def decode(self, z: np.ndarray) -> dict[str, np.ndarray]:
         values = [node.value for node in self.graph.free.values()]

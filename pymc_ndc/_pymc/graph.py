@@ -108,6 +108,10 @@ class ModelGraph:
         other.free = self.free | {node.name: node for node in nodes}
         return other
 
+    def without_centring(self, names: Sequence[str]) -> "ModelGraph":
+        centred = (self.free[name] for name in names if self.free[name].normal_scale is not None)
+        return self.with_nodes(node.without_centring() for node in centred)
+
     def cut(self, expression: Any) -> Any:
         """An expression of the model's variables, as one of their placeholders."""
         if not hasattr(expression, "owner"):
@@ -151,6 +155,19 @@ class ModelGraph:
         givens = {node.value: support_point(node.dist) for node in self.free.values()}
         values = self.program([node.value for node in self.free.values()], {}, givens).examples
         return {name: np.asarray(value, float) for name, value in zip(self.free, values)}
+
+    def prior_draws(self, point: Mapping[str, np.ndarray], count: int) -> dict[str, np.ndarray]:
+        """Rows from the priors. A variable that cannot be drawn at once stays at `point`."""
+        givens = {
+            node.value: node.dist if node.easy_to_draw else np.asarray(point[name])
+            for name, node in self.free.items()
+        }
+        values = [node.value for node in self.free.values()]
+        try:
+            drawn = self.program(values, {pt.dscalar(): 0.0}, givens)(np.zeros(count))
+        except ValueError:  # a draw of one variable is no valid parameter for another
+            drawn = [np.repeat(np.asarray(point[name])[None], count, 0) for name in self.free]
+        return dict(zip(self.free, drawn))
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:

@@ -107,6 +107,13 @@ class Node:
         return self.family in ("Flat", "HalfFlat")
 
     @property
+    def easy_to_draw(self) -> bool:
+        """Whether draws need neither a loop nor the user's own code."""
+        ops = (v.owner.op for v in ancestors([self.dist]) if v.owner)
+        hard = ("Flat", "CustomDist", "CAR", "Truncated", "AutoRegressive", "GARCH", "EulerMaruyama")
+        return not any(part in type(op).__name__ for op in ops for part in hard)
+
+    @property
     def independent(self) -> bool:
         """Whether the elements are independent given the parents."""
         return self.logp.ndim == self.value.ndim and self.kind in ("identity", "elementwise")

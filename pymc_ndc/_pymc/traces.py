@@ -14,6 +14,7 @@ from .chart import Chart
 from .compat import as_trace, as_tree, backend_arguments
 from .graph import ModelGraph, total
 from .linear import substituted
+from .node import Node
 
 # Statistics of samplers that leave the log density of a draw unrecorded or partial.
 OTHER_SAMPLERS = {"accept", "nstep_in", "beta", "p_jump"}
@@ -33,15 +34,28 @@ class Fit:
     def point(self, index: int = 0) -> dict[str, np.ndarray]:
         return {name: column[index] for name, column in self.draws.items()}
 
-    def eased(self, graph: ModelGraph) -> ModelGraph:
-        """The model to sample anew: with no centred group effects, if they may have diverged."""
+    def funnels(self, graph: ModelGraph) -> list[str]:
+        """Centred group effects that may be why the trace diverged."""
         if self.divergences <= MOST_DIVERGENT * len(next(iter(self.draws.values()))):
-            return graph
-        return graph.with_nodes(
-            node.without_centring()
-            for node in graph.free.values()
+            return []
+        draws = {name: spread_out(column, 1000) for name, column in self.draws.items()}
+
+        def follows_its_prior(node: Node) -> bool:
+            """Where the scale is smallest. Effects that the data pin down are best centred."""
+            outputs = [node.normal_scale.mean(), node.without_centring().unconstrained.forward]
+            scale, standard = graph.on_draws(outputs, draws)
+            return bool(standard[np.argsort(scale)[:50]].var(axis=0).mean() > 0.5)
+
+        return [
+            name
+            for name, node in graph.free.items()
             if node.normal_scale is not None and graph.parents(node.normal_scale)
-        )
+            if follows_its_prior(node)
+        ]
+
+    def eased(self, graph: ModelGraph) -> ModelGraph:
+        """The model to sample anew."""
+        return graph.without_centring(self.funnels(graph))
 
     def by_chain(self, points: np.ndarray) -> np.ndarray:
         return points.reshape(self.chains, -1, *points.shape[1:])

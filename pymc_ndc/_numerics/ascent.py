@@ -1,0 +1,61 @@
+"""L-BFGS from many starts at once. SciPy's would call the density for one point at a time."""
+
+import numpy as np
+
+from .density import WithGradient
+
+MEMORY = 6
+MOST_STEPS = 120
+FLAT = 1e-3  # a run ends when it expects, and has just made, no greater gain
+
+
+def _direction(gradient: np.ndarray, history: list[tuple], scale: np.ndarray) -> np.ndarray:
+    direction, weights = gradient.copy(), []
+    for step, change in reversed(history):
+        weights.append(np.vecdot(step, direction)[:, None])
+        direction -= weights[-1] * change
+    direction *= scale[:, None]
+    for (step, change), weight in zip(history, reversed(weights)):
+        direction += (weight - np.vecdot(change, direction)[:, None]) * step
+    return direction
+
+
+@np.errstate(all="ignore")
+def ascend(objective: WithGradient, starts: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each start's value, where its run ends, and the value there. Widths should be about 1.
+
+    A run that catches up with the best one so far ends where that one does.
+    """
+    first, gradient = objective(starts)
+    ends, values, leaders = starts.copy(), first.copy(), np.arange(len(starts))
+    running = np.flatnonzero(np.isfinite(first) & np.isfinite(gradient).all(axis=1))
+    gradient = gradient[running]
+    history: list[tuple] = []
+    scale, reach = 1 / (1 + np.linalg.norm(gradient, axis=1)), np.ones(len(running))
+    for _ in range(MOST_STEPS):
+        if not len(running):
+            break
+        step = reach[:, None] * _direction(gradient, history, scale)
+        expected, x = np.vecdot(step, gradient), ends[running] + step
+        value, slope = objective(x)
+        gain, change = value - values[running], gradient - slope
+        curvature = np.vecdot(step, change)
+        better = (gain > 1e-4 * expected) & np.isfinite(curvature)
+        curved = better & (curvature > 1e-3 * expected)
+        # Scaled so that step · change is 1. A run with nothing to learn gets zeros.
+        unit = curvature[:, None] ** -0.5
+        pair = tuple(np.where(curved[:, None], part * unit, 0) for part in (step, change))
+        history = [*history[1 - MEMORY :], pair]
+        scale = np.where(curved, curvature / np.vecdot(change, change), scale)
+        reach = np.where(curved, np.minimum(4 * reach, 1), reach * np.where(better, 4, 0.2))
+        ends[running[better]], values[running[better]] = x[better], value[better]
+        gradient[better] = slope[better]
+        best = values.argmax()
+        near = np.abs(ends[running] - ends[best]).max(axis=1) < 0.3
+        caught_up = near & (values[running] > values[best] - 1) & (running != best)
+        leaders[np.isin(leaders, running[caught_up])] = best
+        level = curved & (expected < FLAT * reach) & (np.vecdot(gradient, gradient) < 0.1)
+        if not (going := ~(caught_up | level | (reach < 1e-12))).all():
+            running, gradient, scale, reach = (a[going] for a in (running, gradient, scale, reach))
+            history = [(step[going], change[going]) for step, change in history]
+    return first, ends[leaders], values[leaders]
