@@ -69,7 +69,7 @@ def bridgesampling(result: ndc.Result, seed: int) -> np.ndarray:
     analysis, rng = result.details.analysis, np.random.default_rng(seed)
     problem, evidence = analysis.problem, analysis.evidence
     box = problem.chart.support if problem.question.plain else evidence.full.boxes[0]
-    draws = analysis.full.points if problem.question.plain else evidence.full_sample().points
+    draws = analysis.full.points if problem.question.plain else evidence.full_draws()
     null = Posterior(problem.null_density, evidence.main.null_draws(256, rng)[None]).first(
         4000, rng
     )

@@ -147,7 +147,7 @@ class Analysis:
         """The same test of a changed problem, for which these draws are only a start."""
         assert self.evidence
         starts, settings = (
-            Sample(self.evidence.full_sample().points),
+            Sample(self.evidence.full_draws(TRACE // 4)),
             replace(self.settings, **changes),
         )
         draws = TRACE // 2 if settings.mcse else None

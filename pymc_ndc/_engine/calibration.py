@@ -59,7 +59,7 @@ class Calibrator:
     def __init__(self, evidence: Evidence, settings: Settings, rng: np.random.Generator) -> None:
         self.problem = problem = evidence.problem
         self.evidence, self.settings, self.rng = evidence, settings, rng
-        self._z = thinned(evidence.full_sample().points, 256)
+        self._z = thinned(evidence.full_draws(256), 256)
         self._other = {name: x[0] for name, x in problem.chart.decode(self._z[-1:]).items()}
         self._scale = declared_scale(
             problem.chart.graph, problem.question.parts, problem.chart.point

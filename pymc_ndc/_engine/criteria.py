@@ -33,7 +33,7 @@ class Options:
 def _laplace(analysis: Analysis) -> Estimate:
     """The NDC, with Laplace's approximation in place of each conditional integral."""
     assert analysis.evidence
-    problem, z = analysis.problem, analysis.evidence.full_sample().points
+    problem, z = analysis.problem, analysis.evidence.full_draws()
     if problem.on_boundary.any():
         raise NotApplicable("the null is on a boundary, where Laplace's method fails.")
     affordable = max(256, 5_000_000 // (problem.joint.cost * problem.size))
@@ -102,11 +102,11 @@ class Criteria:
     @cached_property
     def _likelihood(self) -> Likelihood:
         self._point_null()
-        return Likelihood(self._problem.chart, rows(self._evidence.full_sample().points))
+        return Likelihood(self._problem.chart, rows(self._evidence.full_draws()))
 
     @cached_property
     def _best_fit(self) -> tuple[float, np.ndarray]:
-        box, z = self._problem.chart.support, thinned(self._evidence.full_sample().points, 256)
+        box, z = self._problem.chart.support, thinned(self._evidence.full_draws(256), 256)
         density = self._likelihood.density
 
         def bare(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

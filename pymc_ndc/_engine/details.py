@@ -80,11 +80,7 @@ class LiveDetails:
             return xr.Dataset()
         size, calibration = analysis.problem.size, analysis.calibration
         box, transport = evidence.full.boxes[0], evidence.full.ratios[0].transport
-        full = (
-            analysis.full.points
-            if analysis.problem.question.plain
-            else evidence.full_sample().points
-        )
+        full = analysis.full.points if analysis.problem.question.plain else evidence.full_draws()
 
         def at(draws: np.ndarray, own: bool) -> np.ndarray:
             logs = []

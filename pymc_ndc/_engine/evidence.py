@@ -1,7 +1,7 @@
 """The Bayes factor of a problem. Every hypothesis is measured against the point null."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -11,7 +11,7 @@ from scipy import special
 from .._numerics.box import Box
 from .._numerics.density import Density, Estimate, prefixed, product, rows, thinned
 from .._numerics.hmc import Checks
-from .._numerics.modes import with_every_mode
+from .._numerics.modes import with_every_mode, with_region
 from .._numerics.posterior import Posterior
 from .._numerics.ratio import Ratio
 from .problem import Problem
@@ -35,10 +35,6 @@ class Sample:
 
     def posterior(self, density: Density) -> Posterior:
         return Posterior(density, self.points, exact=self.exact, divergences=self.divergences)
-
-    def joined(self, points: np.ndarray) -> "Sample":
-        """Starts both here and at other points."""
-        return Sample(np.stack([thinned(self.points, len(points)), points]))
 
 
 def describe(ratios: Sequence[Ratio]) -> dict[str, Any]:
@@ -113,8 +109,8 @@ class Evidence:
                 self.null = found
                 self._weigh_all()
         if (missed := self._missed_near_null()) is not None:
-            self._full = self.full_sample().joined(missed)
-            self._weigh_all()
+            wider = with_region(self.main.full, self.full.boxes[0].unconstrain(missed))
+            self.full = replace(self.full, ratios=[self._ratio(wider)])
 
     def _weigh_all(self) -> None:
         inner, outer = self.problem.regions
@@ -132,13 +128,15 @@ class Evidence:
         problem = self.problem
         if problem.size > 1 or not problem.question.plain or problem.on_boundary.any():
             return None
-        theta = self.full_sample().points[..., 0]
+        assert self.main.full.draws is not None
+        box = replace(self.full.boxes[0], shear=None)
+        theta = box.constrain(self.main.full.draws[..., 0].reshape(-1, 1))[0]
         gap = np.abs(theta - problem.null).min()
         z = problem.at_null(self.main.null_draws(256, self._rng))
         log_height = self.log_bf01.value + np.median(problem.own.log(z))
         if not (gap > 0 and log_height + np.log(gap * theta.size) > np.log(MOST_MISSED)):
             return None
-        z[:, 0] += self._rng.normal(size=len(z)) * min(gap / 10, np.exp(-log_height) / 10)
+        z[:, 0] += self._rng.normal(size=len(z)) * min(gap / 2, 0.1 * np.exp(-log_height))
         return z
 
     def _weigh(self, region: Region | None) -> Hypothesis:
@@ -169,7 +167,10 @@ class Evidence:
         if share < 0.25:
             inside, exact = box.starts_from(z, self._rng)[None], False
         sample = Sample(box.unconstrain(inside), exact, int(self._full.divergences * share))
-        posterior, theta = sample.posterior(box.restrict(density)), thinned(inside, 128)[:, : box.size]
+        posterior, theta = (
+            sample.posterior(box.restrict(density)),
+            thinned(inside, 128)[:, : box.size],
+        )
         leads = [
             box.unconstrain(prefixed(theta, phi))
             for phi in self.null.fold.points_by_mode(128, self._rng)
@@ -177,6 +178,10 @@ class Evidence:
         if cut or leads or not self._full.complete:
             prior = box.unconstrain(problem.chart.from_prior)
             posterior = with_every_mode(posterior, prior, self._rng, leads=leads)
+        return self._ratio(posterior)
+
+    def _ratio(self, posterior: Posterior) -> Ratio:
+        problem = self.problem
         return Ratio(
             posterior,
             self.null,
@@ -217,9 +222,11 @@ class Evidence:
                 break
         return self.log_bf01
 
-    def full_sample(self) -> Sample:
-        """Draws of M1's main box, as points (θ, φ)."""
+    def full_draws(self, most: int | None = None) -> np.ndarray:
+        """Chains of M1's main box, as points (θ, φ), thinned to about `most` draws."""
         i = int(np.argmin([ratio.estimate.value for ratio in self.full.ratios]))
-        draws = self.full.ratios[i].full.draws
+        box, draws = self.full.boxes[i], self.full.ratios[i].full.draws
         assert draws is not None
-        return Sample(self.full.boxes[i].constrain(rows(draws))[0].reshape(draws.shape), True)
+        if most:
+            draws = draws[:, :: max(1, draws.shape[0] * draws.shape[1] // most)]
+        return box.constrain(rows(draws))[0].reshape(draws.shape) if box.bounded else draws

@@ -117,7 +117,7 @@ class Problem:
 
     def null_centres(self, z: np.ndarray) -> list[np.ndarray]:
         """Guesses at M0's posterior mean: M1's, and M1's moved down the ridge."""
-        mean = thinned(z, 1000).mean(axis=0)
+        mean = thinned(z, 256).mean(axis=0)
         slopes = ridge(self.joint, z[:, :: 1 + z.shape[1] // 32], self.size)
         return [mean[self.size :], mean[self.size :] + (self.null - mean[: self.size]) @ slopes]
 

@@ -30,7 +30,7 @@ class Training:
                 f"the model has {chart.size} parameters, and the limit is {MOST_SIZE}."
             )
         self.analysis, self.likelihood, self.rng = analysis, likelihood, rng
-        self._z = thinned(analysis.evidence.full_sample().points, 256)
+        self._z = thinned(analysis.evidence.full_draws(256), 256)
         self._phi = analysis.evidence.main.null_draws(256, rng)
         terms = [term for group in chart.terms().values() for term in group]
         self._full_prior = chart.density(without_likelihood(chart.graph, terms))

@@ -13,6 +13,13 @@ import numpy as np
 MOST_QUADRATIC = 6
 MOST_SCALING = 14
 MOST_MIXED = 40
+# So many group effects pin the leading coordinates down, and curves in those would fit only noise.
+MOST_CURVED = 2000
+
+
+def _squared(leading: int, rest: int) -> int:
+    """How many of the leading coordinates have their products among the features."""
+    return min(leading, MOST_QUADRATIC) if rest <= MOST_CURVED else 0
 
 
 class Weights(NamedTuple):
@@ -25,7 +32,7 @@ class Weights(NamedTuple):
 
     @classmethod
     def zeros(cls, leading: int, rest: int) -> "Weights":
-        top, mixed = min(leading, MOST_QUADRATIC), rest if rest <= MOST_MIXED else 0
+        top, mixed = _squared(leading, rest), rest if rest <= MOST_MIXED else 0
         return cls(
             np.zeros((1 + leading, leading)),
             np.zeros((1 + min(leading, MOST_SCALING), rest)),
@@ -68,7 +75,7 @@ class Flow:
 
     @cached_property
     def _pairs(self) -> tuple[np.ndarray, ...]:
-        return np.triu_indices(min(self.leading, MOST_QUADRATIC))
+        return np.triu_indices(_squared(self.leading, self.weights.shift.shape[1]))
 
     @cached_property
     def _matrices(self) -> tuple[np.ndarray, np.ndarray]:

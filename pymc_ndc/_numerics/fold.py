@@ -54,7 +54,9 @@ class Fold:
                 log, gradient = density.with_gradient(there)
                 weights, pulls = self._log_weights(there)
                 gradient = gradient + pulls[k] - np.einsum("kp,kpi->pi", np.exp(weights), pulls)
-                logs.append(np.where(np.isnan(weights[k]), -np.inf, log + weights[k] + mode.log_det))
+                logs.append(
+                    np.where(np.isnan(weights[k]), -np.inf, log + weights[k] + mode.log_det)
+                )
                 slopes.append(np.nan_to_num(mode.white_gradient(gradient)))
             total = np.logaddexp.reduce(logs)
             slope = np.einsum("kp,kpi->pi", np.nan_to_num(np.exp(logs - total)), slopes)

@@ -14,8 +14,9 @@ from .metric import Metric
 
 WINDOW = 10
 MOST_WINDOWS = 40
+METRIC_POINTS = 384
 MOST_LEAPFROGS = 64
-MOST_CALLS = 40_000  # of the density, in one attempt on a small model
+MOST_CALLS = 40_000  # of the density, in a third or later attempt on a small model
 MOST_RHAT = 1.12  # for chains as short as these, about one independent draw in eight
 MOST_DIVERGENT = 0.03
 
@@ -52,7 +53,7 @@ class Ensemble:
         self.step, self.length = 0.8 / starts.shape[1] ** 0.25, 1.6
         self.acceptance, self.thinning = 0.85, 1
         self.checks = Checks()
-        self._warm_up()
+        self._warm_up(starts[usable], gradient[usable])
 
     @property
     def leapfrogs(self) -> float:
@@ -120,19 +121,20 @@ class Ensemble:
         self.length = max(self.length, 0.3)
         return x, gradient
 
-    def _warm_up(self) -> None:
+    def _warm_up(self, seen: np.ndarray, slopes: np.ndarray) -> None:
+        """`seen` are earlier points, and `slopes` their gradients."""
         calm = 0
         for _ in range(MOST_WINDOWS):
             before = self.log
-            x, gradient = self._window()
-            earlier, self.metric = (
-                self.metric,
-                Metric.fit(rows(x[:, 2:]), rows(gradient[:, 2:]), self.density.leading),
-            )
+            x, gradient = (rows(values[:, 2:]) for values in self._window())
             self._rescue_stragglers()
             drift = self.log - before
             settled = abs(drift.mean()) < 3 * drift.std() / np.sqrt(len(drift)) + 1e-9
-            if abs(earlier.log_det - self.metric.log_det) > 0.3 * x.shape[2] + 0.2:
+            # One window of a few chains is too little to fit a metric of many coordinates.
+            reused = max(0, METRIC_POINTS - len(x)) if settled else 0
+            seen, slopes = np.vstack([x, seen[:reused]]), np.vstack([gradient, slopes[:reused]])
+            earlier, self.metric = self.metric, Metric.fit(seen, slopes, self.density.leading)
+            if abs(earlier.log_det - self.metric.log_det) > 0.3 * x.shape[1] + 0.2:
                 settled, self.length = False, 1.6
             calm = calm + 1 if settled else 0
             if calm >= (2 if self.length < 3 else 4):
@@ -162,7 +164,7 @@ class Ensemble:
     def draw(self, count: int) -> np.ndarray:
         """About `count` draws, as (chain, draw, coordinate). `checks` says how they fared."""
         length = max(32, -(-count // len(self.x)))
-        for _ in range(4):
+        for attempt in range(4):
             x, self.checks, divergent = self._run(length)
             if divergent > MOST_DIVERGENT:
                 self.checks.failure = (
@@ -170,7 +172,7 @@ class Ensemble:
                     "in non-centred form, or use priors with lighter tails."
                 )
                 self.acceptance = 1 - (1 - self.acceptance) / 3
-                self._warm_up()
+                self._warm_up(self.x, self.gradient)
             elif self.checks.rhat > MOST_RHAT:
                 self.checks.failure = (
                     f"the chains do not agree (R-hat {self.checks.rhat:.2f}): the posterior has "
@@ -180,6 +182,6 @@ class Ensemble:
                 self.thinning *= 3
             else:
                 break
-            if self.leapfrogs * length * max(1, self.density.cost / 5000) > MOST_CALLS:
+            if attempt and self.leapfrogs * length * max(1, self.density.cost / 5000) > MOST_CALLS:
                 break
         return x

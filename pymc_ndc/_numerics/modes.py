@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial import distance
 
-from .density import Density, Unreliable, spread_out
+from .density import Density, Unreliable, spread_out, thinned
 from .fold import Fold
 from .peaks import Bump, find_peaks, fitted, weighty
 from .posterior import Posterior
@@ -93,7 +93,9 @@ def with_every_mode(
     if not peaks:
         return posterior
     own = fitted(density, home) if trusted else None
-    visited = [p for p in weighty(peaks) if own and _is_known(p, p.metric.centre[None], [own], density)]
+    visited = [
+        p for p in weighty(peaks) if own and _is_known(p, p.metric.centre[None], [own], density)
+    ]
     # Even where NUTS passed between modes, our own chains may not.
     modes = [own] if own and not (visited and _any_apart(visited, density)) else []
     modes += _new_modes(density, peaks, modes, rng)
@@ -107,3 +109,14 @@ def with_every_mode(
     starts = np.stack([spread_out(mode.points, 256) for mode in counted])
     fold = Fold([mode.metric for mode in counted] if len(counted) > 1 else ())
     return Posterior(density, starts, fold=fold)
+
+
+def with_region(posterior: Posterior, points: np.ndarray) -> Posterior:
+    """The posterior with the region of `points` folded in, so that no chain has to travel there."""
+    assert posterior.draws is not None
+    density = posterior.density
+    own, region = fitted(density, thinned(posterior.draws, 256)), fitted(density, points)
+    if own is None or region is None:
+        return posterior
+    fold = Fold([*(posterior.fold.modes or [own.metric]), region.metric])
+    return Posterior(density, posterior.draws, fold=fold)

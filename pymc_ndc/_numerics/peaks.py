@@ -40,9 +40,7 @@ def weighty(bumps: list[Bump], beside: Sequence[Bump] = ()) -> list[Bump]:
     return [b for b in bumps if b.log_mass > most - NEGLIGIBLE - np.sqrt(len(b.slope))]
 
 
-def _scanned(
-    density: Density, base: np.ndarray, axes: np.ndarray, grid: np.ndarray
-) -> np.ndarray:
+def _scanned(density: Density, base: np.ndarray, axes: np.ndarray, grid: np.ndarray) -> np.ndarray:
     """The other maxima on lines through `base`, highest first.
 
     `grid` has a row of values for each of the `axes`.

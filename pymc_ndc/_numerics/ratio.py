@@ -26,10 +26,17 @@ LEAST_OVERLAP = 0.1
 
 
 class Side(NamedTuple):
-    """One block of a model's draws: as M0's points, and their conditional log Bayes factors."""
+    """One block of a model's draws: as M0's points, and their conditional log Bayes factors.
 
-    points: np.ndarray | None
+    `points` has only as much of each chain as there is room for.
+    """
+
+    points: np.ndarray
     log_ratios: np.ndarray
+
+    @property
+    def kept_ratios(self) -> np.ndarray:
+        return self.log_ratios[:, : self.points.shape[1]]
 
 
 class Ratio:
@@ -103,22 +110,25 @@ class Ratio:
     def _side(self, model: Posterior, block: np.ndarray) -> Side:
         transport, shape = self.transport, block.shape[:2]
         size = self.size - transport.extra
-        keep = self._kept < KEPT_ELEMENTS or (model is self.null and not self.at_null)
-        self._kept += keep * shape[0] * shape[1] * size
         own = model is self.full
-        points = np.empty((*shape, size)) if keep and own else block if keep else None
+        room = int(KEPT_ELEMENTS - self._kept) // (shape[0] * size or 1)
+        first = not (self.at_full if own else self.at_null)
+        kept = min(shape[1], max(room, 32)) if first or room >= 32 else 0
+        self._kept += shape[0] * kept * size
+        points = np.empty((shape[0], kept, size)) if own else block[:, :kept]
         ratios, done = [], 0
         for piece in chunks(block, self.nodes):
             x = model.fold.inward(piece, self.rng)
             if own:
                 y = transport.forward(x)
-                if points is not None:
-                    rows(points)[done : done + len(x)] = transport.nuisance(y)
+                chain, draw = np.divmod(np.arange(done, done + len(x)), shape[1])
+                early = draw < kept
+                points[chain[early], draw[early]] = transport.nuisance(y[early])
             else:
                 y = np.hstack([self.lattice.draw(len(x), self.rng), transport.target.whiten(x)])
             ratios.append(self._log_ratios(y, own))
             done += len(x)
-        return Side(points, np.concatenate(ratios).reshape(shape))
+        return Side(points if kept else points.copy(), np.concatenate(ratios).reshape(shape))
 
     def _take(self, model: Posterior, count: int) -> bool:
         """Use up to `count` of the draws in hand, evenly thinned, in place of any used before."""
@@ -144,11 +154,12 @@ class Ratio:
 
     def _add_null(self, count: int) -> None:
         if self.null.starts is None:
-            points, ratios = self.at_full[0]
-            assert points is not None
-            inside = rows(points)[np.isfinite(ratios).ravel()]
-            self.null.starts = spread_out(inside if len(inside) > 8 else rows(points), 256)
-        self._in_hand[self.null] = self.null.first(min(count, TRACE), self.rng)
+            side = self.at_full[0]
+            inside = np.flatnonzero(np.isfinite(side.kept_ratios))
+            usable = inside if len(inside) > 8 else np.arange(side.kept_ratios.size)
+            self.null.starts = rows(side.points)[spread_out(usable, 256)]
+        affordable = int(KEPT_ELEMENTS // self.size)
+        self._in_hand[self.null] = self.null.first(min(count, TRACE, affordable), self.rng)
         self._unused[self.null] = self._in_hand[self.null]
         self._take(self.null, count)
 
@@ -219,9 +230,9 @@ class Ratio:
 
     def null_sample(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """Blocks of points, and the log weights that make them a sample from M0's posterior."""
-        kept = [side for side in self.at_null or self.at_full if side.points is not None]
-        weights = [np.zeros(s.log_ratios.shape) if self.at_null else s.log_ratios for s in kept]
-        return [side.points for side in kept if side.points is not None], weights
+        kept = [side for side in self.at_null or self.at_full if side.points.shape[1]]
+        weights = [np.zeros(s.kept_ratios.shape) if self.at_null else s.kept_ratios for s in kept]
+        return [side.points for side in kept], weights
 
     def null_draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Equally weighted points from M0's posterior."""

@@ -65,7 +65,7 @@ def _identity(density: Density, size: int, extra: int) -> Weights:
 
 def draws_to_fit(density: Density, size: int, extra: int) -> int:
     wanted = _identity(density, size, extra).draws_to_fit()
-    return max(wanted, 4 * size if size <= 100 else 6 * density.leading**2)
+    return max(wanted, 4 * size if size <= 100 else 6 * density.leading**2, min(size // 50, 256))
 
 
 def _maximise(

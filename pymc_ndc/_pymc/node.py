@@ -110,7 +110,15 @@ class Node:
     def easy_to_draw(self) -> bool:
         """Whether draws need neither a loop nor the user's own code."""
         ops = (v.owner.op for v in ancestors([self.dist]) if v.owner)
-        hard = ("Flat", "CustomDist", "CAR", "Truncated", "AutoRegressive", "GARCH", "EulerMaruyama")
+        hard = (
+            "Flat",
+            "CustomDist",
+            "CAR",
+            "Truncated",
+            "AutoRegressive",
+            "GARCH",
+            "EulerMaruyama",
+        )
         return not any(part in type(op).__name__ for op in ops for part in hard)
 
     @property
