@@ -7,7 +7,7 @@ import warnings
 
 import pymc as pm
 
-from . import calibration, calls, peers, scale, timing
+from . import calibration, calls, modes, peers, scale, timing
 from .cases import EVERY_CASE
 
 PARTS = {
@@ -16,6 +16,7 @@ PARTS = {
     "calls": calls.run,
     "scale": scale.run,
     "calibration": calibration.run,
+    "modes": modes.run,
 }
 
 
@@ -23,7 +24,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {list(PARTS)}; by default all")
     parser.add_argument("--seed", type=int, default=100, help="the first data seed")
-    parser.add_argument("--cases", nargs="+", choices=EVERY_CASE, help="not for calls and scale")
+    parser.add_argument(
+        "--cases", nargs="+", choices=EVERY_CASE, help="for peers, time and calibration"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"unknown parts {sorted(unknown)}")

@@ -1,11 +1,16 @@
-"""Every other public call, over the work that a user would compare it with."""
+"""Every other public call, over the work that a user would compare it with.
 
-from collections.abc import Callable
+Each job runs twice in a new process: with empty compile caches, then with warm ones.
+"""
+
+from collections.abc import Callable, Iterator
 from functools import partial
+from io import BytesIO
 from itertools import product
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pymc as pm
 from scipy import special
@@ -15,156 +20,127 @@ from tests.reference import exact
 from tests.reference.cases import CASES
 
 from .cases import regression
-from .measure import QUIET, header, in_cold_process, row, sample, timed, warm_sample
+from .measure import QUIET, header, in_cold_process, row, sample, timed
 
 YARN = {"n": (20, 12), "mean": (50, 55), "variance": (12, 40)}
-TABLES = {
-    "Smoking": [[32, 11], [60, 3]],
-    "Teeth": [[4, 16], [1, 21]],
-    "Lizard Perch": [[32, 11], [86, 35]],
+SMOKING = [[32, 11], [60, 3]]
+
+
+class Timing(NamedTuple):
+    call: str
+    seconds: float
+    against: str
+    their_seconds: float
+    remark: str = ""
+
+
+def drawn(plot: Callable[[Any], Any], what: Any) -> float:
+    seconds = timed(lambda: plot(what).figure.savefig(BytesIO()))[1]
+    plt.close("all")
+    return seconds
+
+
+def declared(name: str, seed: int) -> Iterator[Timing]:
+    if name == "yarn":
+        pair, taus = ndc.models.behrens_fisher(**YARN, tau=10), np.geomspace(1, 100, 20)
+    else:
+        pair, taus = ndc.models.two_way_table(SMOKING, tau=1), np.geomspace(0.1, 10, 20)
+    (null, trace), both = timed(lambda: [sample(model) for model in pair])
+    result, test = timed(partial(ndc.compare, *pair, null_idata=null, idata=trace, **QUIET))
+    yield Timing(f"`compare`, {name}", test, "two `pm.sample`", both)
+    spectrum, seconds = timed(partial(ndc.spectrum, result, taus, progressbar=False))
+    yield Timing(f"`spectrum`, {name}", seconds, "two `pm.sample`", both)
+    if name == "yarn":
+        yield Timing("`plot_spectrum`", drawn(ndc.plot_spectrum, spectrum), "the same", both)
+
+
+def one_model(name: str, seed: int) -> Iterator[Timing]:
+    case = CASES[name](seed=seed)
+    trace, sampling = timed(partial(sample, case.model))
+    result = ndc.hypothesis("beta", model=case.model, idata=trace, **QUIET)
+    with TemporaryDirectory() as folder:
+        calls = {
+            "`spectrum`": partial(ndc.spectrum, result, progressbar=False),
+            "`criteria`": partial(ndc.criteria, result, progressbar=False),
+            "`marginal_likelihood`": partial(
+                ndc.marginal_likelihood, trace, model=case.model, **QUIET
+            ),
+            "`to_netcdf`, with `conditional`": partial(result.to_netcdf, f"{folder}/r.nc"),
+            "`from_netcdf`": partial(ndc.from_netcdf, f"{folder}/r.nc"),
+            "`plot_conditional`": partial(drawn, ndc.plot_conditional, result),
+        }
+        for label, call in calls.items():
+            yield Timing(f"{label}, {name}", timed(call)[1], "`pm.sample`", sampling)
+    null_model = pm.do(case.model, {"beta": 0.0})
+    null, both = timed(partial(sample, null_model))
+    both += sampling
+    compare = partial(ndc.compare, null_model, case.model, null_idata=null, idata=trace, **QUIET)
+    yield Timing(f"`compare`, {name}", timed(compare)[1], "two `pm.sample`", both)
+    table, seconds = timed(
+        partial(ndc.rank, {0: (null_model, null), 1: (case.model, trace)}, **QUIET)
+    )
+    error = table["log_bf"][0] - table["log_bf"][1] - case.exact()["log_bf01"]
+    remark = f"off by {error:.2g}, stated {np.hypot(*table['mcse']):.2g}"
+    yield Timing(f"`rank`, {name}", seconds, "two `pm.sample`", both, remark)
+
+
+def coefficients(count: int, seed: int) -> Iterator[Timing]:
+    model, *_ = regression(seed, count, overwhelming=5)
+    trace, sampling = timed(partial(sample, model))
+    table, seconds = timed(partial(ndc.summary, trace, model=model, var_names="beta", **QUIET))
+    yield Timing(f"`summary`, {count} coefficients", seconds, "`pm.sample`", sampling)
+    yield Timing(f"`plot_summary`, {count}", drawn(ndc.plot_summary, table), "the same", sampling)
+
+
+def data_sets(count: int, seed: int) -> Iterator[Timing]:
+    model, _, y = regression(seed, 3)
+    rng = np.random.default_rng(seed)
+    datasets = [{"response": y + rng.normal(size=len(y))} for _ in range(count)]
+    call = partial(ndc.for_each, datasets, "beta", model=model, coords={"beta_dim_0": 2}, **QUIET)
+    # In a cold run this call does the compiling, and pm.sample does not.
+    seconds = timed(call)[1]
+    each = timed(partial(sample, model))[1]
+    yield Timing(f"`for_each`, {count} data sets", seconds, "as many `pm.sample`", count * each)
+
+
+def _exact_inclusion(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    models = np.array(list(product([True, False], repeat=x.shape[1])))
+    fit = partial(exact.gaussian, y, sd=50, nuisance_sd=50, sigma_sd=5)
+    logs = [fit(x[:, ~m], np.c_[np.ones(len(y)), x[:, m]])["log_ndc01"] for m in models[1:]]
+    log_prior = -np.log(special.comb(x.shape[1], models.sum(axis=1)))
+    return special.softmax(np.r_[0, logs] + log_prior) @ models
+
+
+def predictors(count: int, seed: int) -> Iterator[Timing]:
+    model, x, y = regression(seed, count)
+    trace, sampling = timed(partial(sample, model))
+    found, seconds = timed(partial(ndc.select, "beta", model=model, idata=trace, **QUIET))
+    remark = ""
+    if found.enumerated:
+        remark = f"off by {np.abs(found.inclusion['prob'] - _exact_inclusion(x, y)).max():.1g}"
+    yield Timing(f"`select`, {count} predictors", seconds, "`pm.sample`", sampling, remark)
+    yield Timing(
+        f"`plot_inclusion`, {count}", drawn(ndc.plot_inclusion, found), "the same", sampling
+    )
+
+
+JOBS = {
+    declared: ["yarn", "Smoking"],
+    one_model: ["logistic", "logistic_mixed_1000"],
+    coefficients: [20, 100],
+    data_sets: [5, 200],
+    predictors: [8, 30],
 }
 
 
-def line(label: str, call: Callable[[], Any], against: str, seconds: float) -> tuple[Any, float]:
-    value, taken = timed(call)
-    row(label, taken, against, taken / seconds)
-    return value, taken
-
-
-def _cold_compare(whole: bool) -> float:
-    pair = ndc.models.behrens_fisher(**YARN, tau=10)
-    return timed(lambda: ndc.compare(*pair, **QUIET) if whole else list(map(sample, pair)))[1]
-
-
-def declared_models() -> None:
-    pairs = {"yarn": (ndc.models.behrens_fisher(**YARN, tau=10), np.geomspace(1, 100, 20))}
-    pairs |= {
-        k: (ndc.models.two_way_table(v), np.geomspace(0.1, 10, 20)) for k, v in TABLES.items()
-    }
-    for name, (pair, taus) in pairs.items():
-        both = sum(warm_sample(model)[1] for model in pair)
-        result, test = line(
-            f"`compare`, {name}", partial(ndc.compare, *pair, **QUIET), "two `pm.sample`", both
-        )
-        line(
-            f"`spectrum`, 20 points, {name}",
-            partial(ndc.spectrum, result, taus, progressbar=False),
-            "the test",
-            test,
-        )
-    test, both = (in_cold_process(_cold_compare, whole) for whole in (True, False))
-    row("`compare`, yarn, cold", test, "two `pm.sample`, cold", test / both)
-
-
-def follow_ups(seed: int) -> None:
-    for name in ("logistic", "logistic_mixed_1000"):
-        case = CASES[name](seed=seed)
-        trace, sampling = warm_sample(case.model)
-        result, test = timed(
-            partial(ndc.hypothesis, "beta", model=case.model, idata=trace, **QUIET)
-        )
-        line(
-            f"`spectrum`, 20 points, {name}",
-            partial(ndc.spectrum, result, progressbar=False),
-            "the test, from a trace",
-            test,
-        )
-        line(
-            f"`criteria`, {name}",
-            partial(ndc.criteria, result, progressbar=False),
-            "`pm.sample`",
-            sampling,
-        )
-        line(
-            f"`marginal_likelihood`, {name}",
-            partial(ndc.marginal_likelihood, trace, model=case.model, **QUIET),
-            "`pm.sample`",
-            sampling,
-        )
-        with TemporaryDirectory() as folder:
-            line(
-                f"`conditional` and `to_netcdf`, {name}",
-                partial(result.to_netcdf, f"{folder}/r.nc"),
-                "`pm.sample`",
-                sampling,
-            )
-
-
-def many_tests(seed: int) -> None:
-    model, _, y = regression(seed, 20, overwhelming=5)
-    trace, sampling = warm_sample(model)
-    line(
-        "`summary`, 20 coefficients",
-        partial(ndc.summary, trace, model=model, var_names="beta", **QUIET),
-        "`pm.sample`",
-        sampling,
-    )
-    model, _, y = regression(seed, 3)
-    rng, test = np.random.default_rng(seed), {"model": model, "coords": {"beta_dim_0": 2}} | QUIET
-    datasets = [{"response": y + rng.normal(size=len(y))} for _ in range(200)]
-    warm_sample(model)
-
-    def separately(data: dict[str, np.ndarray]) -> float:
-        pm.set_data(data, model=model)
-        return timed(partial(ndc.hypothesis, "beta", **test))[1]
-
-    separate = 200 * np.mean([separately(data) for data in datasets[:10]])
-    line(
-        "`for_each`, 200 data sets",
-        partial(ndc.for_each, datasets, "beta", **test),
-        "200 calls (10 timed)",
-        separate,
-    )
-
-
-def many_models(seed: int) -> list[str]:
-    model, x, y = regression(seed, 8)
-    trace, sampling = warm_sample(model)
-    found, _ = line(
-        "`select`, 8 predictors",
-        partial(ndc.select, "beta", model=model, idata=trace, **QUIET),
-        "`pm.sample`",
-        sampling,
-    )
-    models, priors = (
-        np.array(list(product([True, False], repeat=8))),
-        {"sd": 50, "nuisance_sd": 50, "sigma_sd": 5},
-    )
-    logs = [
-        exact.gaussian(y, x[:, ~m], np.c_[np.ones(len(y)), x[:, m]], **priors)["log_ndc01"]
-        for m in models[1:]
-    ]
-    shares = special.softmax(np.r_[0, logs] - np.log(special.comb(8, models.sum(axis=1))))
-    worst = np.abs(found.inclusion["prob"] - shares @ models).max()
-    model, *_ = regression(seed, 30)
-    trace, sampling = warm_sample(model)
-    search = partial(ndc.select, "beta", model=model, idata=trace, progressbar=False)
-    first, _ = line(
-        "`select`, 30 predictors", partial(search, random_seed=1), "`pm.sample`", sampling
-    )
-    gap = np.abs(first.inclusion["prob"] - search(random_seed=2).inclusion["prob"]).max()
-    case = CASES["logistic_mixed_1000"](seed=seed)
-    models = {"null": pm.do(case.model, {"beta": 0.0}), "full": case.model}
-    fits = {name: warm_sample(one) for name, one in models.items()}
-    pairs = {name: (models[name], trace) for name, (trace, _) in fits.items()}
-    both = sum(seconds for _, seconds in fits.values())
-    table, _ = line(
-        "`rank`, logistic_mixed_1000 and its null",
-        partial(ndc.rank, pairs, **QUIET),
-        "two `pm.sample`",
-        both,
-    )
-    error = table.loc["null", "log_bf"] - table.loc["full", "log_bf"] - case.exact()["log_bf01"]
-    return [
-        f"`select`, 8 predictors: largest error {worst:.4f}",
-        f"`select`, 30 predictors: largest gap between two seeds {gap:.3f}",
-        f"`rank`: error of the log Bayes factor {error:.3f}, stated {np.hypot(*table['mcse']):.3f}",
-    ]
+def _twice(job: Callable[..., Iterator[Timing]], *arguments: Any) -> list[list[Timing]]:
+    return [list(job(*arguments)) for _ in range(2)]
 
 
 def run(seed: int) -> None:
-    header("call", "seconds", "against", "ratio")
-    declared_models()
-    follow_ups(seed)
-    many_tests(seed)
-    print("", *many_models(seed), sep="\n")
+    header("call", "against", "seconds, warm", "ratio, warm", "ratio, cold", "check")
+    for job, inputs in JOBS.items():
+        for given in inputs:
+            for cold, warm in zip(*in_cold_process(_twice, job, given, seed)):
+                ratios = (one.seconds / one.their_seconds for one in (warm, cold))
+                row(warm.call, warm.against, warm.seconds, *ratios, warm.remark)

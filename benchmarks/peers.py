@@ -70,9 +70,9 @@ def bridgesampling(result: ndc.Result, seed: int) -> np.ndarray:
     problem, evidence = analysis.problem, analysis.evidence
     box = problem.chart.support if problem.question.plain else evidence.full.boxes[0]
     draws = analysis.full.points if problem.question.plain else evidence.full_draws()
-    null = Posterior(problem.null_density, evidence.main.null_draws(256, rng)[None]).first(
-        4000, rng
-    )
+    starts = evidence.main.null_draws(256, rng)[None]
+    # Thinned, to be at least as independent as draws by NUTS.
+    null = Posterior(problem.null_density, starts).first(16_000, rng)[:, ::4]
     above, below = (
         in_r(problem.null_density, null),
         in_r(box.restrict(problem.joint), box.unconstrain(draws)),

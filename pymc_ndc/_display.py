@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 # Kass and Raftery (1995): where each grade begins, on twice the log of the evidence.
 GRADES = {"weak": 0, "positive": 2, "strong": 6, "very strong": 10}
+BASES = {"ndc": "neutral-data comparison", "bayes_factor": "Bayes factor"}
 
 
 def grade(log_evidence01: float) -> str:
@@ -25,8 +26,7 @@ def verdict(result: "Result") -> str:
     if not result.reliable:
         return f"No reliable result: {result.diagnostics['failure']}"
     strength, favoured = grade(result.log_evidence01).split(" for ")
-    basis = "neutral-data comparison" if result.basis == "ndc" else "Bayes factor"
-    return f"{strength.capitalize()} evidence for {favoured}, by the {basis}."
+    return f"{strength.capitalize()} evidence for {favoured}, by the {BASES[result.basis]}."
 
 
 def decimals(mcse: float) -> int:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from ._display import BASES
 from ._engine.parallel import map_items
 from ._engine.selection import MOST_ENUMERATED, Outcome, Scale, Search
 from ._engine.settings import Seed, Settings, generator, one_thread, progress
@@ -55,9 +56,8 @@ class Selection:
     def _heading(self) -> str:
         if self.failure:
             return f"No reliable selection: {self.failure}"
-        basis = "neutral-data comparison" if self.basis == "ndc" else "Bayes factor"
         scope = "all" if self.enumerated else "searched"
-        return f"{len(self.models)} sub-models ({scope}), by the {basis}."
+        return f"{len(self.models)} sub-models ({scope}), by the {BASES[self.basis]}."
 
     def __repr__(self) -> str:
         return f"{self._heading()}\n{self.inclusion.round(3)}"

@@ -187,6 +187,8 @@ class Analysis:
         diagnostics = describe(evidence.ratios if evidence else [])
         if evidence and problem.question.plain and evidence.main.full.resampled:
             notes.append("The trace could not be used as it was, so the model was sampled again.")
+        if evidence and not self.failure and (modes := evidence.modes) > 1:
+            notes.append(f"A posterior has {modes} separate modes or regions. Each was weighed.")
         numbers = {"log_ndc01": self.log_ndc01.value, "log_bf01": log_bf01, "mcse": self.mcse}
         if self.failure:
             diagnostics |= {f"raw_{name}": float(value) for name, value in numbers.items()}

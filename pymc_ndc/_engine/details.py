@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from .._numerics.conditional import log_integral
-from .._numerics.density import chunks, pinned, rows, thinned
+from .._numerics.density import chunks, pinned, prefixed, rows, thinned
 from .._numerics.posterior import Posterior
 from .._numerics.ratio import TRACE
 from .._pymc import traces
@@ -56,10 +56,13 @@ class LiveDetails:
         logs = []
         for box, ratio in zip(hypothesis.boxes, hypothesis.ratios):
             assert ratio.full.draws is not None
-            theta = thinned(ratio.full.draws, 256)[:, : box.size]
-            starts = np.hstack([np.tile(np.median(theta, axis=0), (len(phi), 1)), phi])
-            density = replace(box, shear=None).restrict(hypothesis.density)
-            logs.append(log_integral(density, starts, theta.std(axis=0)))
+            fold, density = ratio.full.fold, replace(box, shear=None).restrict(hypothesis.density)
+            groups = fold.points_by_mode(256, np.random.default_rng(self.seed))
+            groups = groups or [thinned(ratio.full.draws, 256)]
+            for points, share in zip(groups, fold.shares(density) or [density]):
+                theta = points[:, : box.size]
+                starts = prefixed(np.median(theta, axis=0), phi)
+                logs.append(log_integral(share, starts, theta.std(axis=0)))
         return np.logaddexp.reduce(logs, axis=0) - hypothesis.log_constant.value
 
     def _log_bf01(self, phi: np.ndarray) -> np.ndarray:
@@ -79,7 +82,8 @@ class LiveDetails:
         if evidence is None:
             return xr.Dataset()
         size, calibration = analysis.problem.size, analysis.calibration
-        box, transport = evidence.full.boxes[0], evidence.full.ratios[0].transport
+        box, ratio = evidence.full.boxes[0], evidence.full.ratios[0]
+        rng = np.random.default_rng(self.seed)
         full = analysis.full.points if analysis.problem.question.plain else evidence.full_draws()
 
         def at(draws: np.ndarray, own: bool) -> np.ndarray:
@@ -88,7 +92,7 @@ class LiveDetails:
                 phi = counterpart = z[:, size:] if own else z
                 if own and len(evidence.full.boxes) == 1:
                     # The unit information belongs at M0's values of φ, never at M1's.
-                    counterpart = transport.nuisance(transport.forward(box.unconstrain(z)))
+                    counterpart = ratio.images(box.unconstrain(z), rng)
                 logs.append(
                     self._log_bf01(phi)
                     + (calibration.log_inverse(counterpart) if calibration else 0)

@@ -17,7 +17,7 @@ from .._numerics.ratio import Ratio
 from .problem import Problem
 from .question import Region
 
-# Draws that may be expected between the null and the nearest one that there is.
+# Draws that may be expected on one side of the null, where there are none.
 MOST_MISSED = 15
 
 
@@ -124,19 +124,24 @@ class Evidence:
         return with_every_mode(self.null, prior, self._rng, draws=draws, leads=leads)
 
     def _missed_near_null(self) -> np.ndarray | None:
-        """Points by the null, if the estimate says that M1 has mass where no draw of it came."""
+        """Points by the null, if the estimate says that M1 has mass where no draw came."""
         problem = self.problem
         if problem.size > 1 or not problem.question.plain or problem.on_boundary.any():
             return None
         assert self.main.full.draws is not None
         box = replace(self.full.boxes[0], shear=None)
         theta = box.constrain(self.main.full.draws[..., 0].reshape(-1, 1))[0]
-        gap = np.abs(theta - problem.null).min()
         z = problem.at_null(self.main.null_draws(256, self._rng))
         log_height = self.log_bf01.value + np.median(problem.own.log(z))
-        if not (gap > 0 and log_height + np.log(gap * theta.size) > np.log(MOST_MISSED)):
+        # At that height, so many draws are expected within this distance on each side.
+        reach = MOST_MISSED / len(theta) * np.exp(min(-log_height, 700))
+        gaps = theta[:, 0] - problem.null
+        near = gaps[np.abs(gaps) < reach]
+        both_sides = (near < 0).any() and (near > 0).any()
+        # More than expected is a steep tail, whose far side may well be empty.
+        if both_sides or len(near) > 1.5 * MOST_MISSED or not np.isfinite(reach):
             return None
-        z[:, 0] += self._rng.normal(size=len(z)) * min(gap / 2, 0.1 * np.exp(-log_height))
+        z[:, 0] += self._rng.normal(size=len(z)) * min(np.abs(gaps).min() / 2 + reach, 25 * reach)
         return z
 
     def _weigh(self, region: Region | None) -> Hypothesis:
@@ -201,6 +206,11 @@ class Evidence:
     def main(self) -> Ratio:
         """The ratio whose sample of the point null stands for M0's posterior."""
         return next((ratio for ratio in self.ratios if ratio.at_null), self.ratios[0])
+
+    @property
+    def modes(self) -> int:
+        """The most that any one posterior was found to have."""
+        return max(1, len(self.null.fold.modes), *(len(r.full.fold.modes) for r in self.ratios))
 
     @property
     def failure(self) -> str | None:

@@ -29,6 +29,8 @@ class Training:
             raise NotApplicable(
                 f"the model has {chart.size} parameters, and the limit is {MOST_SIZE}."
             )
+        if analysis.evidence.modes > 1:
+            raise NotApplicable("the posterior has separate modes.")
         self.analysis, self.likelihood, self.rng = analysis, likelihood, rng
         self._z = thinned(analysis.evidence.full_draws(256), 256)
         self._phi = analysis.evidence.main.null_draws(256, rng)

@@ -5,11 +5,12 @@ first mode by an affine map. The sum has one mode and exactly the same integral,
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from .density import Density
+from .density import Density, product
 from .metric import Metric
 
 # The weights are those of Student-t densities, so that a wide mode does not claim another's tail.
@@ -32,42 +33,50 @@ class Fold:
             gradients.append(mode.coloured_gradient(w * (-2 * power / square)[:, None]))
         return logs - np.logaddexp.reduce(logs), gradients
 
+    def shares(self, density: Density) -> list[Density]:
+        """Densities that add up to `density`: one for each mode."""
+
+        @np.errstate(all="ignore")
+        def log(k: int, x: np.ndarray) -> np.ndarray:
+            return self._log_weights(x)[0][k]
+
+        @np.errstate(all="ignore")
+        def with_gradient(k: int, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            logs, slopes = self._log_weights(x)
+            return logs[k], slopes[k] - np.einsum("kp,kpi->pi", np.exp(logs), slopes)
+
+        return [
+            product(density, Density(partial(log, k), partial(with_gradient, k), density.leading))
+            for k in range(len(self.modes))
+        ]
+
     @np.errstate(all="ignore")
-    def _log_shares(self, density: Density, x: np.ndarray) -> np.ndarray:
+    def _log_terms(self, density: Density, x: np.ndarray) -> np.ndarray:
         """What each mode adds to the folded density: (mode, point)."""
-        w, logs = self.modes[0].whiten(x), []
-        for k, mode in enumerate(self.modes):
-            there = mode.colour(w)
-            logs.append(density.log(there) + self._log_weights(there)[0][k] + mode.log_det)
-        return np.where(np.isnan(logs), -np.inf, logs) - self.modes[0].log_det
+        w, pairs = self.modes[0].whiten(x), zip(self.modes, self.shares(density))
+        logs = [share.log(mode.colour(w)) + mode.log_det for mode, share in pairs]
+        return np.array(logs) - self.modes[0].log_det
 
     def apply(self, density: Density) -> Density:
         if not self.modes:
             return density
-        first = self.modes[0]
+        first, shares = self.modes[0], self.shares(density)
 
         @np.errstate(all="ignore")
         def with_gradient(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             w, logs, slopes = first.whiten(x), [], []
-            for k, mode in enumerate(self.modes):
-                there = mode.colour(w)
-                log, gradient = density.with_gradient(there)
-                weights, pulls = self._log_weights(there)
-                gradient = gradient + pulls[k] - np.einsum("kp,kpi->pi", np.exp(weights), pulls)
-                logs.append(
-                    np.where(np.isnan(weights[k]), -np.inf, log + weights[k] + mode.log_det)
-                )
+            for mode, share in zip(self.modes, shares):
+                log, gradient = share.with_gradient(mode.colour(w))
+                logs.append(log + mode.log_det)
                 slopes.append(np.nan_to_num(mode.white_gradient(gradient)))
             total = np.logaddexp.reduce(logs)
             slope = np.einsum("kp,kpi->pi", np.nan_to_num(np.exp(logs - total)), slopes)
             return total - first.log_det, first.coloured_gradient(slope)
 
-        return replace(
-            density,
-            log=lambda x: np.logaddexp.reduce(self._log_shares(density, x)),
-            with_gradient=with_gradient,
-            cost=density.cost * len(self.modes),
-        )
+        def log(x: np.ndarray) -> np.ndarray:
+            return np.logaddexp.reduce(self._log_terms(density, x))
+
+        return Density(log, with_gradient, density.leading, density.cost * len(self.modes))
 
     def points_by_mode(self, count: int, rng: np.random.Generator) -> list[np.ndarray]:
         return [mode.colour(rng.normal(size=(count, len(mode.scale)))) for mode in self.modes]
@@ -87,7 +96,7 @@ class Fold:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The reverse, and the mode that each draw went to."""
         x = draws.reshape(-1, draws.shape[-1])
-        which, x = _pick(self._log_shares(density, x), rng), self.modes[0].whiten(x)
+        which, x = _pick(self._log_terms(density, x), rng), self.modes[0].whiten(x)
         for k, mode in enumerate(self.modes):
             x[which == k] = mode.colour(x[which == k])
         return x.reshape(draws.shape), which.reshape(draws.shape[:-1])

@@ -228,6 +228,12 @@ class Ratio:
         self.estimate = self._combine(used)
         return True
 
+    def images(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The point of M0's that each of M1's points stands for."""
+        phi = self.transport.nuisance(self.transport.forward(self.full.fold.inward(x, rng)))
+        null = self.null
+        return null.fold.outward(null.density, phi, rng)[0] if null.fold.modes else phi
+
     def null_sample(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """Blocks of points, and the log weights that make them a sample from M0's posterior."""
         kept = [side for side in self.at_null or self.at_full if side.points.shape[1]]

@@ -11,7 +11,9 @@ from pymc_ndc._numerics.bridge import bridge
 from pymc_ndc._numerics.chains import rhat, variance_of_sum
 from pymc_ndc._numerics.density import Density, pinned
 from pymc_ndc._numerics.flow import Flow, Weights
+from pymc_ndc._numerics.fold import Fold
 from pymc_ndc._numerics.lattice import lattice
+from pymc_ndc._numerics.metric import Metric
 from pymc_ndc._numerics.posterior import Posterior
 from pymc_ndc._numerics.ratio import Ratio
 
@@ -100,3 +102,22 @@ def test_the_flow_inverts_and_has_the_right_jacobian():
         flow.point_gradient(w, score)[0], jacobian @ score[0] + (up - down) / 2e-6, atol=1e-6
     )
     np.testing.assert_allclose(flow.pushed_score(w, flow.point_gradient(w, score)), score)
+
+
+@given(st.integers(0, 10**6), st.integers(2, 4))
+def test_any_fold_keeps_the_integral(seed, count):
+    rng = np.random.default_rng(seed)
+    modes = [
+        Metric(rng.normal(0, 2, 1), rng.uniform(0.5, 2, 1), np.ones((1, 1)), np.empty((1, 0)))
+        for _ in range(count)
+    ]
+
+    def with_gradient(x):
+        return stats.norm.logpdf(x[:, 0]), -x
+
+    folded = Fold(modes).apply(Density(lambda x: with_gradient(x)[0], with_gradient, 1))
+    grid, step = np.linspace(-80, 80, 32001, retstep=True)
+    log, gradient = folded.with_gradient(grid[:, None])
+    assert np.exp(folded.log(grid[:, None])).sum() * step == pytest.approx(1)
+    heights = np.exp(log)
+    assert np.gradient(heights, step) == pytest.approx(heights * gradient[:, 0], abs=0.002)
