@@ -23,7 +23,7 @@ PARTS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {list(PARTS)}; by default all")
-    parser.add_argument("--seed", type=int, default=100, help="the first data seed")
+    parser.add_argument("--seed", type=int, default=200, help="the first data seed")
     parser.add_argument(
         "--cases", nargs="+", choices=EVERY_CASE, help="for peers, time and calibration"
     )

@@ -16,7 +16,7 @@ import pymc_ndc as ndc
 from pymc_ndc._numerics.density import Density, rows
 from pymc_ndc._numerics.posterior import Posterior
 from pymc_ndc._pymc.compat import PYMC_5, as_trace, as_tree
-from tests.reference.cases import Case
+from tests.reference.cases import CASES, Case
 
 from .cases import EVERY_CASE
 from .measure import geometric_mean, header, peak_megabytes, row, sample, timed
@@ -122,7 +122,7 @@ def measured(call: Any, with_memory: bool) -> tuple[Any, float, float]:
     return *timed(call), peak_megabytes(call) if with_memory else np.nan
 
 
-def one_run(case: Case, seed: int, first: bool, with_r: bool) -> np.ndarray:
+def one_run(case: Case, seed: int, first: bool, traced: bool, with_r: bool) -> np.ndarray:
     """(tool, [log BF01, seconds, megabytes])"""
     trace, asked = sample(case.model, seed), case.hypothesis
     options = {
@@ -132,13 +132,13 @@ def one_run(case: Case, seed: int, first: bool, with_r: bool) -> np.ndarray:
         "random_seed": seed,
         "progressbar": False,
     }
-    result, *cost = measured(partial(ndc.hypothesis, **asked, **options), first)
+    result, *cost = measured(partial(ndc.hypothesis, **asked, **options), traced)
     found = [(result.log_bf01, *cost), *(bridgesampling(result, seed) if with_r else [NOTHING] * 2)]
     if result.nu == 1 and "alternative" not in asked:
         prior = pm.sample_prior_predictive(
             4000, model=case.model, var_names=[asked["var_names"]], random_seed=seed
         )
-        found.append(measured(partial(savage_dickey, case, trace, prior), first))
+        found.append(measured(partial(savage_dickey, case, trace, prior), traced))
     else:
         found.append(NOTHING)
     whole = (
@@ -149,7 +149,7 @@ def one_run(case: Case, seed: int, first: bool, with_r: bool) -> np.ndarray:
     return np.array(
         [
             *found,
-            measured(partial(smc, case, seed), first) if first and whole and small else NOTHING,
+            measured(partial(smc, case, seed), traced) if first and whole and small else NOTHING,
         ]
     )
 
@@ -165,12 +165,15 @@ def run(seed: int) -> None:
         case = build(seed=seed)
         if "log_bf01" not in (exact := case.exact()):
             continue
-        runs = np.array([one_run(case, seed + i, i == 0, with_r) for i in range(RUNS)])
+        real = name not in CASES
+        runs = np.array(
+            [one_run(case, seed + i, i == 0, real and i == 0, with_r) for i in range(RUNS)]
+        )
         errors = np.sqrt(np.nanmean((runs[..., 0] - exact["log_bf01"]) ** 2, axis=0))
         ratios.append(errors[0] / np.nanmin(errors[1:3]))
-        costs.append(np.nanmedian(runs[..., 1:], axis=0))
+        costs += [np.nanmedian(runs[..., 1:], axis=0)] * real
         row(name, *errors, ratios[-1])
     row("geometric mean", *[""] * len(TOOLS), geometric_mean(ratios))
-    header("geometric mean over the cases that it runs on", *TOOLS)
-    for label, values in zip(("seconds", "peak MB"), np.transpose(costs, (2, 1, 0))):
+    header("geometric mean over the real data sets", *TOOLS)
+    for label, values in zip(("seconds", "peak MB"), np.reshape(costs, (-1, len(TOOLS), 2)).T):
         row(label, *map(geometric_mean, values))

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from ._storage import from_netcdf as from_netcdf
     from ._summary import summary as summary
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name is imported on first use, so that importing the package costs nothing.
 _MODULES = {

@@ -231,3 +231,13 @@ def test_criteria_that_do_not_apply_say_why():
     assert "latent effects 'z'" in table.loc["bic", "note"]
     with pytest.raises(ValueError, match="Choose from"):
         ndc.criteria(regression_result(), "aic")
+
+
+def test_the_marginal_likelihood_of_many_skewed_effects():
+    rng = np.random.default_rng(3)
+    y = rng.poisson(rng.gamma(3, 1, 600))
+    with pm.Model() as model:
+        pm.Poisson("y", pm.Gamma("rate", 3, 1, shape=600), observed=y)
+    found = ndc.marginal_likelihood(model=model, nuts_sampler="nutpie", mcse=None, **QUIET)
+    assert found.diagnostics["overlap"] > 0.5
+    assert_close(found.log_value, found.mcse, stats.nbinom.logpmf(y, 3, 0.5).sum(), 0.08)

@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 import pytest
 from scipy import special, stats
 
-from .helpers import assert_matches, run
+from .helpers import assert_close, assert_matches, run
 from .reference import exact
 
 expit, exp = special.expit, np.exp
@@ -195,3 +195,20 @@ def test_multivariate_normal_rows():
     )
     log_c = 2 * np.log(20) - 0.5 * np.linalg.slogdet(covariance)[1]
     assert_matches(run("mu", model), {"log_bf01": value, "log_ndc01": value - log_c})
+
+
+def test_a_nuisance_mixture_prior_gives_its_expected_information():
+    rng, n = np.random.default_rng(2), 60
+    z = rng.normal(size=n)
+    x, y = z + rng.normal(size=n), 0.3 * z + rng.normal(size=n)
+    with pm.Model() as model:
+        other = pm.NormalMixture("other", [0.5, 0.5], 0, [0.15, 2])
+        pm.Normal("y", pm.Normal("beta", 0, 5) * x + other * z, 1, observed=y)
+    grid, step = np.linspace(-12, 12, 48001, retstep=True)
+    prior = stats.norm.pdf(grid[:, None], 0, [0.15, 2]).mean(axis=1)
+    expected = (np.gradient(prior, step) ** 2 / prior).sum() * step
+    follow = -(x @ z) / (z @ z + expected)
+    data, own = ((x + follow * z) ** 2).sum(), follow**2 * expected
+    unit = (data + own) ** 2 / (n * data + own)
+    result = run("beta", model)
+    assert_close(result.log_bf01 - result.log_ndc01, result.mcse, np.log(5 * unit**0.5))

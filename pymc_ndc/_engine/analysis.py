@@ -85,6 +85,7 @@ class Analysis:
         calibrator = Calibrator(evidence, self.settings, self.rng)
         if not self._brief:
             calibrator.check_identified()
+        before = np.inf
         for _ in range(8):
             self.log_bf01 = evidence.refine(mcse and 0.8 * mcse).plus(self.offset)
             self._report(0.8)
@@ -106,6 +107,10 @@ class Analysis:
                 or self.settings.neutral_data is not None
             ):
                 break
+            # Far from the goal and no nearer: the error is the information's, not the draws'.
+            if self.mcse > max(0.9 * before, 2 * mcse):
+                break
+            before = self.mcse
             if not evidence.main.grow(1.5 * (self.mcse / mcse) ** 2):
                 break
         overall = Estimate(self.log_bf01.value, self.mcse)

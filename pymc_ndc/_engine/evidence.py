@@ -76,6 +76,9 @@ class Hypothesis:
 
 
 class Evidence:
+    full: Hypothesis
+    interval: Hypothesis | None
+
     def __init__(
         self,
         problem: Problem,
@@ -114,7 +117,7 @@ class Evidence:
 
     def _weigh_all(self) -> None:
         inner, outer = self.problem.regions
-        self.interval = inner and self._weigh(inner)
+        self.interval = self._weigh(inner) if inner else None
         self.full = self._weigh(outer)
 
     def _null_with_every_mode(
@@ -172,10 +175,8 @@ class Evidence:
         if share < 0.25:
             inside, exact = box.starts_from(z, self._rng)[None], False
         sample = Sample(box.unconstrain(inside), exact, int(self._full.divergences * share))
-        posterior, theta = (
-            sample.posterior(box.restrict(density)),
-            thinned(inside, 128)[:, : box.size],
-        )
+        posterior = sample.posterior(box.restrict(density))
+        theta = thinned(inside, 128)[:, : box.size]
         leads = [
             box.unconstrain(prefixed(theta, phi))
             for phi in self.null.fold.points_by_mode(128, self._rng)

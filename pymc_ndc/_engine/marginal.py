@@ -10,6 +10,7 @@ from .._numerics.density import UNIT, Estimate, Unreliable, thinned
 from .._numerics.modes import with_every_mode
 from .._numerics.posterior import Posterior
 from .._numerics.ratio import Ratio
+from .._numerics.skew import Skew
 from .._pymc.chart import Chart
 from .._pymc.graph import total
 from .._pymc.likelihood import Likelihood, NotApplicable
@@ -19,6 +20,19 @@ from .._pymc.symmetry import switchable
 from .analysis import first_draws, too_noisy
 from .evidence import Sample, describe
 from .subject import Subject
+
+# With fewer effects the skews are harmless, and removing them bends the effects' ridge.
+FEWEST_SKEWED = 300
+
+
+def _without_skew(posterior: Posterior) -> Posterior:
+    density, draws = posterior.density, posterior.draws
+    if draws is None or draws.shape[2] - density.leading < FEWEST_SKEWED:
+        return posterior
+    # The ratio leaves these draws out of its estimate.
+    skew = Skew.fit(density, thinned(draws[:, : draws.shape[1] // 8], 400))
+    divergences = posterior.checks.divergences
+    return Posterior(skew.apply(density), skew.inward(draws), exact=True, divergences=divergences)
 
 
 class Marginal:
@@ -53,7 +67,7 @@ class Marginal:
         density, self._z = chart.joint(), fit.by_chain(chart.encode(fit.draws))
         sample = Sample(self._z, fit.verified, fit.divergences)
         try:
-            full = with_every_mode(sample.posterior(density), chart.from_prior, rng)
+            full = _without_skew(with_every_mode(sample.posterior(density), chart.from_prior, rng))
             null = Posterior(UNIT, np.empty((1, 1, 0)))
             ratio = Ratio(
                 full, null, chart.size, rng, draws=first_draws(density.cost, mcse), walled=True

@@ -6,7 +6,7 @@ from .density import WithGradient
 
 MEMORY = 6
 MOST_STEPS = 120
-FLAT = 1e-3  # a run ends when it expects, and has just made, no greater gain
+FLAT = 1e-3  # a run ends when a full step promises no more
 
 
 def _direction(gradient: np.ndarray, history: list[tuple], scale: np.ndarray) -> np.ndarray:
@@ -24,13 +24,14 @@ def _direction(gradient: np.ndarray, history: list[tuple], scale: np.ndarray) ->
 def ascend(objective: WithGradient, starts: np.ndarray) -> tuple[np.ndarray, ...]:
     """Each start's value, where its run ends, and the value there. Widths should be about 1.
 
-    A run that catches up with the best one so far ends where that one does.
+    A run that comes within one width of the best so far, at about its height, ends where it does.
     """
     first, gradient = objective(starts)
     ends, values, leaders = starts.copy(), first.copy(), np.arange(len(starts))
     running = np.flatnonzero(np.isfinite(first) & np.isfinite(gradient).all(axis=1))
     gradient = gradient[running]
     history: list[tuple] = []
+    slack = 1 + np.sqrt(starts.shape[1])
     scale, reach = 1 / (1 + np.linalg.norm(gradient, axis=1)), np.ones(len(running))
     for _ in range(MOST_STEPS):
         if not len(running):
@@ -51,8 +52,8 @@ def ascend(objective: WithGradient, starts: np.ndarray) -> tuple[np.ndarray, ...
         ends[running[better]], values[running[better]] = x[better], value[better]
         gradient[better] = slope[better]
         best = values.argmax()
-        near = np.abs(ends[running] - ends[best]).max(axis=1) < 0.3
-        caught_up = near & (values[running] > values[best] - 1) & (running != best)
+        near = np.abs(ends[running] - ends[best]).max(axis=1) < 1
+        caught_up = near & (values[running] > values[best] - slack) & (running != best)
         leaders[np.isin(leaders, running[caught_up])] = best
         level = curved & (expected < FLAT * reach) & (np.vecdot(gradient, gradient) < 0.1)
         if not (going := ~(caught_up | level | (reach < 1e-12))).all():

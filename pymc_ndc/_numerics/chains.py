@@ -48,6 +48,13 @@ def rhat(draws: np.ndarray) -> float:
     return float(np.sqrt(ranks.var(axis=0) / within).max())
 
 
+def passes_between(states: np.ndarray) -> bool:
+    """Whether (chain, draw) states are each left at a tenth of the rate of independent draws."""
+    before, after = states[:, :-1].ravel(), states[:, 1:].ravel()
+    visits, exits = np.bincount(before), np.bincount(before, before != after)
+    return bool(np.all(exits >= 0.1 * visits * (1 - visits / len(before)) - 2))
+
+
 def normalised(log_weights: Sequence[np.ndarray]) -> tuple[float, list[np.ndarray]]:
     """The log of the sum over all blocks, and each weight's share of it."""
     total = float(np.logaddexp.reduce(np.concatenate([block.ravel() for block in log_weights])))

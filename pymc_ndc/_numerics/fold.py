@@ -15,6 +15,7 @@ from .metric import Metric
 
 # The weights are those of Student-t densities, so that a wide mode does not claim another's tail.
 DEGREES = 10
+WEIGHT_COST = 500  # of one weight at one point, in array elements
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,8 @@ class Fold:
         def log(x: np.ndarray) -> np.ndarray:
             return np.logaddexp.reduce(self._log_terms(density, x))
 
-        return Density(log, with_gradient, density.leading, density.cost * len(self.modes))
+        cost = len(self.modes) * (density.cost + len(self.modes) * WEIGHT_COST)
+        return Density(log, with_gradient, density.leading, cost)
 
     def points_by_mode(self, count: int, rng: np.random.Generator) -> list[np.ndarray]:
         return [mode.colour(rng.normal(size=(count, len(mode.scale)))) for mode in self.modes]

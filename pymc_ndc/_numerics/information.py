@@ -159,11 +159,13 @@ class UnitInformation:
 
     def _repeats(self, z: np.ndarray, rng: np.random.Generator) -> int:
         """One data set if the curvature ignores the data, as with a canonical link."""
-        curvature = _Curvature(self.terms, np.repeat(z[:1], 12, axis=0), 1, rng)
-        v = self._axes(curvature)[:1].sum(axis=1, keepdims=True)
-        v = np.repeat(v + self._precondition(rng.standard_normal(v.shape) / self._units()), 12, 0)
-        bends = self._gram(curvature, v, self.ones)
-        noise = np.nan_to_num(bends.var() / bends.mean() ** 2, nan=1)
+        theta = self._axes(_Curvature(self.terms, z[:1], 4, rng)).sum(axis=1, keepdims=True)
+        # A full step in every coordinate of φ, both ways, so that no noisy one is overlooked.
+        phi = self._precondition(np.sign(rng.normal(size=theta.shape)) / self._units())
+        v = np.repeat(np.hstack([theta + phi, theta - phi]), 20, axis=0)
+        curvature = _Curvature(self.terms, np.repeat(z[:1], len(v), axis=0), 1, rng)
+        bends = np.diagonal(self._gram(curvature, v, self.ones), axis1=1, axis2=2)
+        noise = np.nan_to_num(bends.var(axis=0) / bends.mean(axis=0) ** 2, nan=1).max()
         if noise < 1e-10:
             return 1
         # Noise biases a log determinant by about its variance times the matrix's entries.

@@ -12,24 +12,30 @@ from .posterior import Posterior
 
 MOST_MODES = 12
 MOST_FALSE_LEADS = 6
-VALLEY = 10
+VALLEY = 10  # in log density
 # With several modes, the search goes on until so many rounds in a row find no other.
 QUIET_ROUNDS = 3
 
 
-def _covers(mode: Bump, points: np.ndarray, watched: int) -> np.ndarray:
-    """Whether each point is among the mode's draws."""
-    own, w = mode.metric.whiten(mode.points), mode.metric.whiten(points)
-    among, to = (distance.cdist(x[:, :watched], own[:, :watched]) for x in (own, w))
-    spacing = np.where(among > 0, among, np.inf).min(axis=1).max()
-    return np.asarray((to.min(axis=1) < spacing) & (np.abs(w).max(axis=1) < np.abs(own).max() + 1))
-
-
-def _is_known(bump: Bump, points: np.ndarray, modes: list[Bump], density: Density) -> bool:
+def _covers(mode: Bump, other: Bump, points: np.ndarray, density: Density) -> np.ndarray:
+    """Whether each of these points of `other` is among the mode's draws."""
+    own, w, k = mode.metric.whiten(mode.points), mode.metric.whiten(points), density.watched
+    among, to = (distance.cdist(x[:, :k], own[:, :k]) for x in (own, w))
+    near = to.min(axis=1) < np.where(among > 0, among, np.inf).min(axis=1).max()
+    within = np.abs(w).max(axis=1) < np.abs(own).max() + 1
     # A spike can stand in the midst of draws that never entered it.
-    as_high = [mode for mode in modes if bump.level < density.log(mode.points).max() + 1]
-    covered = [_covers(mode, points, density.watched) for mode in as_high]
-    return bool(covered) and np.any(covered, axis=0).mean() > 0.75
+    higher = other.logs.mean() > mode.logs.max() + 1
+    narrower = np.any(other.metric.scale < mode.metric.scale / 10)
+    return np.asarray(near & within & ~(higher | narrower))
+
+
+def _has_peak(modes: Sequence[Bump], peak: Bump, density: Density) -> bool:
+    return any(_covers(mode, peak, peak.metric.centre[None], density)[0] for mode in modes)
+
+
+def _has_draws(modes: Sequence[Bump], other: Bump, density: Density, share: float = 0.75) -> bool:
+    covered = [_covers(mode, other, other.points, density) for mode in modes]
+    return bool(covered and np.any(covered, axis=0).mean() > share)
 
 
 def _any_apart(peaks: list[Bump], density: Density) -> bool:
@@ -49,10 +55,10 @@ def _new_modes(
     """Sample from each peak that no known mode accounts for, and see whether the chains stay."""
     every, false_leads = list(modes), 0
     for peak in sorted(weighty(peaks, modes), key=lambda peak: -peak.log_mass):
-        if _is_known(peak, peak.metric.centre[None], every, density):
+        if _has_peak(every, peak, density):
             continue
         mode = _sampled(density, peak, rng)
-        if mode and not _is_known(mode, mode.points, every, density):
+        if mode and not _has_draws(every, mode, density):
             every.append(mode)
         elif (false_leads := false_leads + 1) == MOST_FALSE_LEADS:
             break
@@ -77,7 +83,8 @@ def with_every_mode(
     `prior` has draws of the prior. `draws` stand for the posterior, if it has none of its own. Each
     of the `leads` is a set of points near which a mode is suspected.
     """
-    density = posterior.density
+    # A stream of its own, so that the search's path does not move the estimate.
+    density, [rng] = posterior.density, rng.spawn(1)
     trusted = not posterior.checks.failure and not (draws is None and posterior.draws is None)
     home = posterior.starts if draws is None else draws
     assert home is not None
@@ -92,19 +99,17 @@ def with_every_mode(
         peaks = find_peaks(density, posterior.sketch(rng), prior, rng)
     if not peaks:
         return posterior
-    own = fitted(density, home) if trusted else None
-    visited = [
-        p for p in weighty(peaks) if own and _is_known(p, p.metric.centre[None], [own], density)
-    ]
-    # Even where NUTS passed between modes, our own chains may not.
-    modes = [own] if own and not (visited and _any_apart(visited, density)) else []
+    own = [bump] if trusted and (bump := fitted(density, home)) else []
+    # Draws that span separate modes would fold badly, so each mode is then sampled by itself.
+    modes = [] if _any_apart(weighty(peaks), density) else list(own)
     modes += _new_modes(density, peaks, modes, rng)
+    modes += [bump for bump in own if not _has_draws(modes, bump, density, share=0.9)]
     quiet = 0
     while len(counted := weighty(modes)) > 1 and quiet < QUIET_ROUNDS:
         around = counted[int(rng.integers(len(counted)))].points
         new = _new_modes(density, find_peaks(density, around, prior, rng), modes, rng)
         modes, quiet = modes + new, 0 if new else quiet + 1
-    if len(counted) < 2 and all(own and _is_known(m, m.points, [own], density) for m in counted):
+    if len(counted) < 2 and all(_has_draws(own, mode, density) for mode in counted):
         return posterior
     starts = np.stack([spread_out(mode.points, 256) for mode in counted])
     fold = Fold([mode.metric for mode in counted] if len(counted) > 1 else ())

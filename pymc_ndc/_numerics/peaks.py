@@ -22,7 +22,7 @@ class Bump(NamedTuple):
 
     metric: Metric
     points: np.ndarray
-    level: float  # the points' mean log density
+    logs: np.ndarray  # the points' log densities
     slope: np.ndarray  # and their mean gradient
 
     def is_at(self, x: np.ndarray) -> bool:
@@ -31,7 +31,7 @@ class Bump(NamedTuple):
     @property
     def log_mass(self) -> float:
         """Up to a constant."""
-        return self.level + self.metric.log_det
+        return float(self.logs.mean()) + self.metric.log_det
 
 
 def weighty(bumps: list[Bump], beside: Sequence[Bump] = ()) -> list[Bump]:
@@ -83,30 +83,28 @@ def _scattered(
 
 
 def _climbed(
-    density: Density, metric: Metric, width: np.ndarray, starts: np.ndarray, signs: np.ndarray
+    density: Density, metric: Metric, starts: np.ndarray, gap: np.ndarray
 ) -> tuple[np.ndarray, ...]:
     """As `ascend`, with the group effects integrated out by a two-point rule.
 
-    Their joint maximum with a scale can be far from all mass, or down an endless funnel.
+    Their joint maximum with a scale can be far from all mass, or down an endless funnel. The two
+    points are a multiple of `gap` to each side, and the log of that multiple is climbed too.
     """
-    size, lead = starts.shape[1], density.leading
-
-    def gaps(p: np.ndarray) -> np.ndarray:
-        return np.hstack([np.zeros((len(p), lead)), np.exp(p[:, size:]) * (signs * width)[lead:]])
+    size, root = starts.shape[1], np.sqrt(np.count_nonzero(gap))
 
     def objective(p: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         x = metric.colour(p[:, :size])
-        if lead == size:
+        if not root:
             log, gradient = density.with_gradient(x)
             return log, metric.white_gradient(gradient)
-        gap = gaps(p)
-        log, gradient = density.with_gradient(np.vstack([x + gap, x - gap]))
-        up, down = np.split(gradient / 2, 2)
-        value = log.reshape(2, -1).mean(axis=0) + p[:, size:].sum(axis=1)
-        widening = ((up - down) * gap)[:, lead:] + 1
+        gaps = np.exp(p[:, size:] / root) * gap
+        log, gradient = density.with_gradient(np.vstack([x + gaps, x - gaps]))
+        up, down = gradient.reshape(2, *x.shape) / 2
+        widening = np.vecdot(up - down, gaps)[:, None] / root + root
+        value = (log[: len(x)] + log[len(x) :]) / 2 + root * p[:, size]
         return value, np.hstack([metric.white_gradient(up + down), widening])
 
-    padded = np.hstack([metric.whiten(starts), np.zeros((len(starts), size - lead))])
+    padded = np.hstack([metric.whiten(starts), np.zeros((len(starts), int(root > 0)))])
     first, ends, values = ascend(objective, padded)
     return first, metric.colour(ends[:, :size]), values
 
@@ -118,7 +116,7 @@ def fitted(density: Density, points: np.ndarray) -> Bump | None:
     if usable.sum() < max(8, len(points) // 8):
         return None
     metric = Metric.fit(points[usable], gradient[usable], density.leading)
-    return Bump(metric, points[usable], float(log[usable].mean()), gradient[usable].mean(axis=0))
+    return Bump(metric, points[usable], log[usable], gradient[usable].mean(axis=0))
 
 
 def _bump(density: Density, top: np.ndarray, metric: Metric, noise: np.ndarray) -> Bump | None:
@@ -160,9 +158,8 @@ def _tops(
     along_lead = _scanned(density, base, lead, np.c_[grid, drawn[lead]])[: count // 2]
     along_rest = _scanned(density, base, rest, drawn[rest])[: count // 4]
     starts = np.vstack([near, _scattered(home, width, prior, count, rng), along_lead])
-    first, tops, values = _climbed(
-        density, own.metric, width, starts, rng.choice([-1.0, 1.0], size)
-    )
+    gap = np.copysign(width, rng.normal(size=size)) * (np.arange(size) >= density.leading)
+    first, tops, values = _climbed(density, own.metric, starts, gap)
     # A lower peak can make up for its height by its width, but only so far.
     high = values > first[: len(near)].max() - NEGLIGIBLE - 5 * density.watched
     others = high & (values != values[0])
@@ -181,7 +178,7 @@ def find_peaks(
     share: float = 1,
     even_one: bool = False,
 ) -> list[Bump]:
-    """The peaks that may matter. None if every climb led to `home`'s, unless `even_one`.
+    """The peaks that may matter. Empty if every climb led to `home`'s, unless `even_one`.
 
     `prior` has draws of the prior, with NaN for any coordinate that is not known. The first `share`
     of `home` is taken to be from one mode.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .chains import rhat
+from .chains import passes_between, rhat
 from .density import Density, rows, thinned
 from .fold import Fold
 from .hmc import Checks, Ensemble
@@ -70,8 +70,7 @@ class Posterior:
         self.checks = self.checks.joined(ensemble.checks)
         if self.fold.modes:
             draws, which = self.fold.outward(self.density, draws, rng)
-            # The noise breaks ties between ranks.
-            if rhat((which + rng.uniform(size=which.shape))[..., None]) > MOST_RHAT:
+            if not passes_between(which):
                 self.checks.failure = (
                     "the posterior has separate modes that are too unlike to be weighed. Remove "
                     "the symmetry (order the components, fix the signs), or use firmer priors."

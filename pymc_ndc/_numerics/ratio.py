@@ -117,7 +117,7 @@ class Ratio:
         self._kept += shape[0] * kept * size
         points = np.empty((shape[0], kept, size)) if own else block[:, :kept]
         ratios, done = [], 0
-        for piece in chunks(block, self.nodes):
+        for piece in chunks(block, self.nodes * self.size // max(1, block.shape[2])):
             x = model.fold.inward(piece, self.rng)
             if own:
                 y = transport.forward(x)

@@ -72,7 +72,9 @@ def information_terms(prior: TestedPrior, other: Mapping[str, np.ndarray]) -> Te
         if name in graph.free:
             node, count = graph.free[name], np.size(point[name])
             # The curvature of a normal prior is its expected information already.
-            if name in effects and node.independent and node.family not in ("Normal", "LogNormal"):
+            # A mixture's swings far below zero between its components.
+            varies = name in effects or "Mixture" in node.family
+            if varies and node.independent and node.family not in ("Normal", "LogNormal"):
                 term, displacement, simulated[displacement] = _expected_prior(node)
             terms.append((term, count, name in effects or count >= FEWEST_GROUPS))
         elif name in graph.observed:

@@ -165,7 +165,7 @@ class ModelGraph:
         values = [node.value for node in self.free.values()]
         try:
             drawn = self.program(values, {pt.dscalar(): 0.0}, givens)(np.zeros(count))
-        except ValueError:  # a draw of one variable is no valid parameter for another
+        except Exception:  # a model is sampled by its density, so its priors need not be drawable
             drawn = [np.repeat(np.asarray(point[name])[None], count, 0) for name in self.free]
         return dict(zip(self.free, drawn))
 

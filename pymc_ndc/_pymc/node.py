@@ -9,7 +9,9 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.transforms import _default_transform
 from pytensor.graph import FunctionGraph, rewrite_graph
+from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import ancestors
+from pytensor.scan.op import Scan
 
 from .._numerics.density import LOG_2PI
 
@@ -50,6 +52,12 @@ def plain(graphs: list[Any]) -> list[Any]:
         return graphs
     graphs = [g.values if is_labelled(g) else g for g in graphs]
     return rewritten(graphs, "lower_xtensor")
+
+
+def _loops(graphs: list[Any]) -> bool:
+    ops = [v.owner.op for v in ancestors(graphs) if v.owner]
+    inner = (op.inner_outputs for op in ops if isinstance(op, HasInnerGraph))
+    return any(isinstance(op, Scan) for op in ops) or any(map(_loops, inner))
 
 
 @dataclass(frozen=True)
@@ -108,18 +116,8 @@ class Node:
 
     @property
     def easy_to_draw(self) -> bool:
-        """Whether draws need neither a loop nor the user's own code."""
-        ops = (v.owner.op for v in ancestors([self.dist]) if v.owner)
-        hard = (
-            "Flat",
-            "CustomDist",
-            "CAR",
-            "Truncated",
-            "AutoRegressive",
-            "GARCH",
-            "EulerMaruyama",
-        )
-        return not any(part in type(op).__name__ for op in ops for part in hard)
+        """Whether draws exist, and need neither a compiled loop nor the user's own code."""
+        return not (self.flat or "CustomDist" in self.family or _loops([self.dist]))
 
     @property
     def independent(self) -> bool:

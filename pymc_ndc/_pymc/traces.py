@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import xarray as xr
 
 from .._numerics.density import spread_out
@@ -42,7 +43,7 @@ class Fit:
 
         def follows_its_prior(node: Node) -> bool:
             """Where the scale is smallest. Effects that the data pin down are best centred."""
-            outputs = [node.normal_scale.mean(), node.without_centring().unconstrained.forward]
+            outputs = [pt.mean(node.normal_scale), node.without_centring().unconstrained.forward]
             scale, standard = graph.on_draws(outputs, draws)
             return bool(standard[np.argsort(scale)[:50]].var(axis=0).mean() > 0.5)
 
