@@ -6,6 +6,7 @@ from .density import WithGradient
 
 MEMORY = 6
 MOST_STEPS = 120
+LAP = 15
 FLAT = 1e-3  # a run ends when a full step promises no more
 
 
@@ -21,19 +22,22 @@ def _direction(gradient: np.ndarray, history: list[tuple], scale: np.ndarray) ->
 
 
 @np.errstate(all="ignore")
-def ascend(objective: WithGradient, starts: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Each start's value, where its run ends, and the value there. Widths should be about 1.
+def ascend(objective: WithGradient, starts: np.ndarray, depth: float) -> tuple[np.ndarray, ...]:
+    """Where the runs end that get within `depth` of the best start, and the values there.
 
-    A run that comes within one width of the best so far, at about its height, ends where it does.
+    Widths should be about 1. A run that comes within one of the best so far, at about its height,
+    ends where that does. The first start's end is always returned, first.
     """
     first, gradient = objective(starts)
+    first[np.isnan(first)] = -np.inf
     ends, values, leaders = starts.copy(), first.copy(), np.arange(len(starts))
     running = np.flatnonzero(np.isfinite(first) & np.isfinite(gradient).all(axis=1))
     gradient = gradient[running]
     history: list[tuple] = []
+    floor, earlier = first.max() - depth, first
     slack = 1 + np.sqrt(starts.shape[1])
     scale, reach = 1 / (1 + np.linalg.norm(gradient, axis=1)), np.ones(len(running))
-    for _ in range(MOST_STEPS):
+    for count in range(1, MOST_STEPS):
         if not len(running):
             break
         step = reach[:, None] * _direction(gradient, history, scale)
@@ -56,7 +60,13 @@ def ascend(objective: WithGradient, starts: np.ndarray) -> tuple[np.ndarray, ...
         caught_up = near & (values[running] > values[best] - slack) & (running != best)
         leaders[np.isin(leaders, running[caught_up])] = best
         level = curved & (expected < FLAT * reach) & (np.vecdot(gradient, gradient) < 0.1)
-        if not (going := ~(caught_up | level | (reach < 1e-12))).all():
+        going = ~(caught_up | level | (reach < 1e-12))
+        if count % LAP == 0:
+            # Give up on a run that ten more such laps would leave below the floor.
+            going &= (values + 10 * (values - earlier))[running] > floor
+            earlier = values.copy()
+        if not going.all():
             running, gradient, scale, reach = (a[going] for a in (running, gradient, scale, reach))
             history = [(step[going], change[going]) for step, change in history]
-    return first, ends[leaders], values[leaders]
+    high = leaders[(values[leaders] > floor) | (np.arange(len(starts)) == 0)]
+    return ends[high], values[high]

@@ -11,7 +11,7 @@ from .metric import Metric
 
 HOME_STARTS = 4
 MOST_SCANNED = 12
-SCAN_WORK = 3e6  # array elements
+CLIMB_WORK, SCAN_WORK = 7e5, 3e6  # array elements in one step of all climbs, and in a scan
 MOST_REFINEMENTS = 10
 # A mode with less than exp(-NEGLIGIBLE) of the posterior is left out.
 NEGLIGIBLE = 12
@@ -105,8 +105,9 @@ def _climbed(
         return value, np.hstack([metric.white_gradient(up + down), widening])
 
     padded = np.hstack([metric.whiten(starts), np.zeros((len(starts), int(root > 0)))])
-    first, ends, values = ascend(objective, padded)
-    return first, metric.colour(ends[:, :size]), values
+    # A lower peak can make up for its height by its width, but only so far.
+    ends, values = ascend(objective, padded, NEGLIGIBLE + 5 * density.watched)
+    return metric.colour(ends[:, :size]), values
 
 
 def fitted(density: Density, points: np.ndarray) -> Bump | None:
@@ -145,7 +146,7 @@ def _tops(
     density: Density, own: Bump, home: np.ndarray, prior: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Points that may be peaks. The first is reached from `home`."""
-    size, count = home.shape[1], int(np.clip(2e6 / density.cost, 8, 32))
+    size, count = home.shape[1], int(np.clip(CLIMB_WORK / density.cost, 8, 32))
     width = own.metric.stretch(rng.normal(size=(32, size))).std(axis=0)
     near = np.vstack([spread_out(home, HOME_STARTS), own.metric.centre])
     base = near[density.log(near).argmax()]
@@ -159,10 +160,8 @@ def _tops(
     along_rest = _scanned(density, base, rest, drawn[rest])[: count // 4]
     starts = np.vstack([near, _scattered(home, width, prior, count, rng), along_lead])
     gap = np.copysign(width, rng.normal(size=size)) * (np.arange(size) >= density.leading)
-    first, tops, values = _climbed(density, own.metric, starts, gap)
-    # A lower peak can make up for its height by its width, but only so far.
-    high = values > first[: len(near)].max() - NEGLIGIBLE - 5 * density.watched
-    others = high & (values != values[0])
+    tops, values = _climbed(density, own.metric, starts, gap)
+    others = values != values[0]
     distinct = tops[others][np.unique(-values[others], return_index=True)[1]]
     # A climb can step out of a narrow peak, so the scans' own maxima are kept too.
     return np.vstack([tops[:1], distinct, along_lead[: count // 4], along_rest])
