@@ -64,6 +64,13 @@ def in_r(density: Density, draws: np.ndarray) -> np.ndarray:
         return np.array(r.communicate()[0].replace(b"NA", b"nan").split(), float).reshape(2, 3)
 
 
+def in_r_twice(density: Density, draws: np.ndarray) -> np.ndarray:
+    """Where R overflows, it may not with its proposal fitted on every other draw."""
+    found = in_r(density, draws)
+    alternate = np.hstack([draws[:, ::2], draws[:, 1::2]])
+    return in_r(density, alternate) if np.isnan(found).any() else found
+
+
 def bridgesampling(result: ndc.Result, seed: int) -> np.ndarray:
     """On M1's trace and as many draws of M0, which our sampler makes."""
     analysis, rng = result.details.analysis, np.random.default_rng(seed)
@@ -74,8 +81,8 @@ def bridgesampling(result: ndc.Result, seed: int) -> np.ndarray:
     # Thinned, to be at least as independent as draws by NUTS.
     null = Posterior(problem.null_density, starts).first(16_000, rng)[:, ::4]
     above, below = (
-        in_r(problem.null_density, null),
-        in_r(box.restrict(problem.joint), box.unconstrain(draws)),
+        in_r_twice(problem.null_density, null),
+        in_r_twice(box.restrict(problem.joint), box.unconstrain(draws)),
     )
     log_bf01 = above[:, 0] - below[:, 0] + evidence.full.log_constant.value
     return np.c_[log_bf01, above[:, 1] + below[:, 1], np.maximum(above[:, 2], below[:, 2])]
