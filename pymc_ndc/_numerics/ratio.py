@@ -128,6 +128,7 @@ class Ratio:
                 y = np.hstack([self.lattice.draw(len(x), self.rng), transport.target.whiten(x)])
             ratios.append(self._log_ratios(y, own))
             done += len(x)
+        # Even an empty view would keep the whole block alive.
         return Side(points if kept else points.copy(), np.concatenate(ratios).reshape(shape))
 
     def _take(self, model: Posterior, count: int) -> bool:
