@@ -12,6 +12,7 @@ from .posterior import Posterior
 
 MOST_MODES = 12
 MOST_FALSE_LEADS = 6
+NARROW = 10  # times narrower
 VALLEY = 10  # in log density
 # With several modes, the search goes on until so many rounds in a row find no other.
 QUIET_ROUNDS = 3
@@ -25,7 +26,7 @@ def _covers(mode: Bump, other: Bump, points: np.ndarray, density: Density) -> np
     within = np.abs(w).max(axis=1) < np.abs(own).max() + 1
     # A spike can stand in the midst of draws that never entered it.
     higher = other.logs.mean() > mode.logs.max() + 1
-    narrower = np.any(other.metric.scale < mode.metric.scale / 10)
+    narrower = np.any(other.metric.scale < mode.metric.scale / NARROW)
     return np.asarray(near & within & ~(higher | narrower))
 
 
@@ -36,6 +37,20 @@ def _has_peak(modes: Sequence[Bump], peak: Bump, density: Density) -> bool:
 def _has_draws(modes: Sequence[Bump], other: Bump, density: Density, share: float = 0.75) -> bool:
     covered = [_covers(mode, other, other.points, density) for mode in modes]
     return bool(covered and np.any(covered, axis=0).mean() > share)
+
+
+def _is_neck(mode: Bump, other: Bump, density: Density) -> bool:
+    """Whether `other` is only the narrow end of the mode's funnel.
+
+    Unlike a spike's, its narrow coordinates have ordinary values, with room to move, once the rest
+    are at the mode's draws.
+    """
+    narrow = other.metric.scale < mode.metric.scale / NARROW
+    if not narrow.any():
+        return False
+    moved = np.where(narrow, other.metric.centre, mode.points)
+    here, beside = (density.log(moved + k * narrow * mode.metric.scale / NARROW) for k in (0, 1))
+    return bool(np.median(here) > np.median(mode.logs) - 3 and np.median(here - beside) < 1)
 
 
 def _any_apart(peaks: list[Bump], density: Density) -> bool:
@@ -55,10 +70,12 @@ def _new_modes(
     """Sample from each peak that no known mode accounts for, and see whether the chains stay."""
     every, false_leads = list(modes), 0
     for peak in sorted(weighty(peaks, modes), key=lambda peak: -peak.log_mass):
-        if _has_peak(every, peak, density):
+        if _has_peak(every, peak, density) or any(_is_neck(m, peak, density) for m in every):
             continue
         mode = _sampled(density, peak, rng)
-        if mode and not _has_draws(every, mode, density):
+        neck = mode and any(_is_neck(known, mode, density) for known in every)
+        # Short chains on one long-tailed mode overlap only in part. Separate modes do not at all.
+        if mode and not neck and not _has_draws(every, mode, density, share=0.1):
             every.append(mode)
         elif (false_leads := false_leads + 1) == MOST_FALSE_LEADS:
             break
