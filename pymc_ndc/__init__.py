@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from ._criteria import criteria as criteria
     from ._datasets import for_each as for_each
     from ._design import design_information as design_information
+    from ._errors import Refused as Refused
     from ._hypothesis import hypothesis as hypothesis
     from ._marginal import MarginalLikelihood as MarginalLikelihood
     from ._marginal import marginal_likelihood as marginal_likelihood
@@ -50,6 +51,7 @@ _MODULES = {
     "MarginalLikelihood": "_marginal",
     "Selection": "_select",
     "UnreliableWarning": "_result",
+    "Refused": "_errors",
 }
 __all__ = [*_MODULES, "models"]
 

@@ -12,6 +12,7 @@ from ._engine.problem import Problem, pose
 from ._engine.question import ask
 from ._engine.settings import Seed, Settings, generator, one_thread, progress
 from ._engine.subject import Subject
+from ._errors import Refused
 from ._hypothesis import Side
 from ._numerics.density import thinned
 from ._pymc.nesting import DeclaredNull, tested_names
@@ -31,7 +32,7 @@ def _null_sample(problem: Problem, z: np.ndarray, null_fit: Fit) -> Sample:
     decoded = chart.decode(points)
     for name, column in null_fit.draws.items():
         if np.isclose(decoded[name], column, 1e-5, 1e-9 * np.abs(column).max()).mean() < 0.999:
-            raise ValueError(
+            raise Refused(
                 f"The null model is not nested in the model: it lets {name!r} take values that "
                 "the model does not. Give it priors with the same support in both."
             )

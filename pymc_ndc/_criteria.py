@@ -10,6 +10,7 @@ from scipy import special
 from ._engine.criteria import Criteria, Options
 from ._engine.details import analysis_of
 from ._engine.settings import Seed, check_positive, generator, one_thread, progress
+from ._errors import Refused
 from ._numerics.density import Unreliable
 from ._pymc.likelihood import NotApplicable
 from ._result import Result
@@ -24,7 +25,7 @@ def _row_numbers(training_rows: Any) -> np.ndarray:
     chosen = np.asarray(training_rows)
     chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
     if chosen.ndim != 1 or chosen.dtype.kind not in "iu" or not len(chosen) or chosen.min() < 0:
-        raise ValueError("training_rows must be a list of row numbers from 0, or a mask.")
+        raise Refused("training_rows must be a list of row numbers from 0, or a mask.")
     return np.unique(chosen)
 
 
@@ -79,14 +80,14 @@ def criteria(
     """
     chosen = NAMES if names is None else [names] if isinstance(names, str) else list(names)
     if unknown := [name for name in chosen if name not in NAMES]:
-        raise ValueError(f"Unknown criteria {unknown}. Choose from {list(NAMES)}.")
+        raise Refused(f"Unknown criteria {unknown}. Choose from {list(NAMES)}.")
     for name, value in dict(
         n=n, fraction=fraction, training_size=training_size, samples=samples
     ).items():
         if value is not None:
             check_positive(name, value)
     if fraction is not None and fraction >= 1:
-        raise ValueError(f"fraction must be below 1, not {fraction}.")
+        raise Refused(f"fraction must be below 1, not {fraction}.")
     given_rows = None if training_rows is None else _row_numbers(training_rows)
     analysis, seed = analysis_of(result)
     rng = generator(seed if random_seed is None else random_seed)

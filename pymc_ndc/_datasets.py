@@ -14,6 +14,7 @@ from ._engine.settings import Seed, Settings, generator, progress
 from ._engine.subject import Subject
 from ._engine.table import as_frame, as_row, refused_row
 from ._engine.tester import Tester
+from ._errors import Refused, WrongType
 from ._hypothesis import Side
 from ._pymc.graph import ModelGraph
 from ._pymc.resampler import Resampler
@@ -92,11 +93,9 @@ def for_each(
     named = dict(datasets) if isinstance(datasets, Mapping) else dict(enumerate(datasets))
     for label, data in named.items():
         if not hasattr(data, "keys"):
-            raise TypeError(f"Data set {label!r} must map the names of pm.Data to values: {valid}.")
+            raise WrongType(f"Data set {label!r} must map the names of pm.Data to values: {valid}.")
         if unknown := [name for name in data.keys() if name not in valid]:  # noqa: SIM118
-            raise ValueError(
-                f"Data set {label!r} has {unknown}, but the model's pm.Data are {valid}."
-            )
+            raise Refused(f"Data set {label!r} has {unknown}, but the model's pm.Data are {valid}.")
     parts = select_parts(graph, subject.names(var_names), coords, null, subject.point())
     job = _Job(graph, ask(parts, alternative, rope), settings)
     with progress(progressbar, "Testing") as report:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ._errors import Refused
 from ._inputs import as_numbers
 
 
@@ -29,15 +30,13 @@ def design_information(x: Any, covariates: Any = None, *, intercept: bool = True
     """
     given = as_numbers(x, "x")
     if given.ndim not in (1, 2) or not given.size:
-        raise ValueError(
-            f"x must be a vector or a matrix of predictors, not of shape {given.shape}."
-        )
+        raise Refused(f"x must be a vector or a matrix of predictors, not of shape {given.shape}.")
     columns = given.reshape(len(given), -1)
     residual = columns - intercept * columns.mean(axis=0)
     if covariates is not None:
         others = as_numbers(covariates, "covariates")
         if others.ndim not in (1, 2) or len(others) != len(columns):
-            raise ValueError(f"covariates has shape {others.shape}, but x has {len(columns)} rows.")
+            raise Refused(f"covariates has shape {others.shape}, but x has {len(columns)} rows.")
         others = others.reshape(len(others), others[0].size)
         sizes = np.linalg.norm(others, axis=0)
         others = others - intercept * others.mean(axis=0)
@@ -46,7 +45,7 @@ def design_information(x: Any, covariates: Any = None, *, intercept: bool = True
         residual = residual - others @ np.linalg.lstsq(others, residual)[0]
     scaled = residual / (np.linalg.norm(columns, axis=0) + 1e-300)
     if np.linalg.matrix_rank(scaled, tol=1e-13) < columns.shape[1]:
-        raise ValueError(
+        raise Refused(
             "The information is not positive definite: a column of x is constant, or is a "
             "combination of the other columns and the covariates. Drop it."
         )

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ._errors import Refused, WrongType
+
 
 def as_numbers(values: Any, name: str) -> np.ndarray:
     """Lists, arrays, and pandas or Polars objects of any numeric type."""
@@ -15,9 +17,9 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
             raise TypeError
         numbers = np.where(missing, np.nan, array).astype(float)
     except (TypeError, ValueError):
-        raise TypeError(
+        raise WrongType(
             f"{name} must be numbers in a regular shape. Convert text and categories first."
         ) from None
     if bad := int((~np.isfinite(numbers)).sum()):
-        raise ValueError(f"{name} has {bad} missing or infinite values. Drop or replace them.")
+        raise Refused(f"{name} has {bad} missing or infinite values. Drop or replace them.")
     return numbers

@@ -13,6 +13,7 @@ from ._display import with_error
 from ._engine.marginal import Marginal
 from ._engine.settings import Seed, Settings, check_positive, generator, one_thread, progress
 from ._engine.subject import Subject
+from ._errors import Refused
 from ._pymc.nesting import check_same_data
 from ._result import UnreliableWarning
 
@@ -137,10 +138,10 @@ def rank(
     {'unknown': 0.67, 'fair': 0.33}
     """
     if not isinstance(models, Mapping) or len(models) < 2:
-        raise ValueError("models must be a dict of two or more models, or of (model, trace) pairs.")
+        raise Refused("models must be a dict of two or more models, or of (model, trace) pairs.")
     weights = dict.fromkeys(models, 1.0) if prior_probs is None else dict(prior_probs)
     if set(weights) != set(models):
-        raise ValueError(f"prior_probs must have a value for each of {list(models)}.")
+        raise Refused(f"prior_probs must have a value for each of {list(models)}.")
     for name, weight in weights.items():
         check_positive(f"The prior probability of {name!r}", weight)
     settings, rng = Settings(mcse, progressbar, backend, sample_kwargs), generator(random_seed)

@@ -13,6 +13,7 @@ from matplotlib.scale import SymmetricalLogScale
 from matplotlib.ticker import FuncFormatter, NullLocator
 
 from ._display import GRADES
+from ._errors import Refused
 from ._result import Result
 
 EVIDENCE = "Evidence for M1 (2 log odds)"
@@ -170,7 +171,7 @@ def plot_conditional(result: Result, *, ax: Axes | None = None) -> Axes:
     """
     conditional = result.conditional
     if not conditional.data_vars:
-        raise ValueError("This result has no conditional values, because nothing was sampled.")
+        raise Refused("This result has no conditional values, because nothing was sampled.")
     ax = _axes(ax, 6.5, 3.8)
     samples = [
         -2 * x[np.isfinite(x)] for x in (conditional[k].values.ravel() for k in ("null", "alt"))

@@ -16,6 +16,7 @@ from ._engine.selection import MOST_ENUMERATED, Outcome, Scale, Search
 from ._engine.settings import Seed, Settings, generator, one_thread, progress
 from ._engine.subject import Subject
 from ._engine.tester import Tester
+from ._errors import Refused
 from ._numerics.density import Unreliable
 from ._numerics.model_space import ModelSpace
 from ._pymc.target import Part, select_parts
@@ -76,7 +77,7 @@ def _terms(subject: Subject, parts: Sequence[Part], together: Sequence[str]) -> 
         term for part in parts for term in ([part] if is_factor(part.name) else part.elements())
     ]
     if len(terms) > MOST_TERMS:
-        raise ValueError(
+        raise Refused(
             f"That is {len(terms)} terms, and the limit is {MOST_TERMS}. Narrow var_names."
         )
     return terms
@@ -149,7 +150,7 @@ def select(
     {'beta[dose]': True, 'beta[age]': False}
     """
     if model_prior not in ("beta-binomial", "uniform"):
-        raise ValueError(f"model_prior must be 'beta-binomial' or 'uniform', not {model_prior!r}.")
+        raise Refused(f"model_prior must be 'beta-binomial' or 'uniform', not {model_prior!r}.")
     settings, rng = Settings(mcse, progressbar, backend, sample_kwargs), generator(random_seed)
     subject = Subject(model, idata, settings, rng)
     hierarchy = subject.bambi.terms() if subject.bambi else {}

@@ -10,6 +10,7 @@ from scipy import special
 from ._engine.details import analysis_of
 from ._engine.rescaling import Rescaler
 from ._engine.settings import Seed, generator, one_thread, progress
+from ._errors import Refused
 from ._inputs import as_numbers
 from ._result import Result, UnreliableWarning
 
@@ -54,7 +55,7 @@ def spectrum(
         tau = np.geomspace(min(1, rescaler.tau), max(100, rescaler.tau), 20)
     taus = np.atleast_1d(as_numbers(tau, "tau"))
     if taus.ndim > 1 or not 0 < len(taus) <= MOST_POINTS or np.any(taus <= 0):
-        raise ValueError(f"tau must be a list of 1 to {MOST_POINTS} positive numbers.")
+        raise Refused(f"tau must be a list of 1 to {MOST_POINTS} positive numbers.")
     points = np.empty((len(taus), 3))
     with one_thread(), progress(progressbar, "Rescaling the prior") as report:
         # Working outwards lets each new sample serve the points beyond it.

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ._errors import Refused
 from ._pymc.compat import as_trace, as_tree
 from ._result import Result, StoredDetails
 
@@ -92,11 +93,11 @@ def from_netcdf(path: str | PathLike[str]) -> Result:
     except OSError as error:
         if error.errno:
             raise
-        raise ValueError(f"{path} is not a netCDF file, or it is damaged: {error}") from None
+        raise Refused(f"{path} is not a netCDF file, or it is damaged: {error}") from None
     if VERSION_KEY not in tree.attrs:
-        raise ValueError(f"{path} is not a pymc-ndc result. For a trace, use az.from_netcdf.")
+        raise Refused(f"{path} is not a pymc-ndc result. For a trace, use az.from_netcdf.")
     if (version := tree.attrs[VERSION_KEY]) > FORMAT_VERSION:
-        raise ValueError(f"{path} has format version {version}, which is newer. Upgrade pymc-ndc.")
+        raise Refused(f"{path} has format version {version}, which is newer. Upgrade pymc-ndc.")
 
     def trace(name: str) -> Any:
         if name not in tree.children:

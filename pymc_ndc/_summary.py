@@ -14,6 +14,7 @@ from ._engine.settings import Seed, Settings, generator, one_thread, progress
 from ._engine.subject import Subject
 from ._engine.table import as_frame, as_row, refused_row
 from ._engine.tester import Tester
+from ._errors import Refused
 from ._hypothesis import Side
 from ._pymc.target import select_parts
 
@@ -92,7 +93,7 @@ def summary(
     names = subject.names(var_names, strict=False)
     parts = select_parts(subject.graph, names, coords, null, subject.point())
     if (count := sum(len(part.labels) for part in parts)) > MOST_ROWS:
-        raise ValueError(f"That is {count} tests, and the limit is {MOST_ROWS}. Narrow var_names.")
+        raise Refused(f"That is {count} tests, and the limit is {MOST_ROWS}. Narrow var_names.")
     questions = [ask([element], alternative, rope) for part in parts for element in part.elements()]
     refusals = {name: refusal for name in names if (refusal := subject.refusal(name))}
     tester = Tester(subject.graph, subject.fit, settings)

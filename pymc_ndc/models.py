@@ -11,6 +11,7 @@ import pymc as pm
 from scipy import linalg, special
 
 from ._engine.settings import check_positive
+from ._errors import Refused
 from ._inputs import as_numbers
 from ._pymc.distribution import UnitInformation
 
@@ -31,25 +32,25 @@ def _pair(build: Callable[[Any, bool], None], tau: float, summarised: bool = Fal
 def _sample(values: Any, name: str) -> np.ndarray:
     sample = as_numbers(values, name)
     if sample.ndim != 1 or len(sample) < 2:
-        raise ValueError(f"{name} must be one column of at least two values, not {sample.shape}.")
+        raise Refused(f"{name} must be one column of at least two values, not {sample.shape}.")
     return sample
 
 
 def _check_varies(sample: np.ndarray, name: str) -> None:
     if np.ptp(sample) == 0:
-        raise ValueError(f"{name} is constant, so its variance cannot be estimated.")
+        raise Refused(f"{name} is constant, so its variance cannot be estimated.")
 
 
 def _with_moments(n: Any, mean: Any, variance: Any) -> list[np.ndarray]:
     """Samples with exactly these statistics, which are all that a normal likelihood reads."""
     if n is None or mean is None or variance is None:
-        raise ValueError("Pass either the samples, or all of n, mean and variance.")
+        raise Refused("Pass either the samples, or all of n, mean and variance.")
     columns = [as_numbers(x, k).ravel() for k, x in dict(n=n, mean=mean, variance=variance).items()]
     if len({len(column) for column in columns}) > 1:
-        raise ValueError("n, mean and variance must each have one value for each sample.")
+        raise Refused("n, mean and variance must each have one value for each sample.")
     sizes, means, variances = columns
     if np.any(sizes < 2) or np.any(sizes % 1) or np.any(variances <= 0):
-        raise ValueError(
+        raise Refused(
             f"Each n must be a whole number from 2, and each variance positive: {n}, {variance}."
         )
     scores = [special.ndtri((np.arange(size) + 0.5) / size) for size in sizes]
@@ -89,14 +90,14 @@ def behrens_fisher(
     if not summarised and (
         y1 is None or y2 is None or any(x is not None for x in (n, mean, variance))
     ):
-        raise ValueError("Pass either both samples, or n, mean and variance.")
+        raise Refused("Pass either both samples, or n, mean and variance.")
     samples = (
         _with_moments(n, mean, variance) if summarised else [_sample(y1, "y1"), _sample(y2, "y2")]
     )
     if len(samples) != 2:
-        raise ValueError("n, mean and variance must each have two values.")
+        raise Refused("n, mean and variance must each have two values.")
     if not (kappa >= 0 and lam >= 0):
-        raise ValueError(f"kappa and lam must not be negative: {kappa}, {lam}.")
+        raise Refused(f"kappa and lam must not be negative: {kappa}, {lam}.")
     if not lam:
         _check_varies(samples[0], "y1")
         _check_varies(samples[1], "y2")
@@ -138,9 +139,9 @@ def two_way_table(counts: Any, tau: float = 1.0) -> Pair:
     """
     table = as_numbers(counts, "counts")
     if table.ndim != 2 or min(table.shape) < 2:
-        raise ValueError(f"counts must be a table of at least 2 × 2, not of shape {table.shape}.")
+        raise Refused(f"counts must be a table of at least 2 × 2, not of shape {table.shape}.")
     if np.any(table < 0) or np.any(table % 1) or not table.any():
-        raise ValueError("counts must be whole numbers, none negative and not all zero.")
+        raise Refused("counts must be whole numbers, none negative and not all zero.")
     totals = np.all(table[:-1].sum(axis=0) == table[-1]) & np.all(
         table[:, :-1].sum(axis=1) == table[:, -1]
     )
@@ -150,7 +151,7 @@ def two_way_table(counts: Any, tau: float = 1.0) -> Pair:
         and hasattr(counts, "columns")
         and not str(counts.columns[-1]).isdigit()
     ):
-        raise ValueError("The last row and column of counts are its totals. Use margins=False.")
+        raise Refused("The last row and column of counts are its totals. Use margins=False.")
     rows, columns = (linalg.helmert(size, full=True) for size in table.shape)
     contrasts = np.kron(rows, columns)
     interacts = np.outer(*(np.arange(size) > 0 for size in table.shape)).ravel()
@@ -171,7 +172,7 @@ def _t_samples(y1: Any, y2: Any, paired: bool) -> list[np.ndarray]:
     samples = [_sample(y, name) for y, name in ((y1, "y1"), (y2, "y2")) if y is not None]
     if paired:
         if len(samples) != 2 or len(samples[0]) != len(samples[1]):
-            raise ValueError("A paired test needs y1 and y2 of the same length.")
+            raise Refused("A paired test needs y1 and y2 of the same length.")
         samples = [samples[0] - samples[1]]
     _check_varies(np.concatenate([y - y[0] for y in samples]), "The sample")
     return samples
@@ -217,14 +218,14 @@ def t_test(
         or (summarised and y2 is not None)
         or ((mean is not None or variance is not None or not summarised) and t is not None)
     ):
-        raise ValueError("Pass either the samples, or n with t, or n with mean and variance.")
+        raise Refused("Pass either the samples, or n with t, or n with mean and variance.")
     if t is not None:
         counts = as_numbers(n, "n").ravel()
         effect = null + as_numbers(t, "t").item() * np.sqrt((1 / np.maximum(counts, 1)).sum())
         mean, variance = [effect, 0][: len(counts)], np.ones(len(counts))
     samples = _with_moments(n, mean, variance) if summarised else _t_samples(y1, y2, paired)
     if len(samples) > 2 - paired:
-        raise ValueError(
+        raise Refused(
             "A t-test takes one sample or two; a paired one, the differences' statistics."
         )
     y, sizes = np.concatenate(samples), [len(sample) for sample in samples]

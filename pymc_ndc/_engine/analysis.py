@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._errors import Refused
 from .._numerics.density import Estimate, Unreliable, thinned
 from .._numerics.ratio import TRACE
 from .._pymc.fisher import NoCalibration
@@ -67,9 +68,7 @@ class Analysis:
         self.log_bf01 = self.log_ndc01 = UNDEFINED
         if problem.data_rule_out_null(full.points):
             if problem.question.rope:
-                raise ValueError(
-                    "The data are impossible at null=. Put it further inside the rope."
-                )
+                raise Refused("The data are impossible at null=. Put it further inside the rope.")
             self.log_bf01 = Estimate(-np.inf)
             self.notes.append("No NDC: the data are impossible under M0.")
             return
@@ -93,7 +92,7 @@ class Analysis:
                 self.calibration = self._calibrate(calibrator)
             except NoCalibration as reason:
                 if problem.prior.improper and not evidence.failure:
-                    raise ValueError(
+                    raise Refused(
                         f"{problem.question.label} has a flat prior, so there is no Bayes factor, "
                         f"and there is no NDC either: {reason}"
                     ) from None

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from .._errors import Refused
 from .._numerics.box import Box
 from .._numerics.density import LOG_2PI, Batched, Estimate, rows, thinned
 from .._numerics.expectation import Surrogate, correction, tilted_mean
@@ -75,7 +76,7 @@ class Calibrator:
         program = chart.program([chart.graph.cut(given)])
         shape = np.shape(program.examples[0])
         if shape not in ((), (1,), (size,), (size, size)):
-            raise ValueError(
+            raise Refused(
                 f"information has shape {shape}, but {size} elements are tested. Pass a number, "
                 f"{size} of them, or a {size} × {size} matrix."
             )
@@ -114,7 +115,7 @@ class Calibrator:
         except NoCalibration:
             return
         if everywhere:
-            raise ValueError(
+            raise Refused(
                 f"The data cannot identify {self.problem.question.label}: other parameters can "
                 "undo any change in it, or it has no effect. Drop the constant or duplicated "
                 "predictor, or test a contrast."
@@ -268,8 +269,8 @@ def neutral_arrays(problem: Problem, neutral_data: Any) -> dict[str, Any]:
     valid = [*graph.observed, *(v.name for v in graph.model.data_vars)]
     if not hasattr(neutral_data, "keys") or hasattr(neutral_data, "dtype"):
         if len(graph.observed) != 1:
-            raise ValueError(f"neutral_data must map names to values. Choose from {valid}.")
+            raise Refused(f"neutral_data must map names to values. Choose from {valid}.")
         neutral_data = {valid[0]: neutral_data}
     if unknown := [name for name in dict(neutral_data) if name not in valid]:
-        raise ValueError(f"neutral_data names {unknown}. Choose from {valid}.")
+        raise Refused(f"neutral_data names {unknown}. Choose from {valid}.")
     return dict(neutral_data)

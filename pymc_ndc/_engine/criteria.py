@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from .._errors import Refused
 from .._numerics.chains import log_mean, well_behaved
 from .._numerics.conditional import climb, log_integral, maximum
 from .._numerics.density import (
@@ -152,7 +153,7 @@ class Criteria:
         if chosen is None:
             chosen = self._training.minimal_samples(self._options.training_size, 1)[0][0]
         elif chosen.max() >= count:
-            raise ValueError(f"training_rows must be below {count}, the number of rows.")
+            raise Refused(f"training_rows must be below {count}, the number of rows.")
         return self._over(self._training.partial(chosen))
 
     @cached_property

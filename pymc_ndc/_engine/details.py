@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from .._errors import Refused, WrongType
 from .._numerics.conditional import log_integral
 from .._numerics.density import chunks, pinned, prefixed, rows, thinned
 from .._numerics.posterior import Posterior
@@ -119,14 +120,14 @@ def reported(analysis: Analysis, *traces_and_points: Any) -> Result:
 def analysis_of(result: Result) -> tuple[Analysis, int]:
     """What further questions about a result start from, and a seed for them."""
     if not isinstance(result, Result):
-        raise TypeError(
+        raise WrongType(
             f"result must come from compare or hypothesis, not be a {type(result).__name__}."
         )
     if not isinstance(result.details, LiveDetails):
-        raise ValueError(
+        raise Refused(
             "A saved or pickled result has no model. Run the test again with idata=result.idata, "
             "which samples little or nothing."
         )
     if not result.reliable or result.details.analysis.evidence is None:
-        raise ValueError(f"There is nothing to build on. {result.verdict}")
+        raise Refused(f"There is nothing to build on. {result.verdict}")
     return result.details.analysis, result.details.seed

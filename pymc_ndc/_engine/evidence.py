@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from .._errors import Refused
 from .._numerics.box import Box
 from .._numerics.density import Density, Estimate, prefixed, product, rows, thinned
 from .._numerics.hmc import Checks
@@ -155,7 +156,7 @@ class Evidence:
             mass, error = problem.log_mass(region, self._rng)
             values = mass.log(thinned(z, 32))
             if not np.isfinite(values).any():
-                raise ValueError(
+                raise Refused(
                     f"The prior of {problem.question.label} gives one hypothesis no probability. "
                     "Change alternative= or rope=."
                 )

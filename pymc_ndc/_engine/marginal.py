@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._errors import Refused
 from .._numerics.conditional import maximum
 from .._numerics.density import UNIT, Estimate, Unreliable, thinned
 from .._numerics.modes import with_every_mode
@@ -41,7 +42,7 @@ class Marginal:
         for node in self.graph.free.values():
             refuse_improper(node)
         if names := prior_potentials(self.graph, self.graph.free, subject.point()):
-            raise ValueError(
+            raise Refused(
                 f"The Potential {names[0]!r} holds no data, so it changes the prior, and it is not "
                 "normalised. Write it as a distribution, such as pm.Truncated or pm.Censored."
             )
@@ -56,7 +57,7 @@ class Marginal:
             ), describe([])
         fit = self.subject.fit
         if names := switchable(graph, fit):
-            raise ValueError(
+            raise Refused(
                 f"The mixture's components can swap their labels in {names}, and the trace has "
                 "only some of those modes. Order them with pm.distributions.transforms.ordered."
             )

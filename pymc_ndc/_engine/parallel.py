@@ -11,6 +11,7 @@ from uuid import uuid4
 import cloudpickle
 import numpy as np
 
+from .._errors import WrongType
 from .settings import one_thread
 
 Output = TypeVar("Output")
@@ -47,7 +48,7 @@ def map_items(
         task = partial(_run_packed, uuid4().hex, cloudpickle.dumps(function))
         finished = executor.map(task, batches)  # type: ignore[assignment]
     else:
-        raise TypeError(
+        raise WrongType(
             "executor must be a concurrent.futures.Executor. For Dask, pass client.get_executor()."
         )
     outputs: list[Output] = []

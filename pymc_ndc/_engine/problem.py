@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._errors import Refused
 from .._numerics.box import Box, ridge
 from .._numerics.density import Density, pinned, prefixed, product, thinned
 from .._pymc.chart import Chart
@@ -128,7 +129,7 @@ class Problem:
         points = self.at_null(phi)
         outside = not chart.support.holds(self.null)
         if outside or not (self.on_boundary.any() or np.isfinite(self.own.log(points)).any()):
-            raise ValueError(
+            raise Refused(
                 f"The null {self.null.tolist()} is outside the support of {label}. Pass a null= "
                 "that its prior allows."
             )
@@ -139,7 +140,7 @@ class Problem:
         ]
         if np.isneginf(likelihood).all() and (self.on_boundary.any() or not phi.size):
             return True
-        raise ValueError(
+        raise Refused(
             f"The model is undefined with {label} at {self.null.tolist()}. Choose another null=. "
             "To test that group effects have no spread, write them as spread * standard draws."
         )
@@ -164,7 +165,7 @@ def _without_centring(graph: ModelGraph, question: Question) -> ModelGraph:
 
 def _check_identifiable(graph: ModelGraph, chart: Chart, label: str) -> None:
     if not descendants(graph, chart.carriers) & {*graph.observed, *graph.potentials}:
-        raise ValueError(
+        raise Refused(
             f"The data cannot identify {label}: no observed variable depends on it. Test a "
             "parameter of the likelihood."
         )
@@ -173,7 +174,7 @@ def _check_identifiable(graph: ModelGraph, chart: Chart, label: str) -> None:
     for name in (name for name, node in graph.free.items() if node.flat and name not in gone):
         readers = {key for key, term in graph.terms().items() if name in graph.parents(term)}
         if name not in chart.carriers and readers - {name} and readers - {name} <= gone:
-            raise ValueError(
+            raise Refused(
                 f"{name!r} has an improper prior and only the alternative uses it, so the evidence "
                 "is undefined. Give it a proper prior."
             )
@@ -194,7 +195,7 @@ def pose(
     if swapping and not all(
         p.whole and p.name in swapping and np.ptp(p.null) == 0 for p in question.parts
     ):
-        raise ValueError(
+        raise Refused(
             f"The data cannot identify {question.label}: the mixture's components can swap their "
             "labels. Order them with pm.distributions.transforms.ordered, or give them "
             "distinct priors."
@@ -203,7 +204,7 @@ def pose(
     problem = Problem(question, TestedPrior(chart, z, question.label, rng), declared_null)
     for region in problem.regions:
         if region and not region.boxes(chart.support):
-            raise ValueError(
+            raise Refused(
                 f"One hypothesis is outside the support of {question.label}, which is "
                 f"{_range(chart.support)}. Change alternative= or rope=."
             )

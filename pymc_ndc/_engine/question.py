@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._errors import Refused
 from .._numerics.box import Box
 from .._pymc.target import Part, per_element
 
@@ -49,7 +50,7 @@ class Question:
         if self.plain:
             return None, None
         if len(kept) < len(self.null):
-            raise ValueError(
+            raise Refused(
                 f"The elements of {self.label} are tied together, so they cannot all be given a "
                 "side or an interval. Select independent ones with coords=."
             )
@@ -84,26 +85,24 @@ class Question:
 
 def ask(parts: Sequence[Part], alternative: str = "two-sided", rope: Any = None) -> Question:
     if alternative not in SIDES:
-        raise ValueError(f"alternative must be one of {SIDES}, not {alternative!r}.")
+        raise Refused(f"alternative must be one of {SIDES}, not {alternative!r}.")
     size, most = (
         sum(len(p.labels) for p in parts),
         MOST_TESTED if rope is None else MOST_IN_INTERVAL,
     )
     if size > most:
-        raise ValueError(
+        raise Refused(
             f"This tests {size} elements at once, and the limit is {most}. Select some with "
             "coords=, or test the scale of a group effect instead of its elements."
         )
     if rope is None:
         return Question(parts, alternative)
     if isinstance(rope, Mapping | str) or not hasattr(rope, "__len__") or len(rope) != 2:
-        raise ValueError(f"rope must be a pair (lower, upper), not {rope!r}.")
+        raise Refused(f"rope must be a pair (lower, upper), not {rope!r}.")
     lower, upper = ([per_element(edge, part, (), "rope") for part in parts] for edge in rope)
     box = Box(np.concatenate(lower), np.concatenate(upper))
     if box.empty or np.any(np.isinf(box.lower) & np.isinf(box.upper)):
-        raise ValueError(
-            f"rope must have its lower end below its upper end, and one finite: {rope}."
-        )
+        raise Refused(f"rope must have its lower end below its upper end, and one finite: {rope}.")
 
     def centred(part: Part, low: np.ndarray, high: np.ndarray) -> Part:
         middle = np.where(np.isinf(low), high, np.where(np.isinf(high), low, (low + high) / 2))

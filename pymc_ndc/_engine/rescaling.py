@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._errors import Refused
 from .._numerics.density import Batched, Density, Estimate
 from .._numerics.expectation import tilted_mean
 from .._pymc.target import tau_data
@@ -18,7 +19,7 @@ class Rescaler:
     def __init__(self, analysis: Analysis, rng: np.random.Generator) -> None:
         problem, label = analysis.problem, analysis.problem.question.label
         if not np.isfinite(analysis.tau) or analysis.settings.neutral_data is not None:
-            raise ValueError(
+            raise Refused(
                 f"The prior of {label} has no scale τ to vary: it is flat, it has no NDC, or "
                 "it was calibrated by neutral_data. Use a proper prior, or pass information=."
             )
@@ -28,7 +29,7 @@ class Rescaler:
         self._moves_bounds = bool(np.any(np.isfinite(ends) & (ends != problem.null)))
         self._reweighs = not (self._moves_bounds or problem.question.rope)
         if problem.chart.walled or not problem.prior.closed_form:
-            raise ValueError(
+            raise Refused(
                 f"The prior of {label} cannot be stretched about the null: it is constrained, or "
                 "has no closed form. Give the tested quantity a prior of its own."
             )
@@ -52,7 +53,7 @@ class Rescaler:
         ends = problem.null + 0.999 * np.where(np.isfinite(ends), ends - problem.null, 0)
         phi = np.tile(self.base.full.points[0, 0, problem.size :], (2, 1))
         if not np.isfinite(problem.rest.log(np.hstack([ends, phi]))).all():
-            raise ValueError(
+            raise Refused(
                 f"The model bounds {problem.question.label}, so its prior cannot be wider than it "
                 f"is (τ = {self.tau:.3g}). Put the prior on a log or a logit instead."
             )

@@ -14,6 +14,7 @@ import pymc as pm
 from rich.progress import Progress
 from threadpoolctl import ThreadpoolController
 
+from .._errors import Refused, WrongType
 from .._pymc.compat import compile_mode
 
 Seed = int | np.random.Generator | None
@@ -23,9 +24,9 @@ STEP_ARGUMENTS = {"target_accept", "max_treedepth", "nuts"}
 
 def check_positive(name: str, value: Any) -> None:
     if isinstance(value, bool) or not isinstance(value, Real):
-        raise TypeError(f"{name} must be a positive number, not {value!r}.")
+        raise WrongType(f"{name} must be a positive number, not {value!r}.")
     if not 0 < float(value) < np.inf:
-        raise ValueError(f"{name} must be positive and finite, not {value}.")
+        raise Refused(f"{name} must be positive and finite, not {value}.")
 
 
 @dataclass(frozen=True)
@@ -46,11 +47,11 @@ class Settings:
                 check_positive(name, value)
         given = [x for x in ("information", "n", "neutral_data") if getattr(self, x) is not None]
         if len(given) > 1:
-            raise ValueError(f"{' and '.join(given)} each set the calibration. Pass one of them.")
+            raise Refused(f"{' and '.join(given)} each set the calibration. Pass one of them.")
         compile_mode(self.backend)
         known = set(inspect.signature(pm.sample).parameters) | STEP_ARGUMENTS
         if unknown := sorted(set(self.sampling) - known):
-            raise TypeError(f"Unknown arguments {unknown}: neither this call's nor pm.sample's.")
+            raise WrongType(f"Unknown arguments {unknown}: neither this call's nor pm.sample's.")
 
 
 def generator(random_seed: Seed) -> np.random.Generator:

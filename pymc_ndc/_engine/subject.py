@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from .._errors import Refused, WrongType
 from .._pymc import traces
 from .._pymc.bambi import Bambi, is_bambi
 from .._pymc.graph import ModelGraph
@@ -29,17 +30,17 @@ class Subject:
         if self.bambi:
             model = self.bambi.pymc_model
         elif model is None and (model := pm.Model.get_context(error_if_none=False)) is None:
-            raise TypeError("There is no model. Pass model=, or call this inside `with model:`.")
+            raise WrongType("There is no model. Pass model=, or call this inside `with model:`.")
         if not hasattr(model, "free_RVs"):
-            raise TypeError(f"model must be a PyMC or Bambi model, not a {type(model).__name__}.")
+            raise WrongType(f"model must be a PyMC or Bambi model, not a {type(model).__name__}.")
         self._prefix = f"{model.prefix}::" if model.prefix else ""
         self.graph = ModelGraph(model.root, settings.backend)
         if not (self.graph.observed or self.graph.potentials):
-            raise ValueError("The model has no observed data, so there is no evidence to weigh.")
+            raise Refused("The model has no observed data, so there is no evidence to weigh.")
         self._trace, self._settings, self._argument = trace, settings, argument
         self._seed = int(rng.integers(2**31))
 
-    def refusal(self, name: str) -> ValueError | None:
+    def refusal(self, name: str) -> Refused | None:
         """Why a variable cannot be tested under that name."""
         return self.bambi.centring_error(name) if self.bambi else None
 

@@ -7,6 +7,8 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
+from .._errors import Refused
+
 
 def is_bambi(model: Any) -> bool:
     return any(base.__module__.startswith("bambi.") for base in type(model).__mro__)
@@ -49,10 +51,10 @@ class Bambi:
             and c.component.common_terms
         ]
 
-    def centring_error(self, name: str) -> ValueError | None:
+    def centring_error(self, name: str) -> Refused | None:
         for intercept, _, means in self._centring():
             if intercept == name and np.abs(means).max() > 1e-10:
-                return ValueError(
+                return Refused(
                     f"Bambi puts the prior of {intercept!r} on the intercept at the predictors' "
                     "means, but reports the one at zero. To test that one, build the model with "
                     "center_predictors=False."

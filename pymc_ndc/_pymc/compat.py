@@ -5,6 +5,8 @@ from typing import Any
 import pymc as pm
 import xarray as xr
 
+from .._errors import Refused, WrongType
+
 PYMC_5 = pm.__version__.startswith("5.")
 # PyMC 5 adds the LKJ distribution's log normalising constant where it should subtract it.
 LKJ_SIGN_IS_WRONG = PYMC_5
@@ -18,7 +20,7 @@ def as_tree(trace: Any) -> xr.DataTree:
         return xr.DataTree.from_dict({"posterior": trace})
     if hasattr(trace, "to_datatree"):
         return xr.DataTree.from_dict({group: trace[group] for group in trace.groups()})
-    raise TypeError(
+    raise WrongType(
         f"A trace must be what pm.sample returns, not a {type(trace).__name__}. Sample with "
         "return_inferencedata=True, or read a file with az.from_netcdf."
     )
@@ -43,5 +45,5 @@ def backend_arguments(backend: str | None) -> dict[str, Any]:
 def compile_mode(backend: str | None) -> str | None:
     modes = {None: None, "numba": "NUMBA", "jax": "JAX", "c": "FAST_RUN" if PYMC_5 else "CVM"}
     if backend not in modes:
-        raise ValueError(f"backend must be 'numba', 'c', 'jax' or None, not {backend!r}.")
+        raise Refused(f"backend must be 'numba', 'c', 'jax' or None, not {backend!r}.")
     return modes[backend]

@@ -12,6 +12,7 @@ from pymc.logprob.abstract import _logcdf, _logprob
 from pymc.pytensorf import normalize_rng_param
 from pytensor.tensor.random.utils import normalize_size_param
 
+from .._errors import Refused
 from .elliptical import Tails, constant_value, mixing_grid
 
 
@@ -103,7 +104,7 @@ def _centre(op: UnitInformationRV, rv: Any, rng: Any, size: Any, null: Any, *_: 
 def check_settings(information: np.ndarray | None, tau: np.ndarray | None, matrix: bool) -> None:
     """Either may be None, if its value is not known yet."""
     if tau is not None and not np.all((tau > 0) & np.isfinite(tau)):
-        raise ValueError(f"tau must be positive and finite, not {tau}.")
+        raise Refused(f"tau must be positive and finite, not {tau}.")
     if information is None:
         return
     valid: Any = np.isfinite(information).all()
@@ -116,7 +117,7 @@ def check_settings(information: np.ndarray | None, tau: np.ndarray | None, matri
     elif valid:
         valid = np.all(information > 0)
     if not valid:
-        raise ValueError(
+        raise Refused(
             "information must be positive definite: a positive number, a vector of them, or a "
             "symmetric matrix of full rank. Look for a constant or duplicated predictor."
         )
@@ -174,19 +175,19 @@ class UnitInformation(Continuous):
     ) -> Any:
         degrees = {"normal": np.inf, "cauchy": 1.0, "student_t": nu}
         if family not in degrees:
-            raise ValueError(f"family must be one of {list(degrees)}, not {family!r}.")
+            raise Refused(f"family must be one of {list(degrees)}, not {family!r}.")
         if (family == "student_t") != (nu is not None):
-            raise ValueError("nu goes with family='student_t', which needs it.")
+            raise Refused("nu goes with family='student_t', which needs it.")
         information, tau, null, df = map(_tensor, (information, tau, null, degrees[family]))
         if (known := constant_value(df)) is not None and not np.all(known > 0):
-            raise ValueError(f"nu must be positive, not {known}.")
+            raise Refused(f"nu must be positive, not {known}.")
         if tau.ndim or constant_value(tau) is None:
-            raise ValueError("tau must be one number or a pm.Data. For a hyperprior, use mixing=.")
+            raise Refused("tau must be one number or a pm.Data. For a hyperprior, use mixing=.")
         if information.ndim > 2:
-            raise ValueError("information must be a number, a vector or a matrix.")
+            raise Refused("information must be a number, a vector or a matrix.")
         check_settings(constant_value(information), constant_value(tau), information.ndim == 2)
         if shape is not None and size is not None:
-            raise ValueError("Pass shape or size, not both.")
+            raise Refused("Pass shape or size, not both.")
         shape = pm.distributions.shape_utils.convert_shape(shape) or ()
         rv_type: type[UnitInformationRV] = ScalarRV
         if shape or information.ndim or null.ndim:
@@ -194,9 +195,7 @@ class UnitInformation(Continuous):
             lengths = [*shape[-1:], *(x.shape[-1] for x in (information, null) if x.ndim)]
             known_lengths = [constant_value(pt.as_tensor(length)) for length in lengths]
             if len(distinct := {int(k) for k in known_lengths if k is not None}) > 1:
-                raise ValueError(
-                    f"shape, information and null differ in length: {sorted(distinct)}."
-                )
+                raise Refused(f"shape, information and null differ in length: {sorted(distinct)}.")
             length = lengths[0] if shape or not distinct else distinct.pop()
             null = pt.broadcast_to(null, (length,))
             if information.ndim == 0:

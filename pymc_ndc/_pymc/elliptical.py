@@ -10,6 +10,7 @@ from pytensor.compile import SharedVariable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 
+from .._errors import Refused
 from .._numerics.density import LOG_2PI
 from .batched import Program
 
@@ -90,7 +91,7 @@ def mixing_grid(mixing: Any) -> tuple[np.ndarray, np.ndarray]:
     """Log nodes and log weights of a trapezoid rule for the hyperprior `mixing`."""
     if mixing is None:
         return np.zeros(1), np.zeros(1)
-    invalid = ValueError(
+    invalid = Refused(
         "mixing must be an unnamed, positive, continuous scalar distribution with constant "
         "parameters, such as pm.InverseGamma.dist(0.5, 0.5)."
     )
@@ -117,7 +118,7 @@ def mixing_grid(mixing: Any) -> tuple[np.ndarray, np.ndarray]:
     keep = np.isfinite(log_variances) & (log_weights > -200) & np.isfinite(log_weights)
     log_weights = (log_weights + np.log(steps))[keep]
     if abs(mass := np.logaddexp.reduce(log_weights)) > 1e-3:
-        raise ValueError(
+        raise Refused(
             "mixing is too diffuse to integrate: it spans more than 40 orders of magnitude. Use a "
             "firmer hyperprior, or family='cauchy'."
         )

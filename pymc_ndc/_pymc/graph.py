@@ -15,6 +15,7 @@ from pytensor.compile import SharedVariable
 from pytensor.graph.traversal import ancestors, walk
 from pytensor.tensor.random.type import RandomType
 
+from .._errors import Refused
 from .._inputs import as_numbers
 from .batched import Program
 from .compat import compile_mode
@@ -24,7 +25,7 @@ from .node import Node, labelled_like, plain, rewritten
 def _refuse_unsupported(model: pm.Model) -> None:
     for rv in model.free_RVs:
         if "float" not in rv.dtype:
-            raise ValueError(
+            raise Refused(
                 f"{rv.name!r} is a discrete latent variable, so the model has no gradient. "
                 "Marginalise it: use pm.Mixture or pymc_extras.marginalize, or drop the rows "
                 "whose discrete outcome is missing."
@@ -32,7 +33,7 @@ def _refuse_unsupported(model: pm.Model) -> None:
     for rv in model.observed_RVs:
         nodes = (v.owner for v in ancestors([rv, model.rvs_to_values[rv]]) if v.owner)
         if found := {type(n.op).__name__[:9] for n in nodes} & {"Minibatch", "Simulator"}:
-            raise ValueError(
+            raise Refused(
                 f"{rv.name!r} uses {found.pop()}, which makes its likelihood random. Build the "
                 "model on the full data, with an exact likelihood."
             )
@@ -93,11 +94,9 @@ class ModelGraph:
             variable, values = keys[name], as_numbers(updates[name], repr(name))
             converted = values.astype(variable.dtype) if typed else values
             if values.ndim != variable.ndim:
-                raise ValueError(
-                    f"{name!r} must have {variable.ndim} dimensions, not {values.ndim}."
-                )
+                raise Refused(f"{name!r} must have {variable.ndim} dimensions, not {values.ndim}.")
             if "float" not in variable.dtype and np.any(converted != values):
-                raise ValueError(
+                raise Refused(
                     f"{name!r} is {variable.dtype} in the model, and these values are not."
                 )
             other.data[variable] = converted

@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from pytensor.graph import graph_replace
 from scipy import linalg
 
+from .._errors import Refused
 from .._numerics.density import spread_out
 from .graph import ModelGraph
 from .node import Node
@@ -144,7 +145,7 @@ def _carriers(graph: ModelGraph, probe: _Probe, label: str) -> tuple[list[str], 
         and not any((f * probe.mask(varying)).any() for f in flips)
     ):
         return varying, False
-    raise ValueError(
+    raise Refused(
         f"{label} is not linear in a free variable, so a null value does not define a null "
         "model. Test the variable that it is made from, or give it a prior of its own."
     )
@@ -173,14 +174,12 @@ def linearise(graph: ModelGraph, parts: Sequence[Part], draws: Draws) -> Linear:
         return _direct(graph, parts, theta, null)
     involved = [name for name in graph.free if name in graph.parents(theta)]
     if not involved:
-        raise ValueError(
-            f"{label} does not depend on any free variable, so there is nothing to test."
-        )
+        raise Refused(f"{label} does not depend on any free variable, so there is nothing to test.")
     probe = _Probe(graph, theta, involved, draws)
     names, constant = _carriers(graph, probe, label)
     for node in map(graph.free.__getitem__, names):
         if node.kind == "other" or graph.parents(node.as_sampled.backward) & set(names):
-            raise ValueError(
+            raise Refused(
                 f"{label} rests on {node.name!r}, whose elements constrain one another in a way "
                 "that cannot be tested. Give the tested quantity a prior of its own."
             )
@@ -191,7 +190,7 @@ def linearise(graph: ModelGraph, parts: Sequence[Part], draws: Draws) -> Linear:
     kept = _independent(example.T / np.where(lengths > 0, lengths, 1))
     implied = example @ np.linalg.pinv(example[kept]) @ (null - probe.theta[0])[kept]
     if not np.allclose(probe.theta[0] + implied, null, 1e-6, 1e-6 * np.abs(probe.theta).max()):
-        raise ValueError(
+        raise Refused(
             f"The null for {label} is outside its support: the elements are tied together (they "
             "sum to a constant, say) and cannot take those values at once. Pass another null=."
         )

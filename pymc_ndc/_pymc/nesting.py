@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._errors import Refused
 from .._numerics.density import Density, Estimate, pinned, spread_out
 from .chart import Chart
 from .graph import ModelGraph, total
@@ -23,14 +24,14 @@ def check_same_data(first: ModelGraph, second: ModelGraph, labels: tuple[str, st
     a, b = (np.sort(np.concatenate([[], *map(np.ravel, d.values())])) for d in (one, two))
     if a.shape != b.shape or not np.allclose(a, b, 1e-7, 0, equal_nan=True):
         names = [k for k in one | two if not np.array_equal(one.get(k, []), two.get(k, []))]
-        raise ValueError(
+        raise Refused(
             f"{labels[0]} and {labels[1]} have different observed data (in {names}). Evidence "
             "compares models of the same data, on the same scale."
         )
 
 
-def _not_nested(reason: str) -> ValueError:
-    return ValueError(
+def _not_nested(reason: str) -> Refused:
+    return Refused(
         f"The null model is not nested in the model: {reason}. compare() takes the null model "
         "first, with its variables under the same names, and null= sets the null values. For "
         "models that are not nested, use rank()."
@@ -135,7 +136,7 @@ class DeclaredNull:
             values = chart.program(outputs, givens=self._givens(chart.graph))(spread_out(z, 16))
             on_theta = descendants(chart.graph, chart.carriers) & set(chart.graph.potentials)
             if not on_theta and not np.allclose(values[0], values[1]):
-                raise ValueError(
+                raise Refused(
                     f"The Potentials {sorted(graphs[0].potentials | graphs[1].potentials)} differ "
                     "between the models, and a Potential is not normalised. Give both models the "
                     "same ones, or use distributions."

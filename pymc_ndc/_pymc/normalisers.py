@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
+from .._errors import Refused
 from .._numerics.density import Batched, Estimate, prefixed, spread_out
 from .._numerics.importance import MOST_SIZE, log_integrals
 from .chart import Chart
@@ -23,7 +24,7 @@ def is_normalised(node: Node) -> bool:
 
 def refuse_improper(node: Node) -> None:
     if node.flat or node.family == "ICAR":
-        raise ValueError(
+        raise Refused(
             f"{node.name!r} has an improper prior ({node.family}) that nothing cancels, so the "
             "marginal likelihood is undefined. Give it a proper prior."
         )
@@ -37,7 +38,7 @@ def integrate(
     if starts.shape[1] <= MOST_SIZE:
         [value], [error] = log_integrals(lambda x: log_density(x[0])[None], starts, 1, 2**18, rng)
     if not error < 0.03:
-        raise ValueError(
+        raise Refused(
             f"The prior of {what} has no closed form here, and is improper or has too many "
             "elements to integrate. Give it a normalised prior of its own."
         )
@@ -84,7 +85,7 @@ def log_normaliser(
     if node.kind == "ordered" and _exchangeable(graph, node, draws):
         return Estimate(float(-np.prod(shape[:-1]) * special.gammaln(shape[-1] + 1)))
     if parents := graph.parents(node.dist) & set(graph.free):
-        raise ValueError(
+        raise Refused(
             f"PyMC does not normalise the prior of {name!r} (an added transform, or CAR), and the "
             f"missing constant depends on {sorted(parents)}. Use a normalised prior, such as "
             "pm.Truncated or cumulative sums of positive gaps."

@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from .._errors import Refused
 from .._numerics.box import Box
 from .._numerics.density import Density, Estimate, Unreliable, spread_out
 from .chart import Chart
@@ -167,7 +168,7 @@ class TestedPrior:
 
     def _height(self, rng: np.random.Generator) -> Estimate:
         if self.parents:
-            raise ValueError(
+            raise Refused(
                 f"The prior of {self.label} has no closed form, and depends on {self.parents}. "
                 "Use normal priors, or give the tested quantity a prior of its own."
             )
@@ -254,7 +255,7 @@ class TestedPrior:
             )
             gap = at(self._z[heights.argmin()]).plus(at(self._z[heights.argmax()]), -1)
             if abs(gap.value) > 5 * gap.mcse:
-                raise ValueError(
+                raise Refused(
                     f"The prior probability of that range of {self.label} has no closed form, and "
                     f"depends on {self.parents}. Test one element at a time, or a point null."
                 )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import nutpie
 
+from .._errors import Refused, WrongType
 from .compat import as_tree
 from .graph import ModelGraph, total
 from .traces import Fit
@@ -22,7 +23,7 @@ class Resampler:
     @staticmethod
     def check_arguments(arguments: Mapping[str, Any]) -> None:
         if unknown := sorted(set(arguments) - set(DEFAULTS)):
-            raise TypeError(f"Of pm.sample's arguments this takes {list(DEFAULTS)}, not {unknown}.")
+            raise WrongType(f"Of pm.sample's arguments this takes {list(DEFAULTS)}, not {unknown}.")
 
     def __call__(self, graph: ModelGraph, rng: np.random.Generator) -> Fit:
         """The posterior for the data that `graph` holds."""
@@ -30,9 +31,7 @@ class Resampler:
         try:
             graph.evaluate([total(graph.terms().values())], graph.typical_point())
         except (ValueError, IndexError) as error:
-            raise ValueError(
-                f"The data's shapes or indices do not fit the model: {error}"
-            ) from None
+            raise Refused(f"The data's shapes or indices do not fit the model: {error}") from None
         compiled = self._compiled
         for variable in graph.model.data_vars:
             with suppress(KeyError):  # data that only a Deterministic reads

@@ -10,6 +10,7 @@ import pandas as pd
 import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 
+from .._errors import Refused, WrongType
 from .distribution import UnitInformationRV, check_settings
 from .elliptical import Tails
 from .graph import ModelGraph
@@ -45,12 +46,12 @@ def known_names(graph: ModelGraph, var_names: Any, prefix: str = "") -> list[str
     for name in names:
         if name not in valid:
             hint = " To test some elements, pass coords=." if "[" in str(name) else ""
-            raise ValueError(
+            raise Refused(
                 f"{name!r} is not a free variable or a Deterministic of the model. Choose from "
                 f"{_listed(valid)}.{hint}"
             )
     if not names:
-        raise ValueError(f"There is nothing to test. Pass var_names, from {_listed(valid)}.")
+        raise Refused(f"There is nothing to test. Pass var_names, from {_listed(valid)}.")
     return list(dict.fromkeys(names))
 
 
@@ -73,12 +74,12 @@ def _chosen(index: pd.Index, wanted: Any, dim: str) -> list[int]:
                 else index.get_loc(label)
             )
         except (KeyError, TypeError, ValueError):
-            raise ValueError(
+            raise Refused(
                 f"{label!r} is not a label of {dim!r}. Choose from {_listed(index.tolist())}."
             ) from None
         chosen.extend(np.atleast_1d(np.arange(len(index))[found]))
     if not chosen:
-        raise ValueError(f"coords selects nothing from {dim!r}: {_listed(index.tolist())}.")
+        raise Refused(f"coords selects nothing from {dim!r}: {_listed(index.tolist())}.")
     return list(dict.fromkeys(chosen))
 
 
@@ -87,14 +88,14 @@ def per_element(value: Any, part: Part, shape: tuple[int, ...], argument: str) -
     try:
         values = np.asarray(value, float)
     except (TypeError, ValueError):
-        raise TypeError(f"{argument} for {part.name!r} must be numbers, not {value!r}.") from None
+        raise WrongType(f"{argument} for {part.name!r} must be numbers, not {value!r}.") from None
     if np.isnan(values).any():
-        raise ValueError(f"{argument} for {part.name!r} has a missing value.")
+        raise Refused(f"{argument} for {part.name!r} has a missing value.")
     if values.size in (1, len(part.positions)):
         return np.broadcast_to(values.ravel(), len(part.positions)).copy()
     if values.shape == shape:
         return values.ravel()[part.positions]
-    raise ValueError(
+    raise Refused(
         f"{argument} for {part.name!r} has {values.size} values, but {len(part.positions)} "
         "elements are tested. Give one value, or one for each."
     )
@@ -108,7 +109,7 @@ def declared_null(graph: ModelGraph, name: str, point: Mapping[str, np.ndarray])
     """The null that a UnitInformation prior states, once its settings are checked."""
     node = graph.free[name]
     if graph.parents(node.parameters[0]) & set(graph.free):
-        raise ValueError(
+        raise Refused(
             f"The null of {name!r} depends on another variable. Test the difference: give the "
             "prior to an offset whose null is 0."
         )
@@ -116,7 +117,7 @@ def declared_null(graph: ModelGraph, name: str, point: Mapping[str, np.ndarray])
     try:
         check_settings(information, tau, node.op.form == "matrix")
     except ValueError as error:
-        raise ValueError(f"In the prior of {name!r}, {error}") from None
+        raise Refused(f"In the prior of {name!r}, {error}") from None
     return np.broadcast_to(null, graph.shapes[name])
 
 
@@ -160,7 +161,7 @@ def tau_data(graph: ModelGraph, parts: Sequence[Part]) -> dict[str, np.ndarray]:
     doubled = graph.with_data({name: 2 * value for name, value in found.items()})
     pairs = zip(graph.evaluate(taus, {}), doubled.evaluate(taus, {}))
     if not all(np.allclose(2 * before, after) for before, after in pairs):
-        raise ValueError(f"tau is not proportional to {list(found)}. Make it one pm.Data itself.")
+        raise Refused(f"tau is not proportional to {list(found)}. Make it one pm.Data itself.")
     return found
 
 
@@ -177,11 +178,11 @@ def select_parts(
     dims = list(dict.fromkeys(dim for axes in every_axis for dim in axes))
     for dim in coords or {}:
         if dim not in dims:
-            raise ValueError(
+            raise Refused(
                 f"{dim!r} is not a dimension of {_listed(names)}. Choose from: {_listed(dims)}."
             )
     if isinstance(null, Mapping) and (unknown := [name for name in null if name not in names]):
-        raise ValueError(f"null names {_listed(unknown)}, but the test is of {_listed(names)}.")
+        raise Refused(f"null names {_listed(unknown)}, but the test is of {_listed(names)}.")
     parts = []
     for name, shape, axes in zip(names, shapes, every_axis):
         picks = [
@@ -190,7 +191,7 @@ def select_parts(
         ]
         cells = list(product(*picks))
         if not cells:
-            raise ValueError(f"{name!r} has no elements to test.")
+            raise Refused(f"{name!r} has no elements to test.")
         positions = np.array([np.ravel_multi_index(cell, shape) if cell else 0 for cell in cells])
         texts = [[str(label) for label in index] for index in axes.values()]
         inside = [", ".join(text[i] for text, i in zip(texts, cell)) for cell in cells]
@@ -207,7 +208,7 @@ def select_parts(
             value = stated if value is None else value
         values = per_element(0 if value is None else value, part, shape, "null")
         if np.isinf(values).any():
-            raise ValueError(f"null for {part.name!r} must be finite.")
+            raise Refused(f"null for {part.name!r} must be finite.")
         return replace(part, null=values)
 
     return list(map(with_null, parts, shapes))

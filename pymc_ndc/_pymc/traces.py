@@ -9,6 +9,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 
+from .._errors import Refused
 from .._numerics.density import spread_out
 from .._numerics.posterior import MOST_DIVERGENT
 from .chart import Chart
@@ -62,8 +63,8 @@ class Fit:
         return points.reshape(self.chains, -1, *points.shape[1:])
 
 
-def _mismatch(argument: str, reason: str) -> ValueError:
-    return ValueError(
+def _mismatch(argument: str, reason: str) -> Refused:
+    return Refused(
         f"{argument} is a trace of another model or of other data: {reason}. Pass the trace that "
         "this model gave with the data that it holds now, or leave the trace out to sample anew."
     )
@@ -82,7 +83,7 @@ def _column(graph: ModelGraph, name: str, array: xr.DataArray, argument: str) ->
                 array = array.isel({dim: order})
     values = np.asarray(array.values, float).reshape(-1, *shape)
     if not np.isfinite(values.sum()):
-        raise ValueError(f"{argument} has missing or infinite draws of {name!r}. Drop those draws.")
+        raise Refused(f"{argument} has missing or infinite draws of {name!r}. Drop those draws.")
     return values
 
 
@@ -150,7 +151,7 @@ def read(graph: ModelGraph, trace: Any, argument: str = "idata", adapter: Any = 
     """`adapter` turns the posterior as stored into that of the model's own variables."""
     tree = as_tree(trace)
     if "posterior" not in tree:
-        raise ValueError(f"{argument} has no posterior group. Pass what pm.sample returns.")
+        raise Refused(f"{argument} has no posterior group. Pass what pm.sample returns.")
     stats = tree["sample_stats"].to_dataset() if "sample_stats" in tree else xr.Dataset()
     posterior = tree["posterior"].to_dataset()
     if "sample" in posterior.dims:
@@ -160,7 +161,7 @@ def read(graph: ModelGraph, trace: Any, argument: str = "idata", adapter: Any = 
         for group in (posterior, stats)
     )
     if not posterior.sizes.get("draw") or not posterior.sizes.get("chain"):
-        raise ValueError(f"{argument} has no draws.")
+        raise Refused(f"{argument} has no draws.")
     posterior = adapter(posterior) if adapter else posterior
     if missing := [name for name in graph.free if name not in posterior]:
         raise _mismatch(argument, f"it has no draws of {missing}")

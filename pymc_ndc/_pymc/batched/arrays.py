@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .step import Operand, Step, perform, same_batch
+from .step import Operand, Step, library_name, perform, same_batch
 
 
 def _flat(x: np.ndarray) -> np.ndarray:
@@ -40,18 +40,22 @@ def _take(index: np.ndarray, shape: tuple[int, ...]) -> Step:
     return Step(forward, backward)
 
 
-def gather(node: Any, operands: list[Operand]) -> Step:
+def gather(node: Any, operands: list[Operand]) -> Step | None:
     """Any indexing operation: running it on the elements' positions shows what it reads."""
     positions = _positions(operands[0].value)
     if not any(o.varies for o in operands[1:]):
         [index] = perform(node, [positions, *(o.value for o in operands[1:])])
         return _take(np.asarray(index), positions.shape)
 
-    values = [o.value for o in operands[1:]]
+    values, entries = [o.value for o in operands[1:]], getattr(node.op, "idx_list", ())
+    cut = any(isinstance(entry, slice) and entry != slice(None) for entry in entries)
+    masked = any(o.varies and np.asarray(o.value).dtype == bool for o in operands[1:])
+    if cut or masked or library_name(node.op) == "Repeat":
+        return None  # the shape may vary
     pointwise = (
         len(values) == positions.ndim
         and all(np.asarray(value).dtype.kind in "iu" for value in values)
-        and not any(isinstance(entry, slice) for entry in getattr(node.op, "idx_list", ()))
+        and not any(isinstance(entry, slice) for entry in entries)
     )
 
     def indices(args: tuple[Any, ...]) -> np.ndarray:
@@ -119,14 +123,18 @@ def dimshuffle(node: Any, operands: list[Operand]) -> Step:
     )
 
 
-def reshape(node: Any, operands: list[Operand]) -> Step:
+def reshape(node: Any, operands: list[Operand]) -> Step | None:
+    if any(o.varies for o in operands[1:]):
+        return None
     after = np.shape(perform(node, [o.value for o in operands])[0])
     return Step(
         lambda x, *_: x.reshape(len(x), *after), lambda i, g, out, x, *_: g.reshape(x.shape)
     )
 
 
-def alloc(node: Any, operands: list[Operand]) -> Step:
+def alloc(node: Any, operands: list[Operand]) -> Step | None:
+    if any(o.varies for o in operands[1:]):
+        return None
     after = tuple(int(o.value) for o in operands[1:])
     before = np.shape(operands[0].value)
     padded = (1,) * (len(after) - len(before)) + before
@@ -171,15 +179,24 @@ def _log_sum_exp(x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
     return np.log(_fold(np.add, np.exp(x - top), axes)) + top
 
 
-# name -> (function, derivative of the output in each element, given the output and the elements)
+def _nonzero(x: np.ndarray) -> np.ndarray:
+    """Factors that a product can be divided by, to leave the product of the others."""
+    return np.where(x == 0, 1e-100, x)
+
+
+def _other_factors(out: np.ndarray, x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+    return _fold(np.multiply, _nonzero(x), axes) / _nonzero(x)
+
+
+# name -> (function, derivative of the output in each element, given output, elements and axes)
 REDUCTIONS: dict[str, tuple[Any, Any]] = {
     "Sum": (partial(_fold, np.add), None),
     "All": (partial(_fold, np.logical_and), None),
     "Any": (partial(_fold, np.logical_or), None),
-    "Prod": (partial(_fold, np.multiply), lambda out, x: out / x),
-    "Max": (partial(_fold, np.maximum), lambda out, x: x == out),
-    "Min": (partial(_fold, np.minimum), lambda out, x: x == out),
-    "LogSumExp": (_log_sum_exp, lambda out, x: np.exp(x - out)),
+    "Prod": (partial(_fold, np.multiply), _other_factors),
+    "Max": (partial(_fold, np.maximum), lambda out, x, _: x == out),
+    "Min": (partial(_fold, np.minimum), lambda out, x, _: x == out),
+    "LogSumExp": (_log_sum_exp, lambda out, x, _: np.exp(x - out)),
 }
 
 
@@ -189,7 +206,7 @@ def reduction(node: Any, operands: list[Operand]) -> Step:
 
     def backward(i: int, g: np.ndarray, out: np.ndarray, x: np.ndarray) -> np.ndarray:
         g = g.reshape(len(g), *kept)
-        return g * slope(out.reshape(g.shape), x) if slope else np.broadcast_to(g, x.shape)
+        return g * slope(out.reshape(g.shape), x, axes) if slope else np.broadcast_to(g, x.shape)
 
     return Step(lambda x: function(x, axes).squeeze(axes), backward)
 
@@ -217,7 +234,10 @@ def cumulative(node: Any, operands: list[Operand]) -> Step | None:
 
     if node.op.mode == "add":
         return Step(lambda x: x.cumsum(axis), lambda i, g, *_: from_the_end(g))
-    return Step(lambda x: x.cumprod(axis), lambda i, g, out, x: from_the_end(g * out) / x)
+    return Step(
+        lambda x: x.cumprod(axis),
+        lambda i, g, out, x: from_the_end(g * _nonzero(x).cumprod(axis)) / _nonzero(x),
+    )
 
 
 def check(node: Any, operands: list[Operand]) -> Step:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .step import Operand, Step
+from .step import Operand, Step, library_name
 
 
 def sigmoid(x: np.ndarray) -> np.ndarray:
@@ -82,9 +82,9 @@ PIECEWISE_CONSTANT = {"Sign", "Floor", "Ceil", "Trunc", "RoundHalfToEven", "IntD
 
 
 def _function(scalar_op: Any) -> Callable[..., np.ndarray]:
-    if (name := type(scalar_op).__name__) in FUNCTIONS:
+    if (name := library_name(scalar_op)) in FUNCTIONS:
         return FUNCTIONS[name]
-    if spec := getattr(scalar_op, "nfunc_spec", None):
+    if name and (spec := getattr(scalar_op, "nfunc_spec", None)):
         module, _, function = spec[0].rpartition(".")
         return getattr(special if module else np, function)
     return np.vectorize(scalar_op.impl)
@@ -101,9 +101,10 @@ def _by_differences(function: Callable[..., np.ndarray]) -> Callable[..., np.nda
     return backward
 
 
-def elementwise(node: Any, operands: list[Operand]) -> Step:
-    scalar_op = getattr(node.op, "scalar_op", node.op)
-    name, function = type(scalar_op).__name__, _function(scalar_op)
+def elementwise(node: Any, operands: list[Operand]) -> Step | None:
+    if len(node.outputs) > 1:
+        return None
+    name, function = library_name(node.op.scalar_op), _function(node.op.scalar_op)
     kind = np.dtype(node.outputs[0].dtype).kind
     # Work in 64 bits: NumPy would take the log of an int8 in float16, and add booleans with "or".
     dtype: Any = {"f": np.float64, "b": None}.get(kind, np.int64)

@@ -1,6 +1,10 @@
-"""Operations with no batched rule (scans, ODEs, users' own): PyTensor runs them point by point."""
+"""Operations with no batched rule (scans, ODEs, users' own): PyTensor runs them point by point.
 
-from collections.abc import Callable
+A value that cannot be stacked, because it is sparse or its shape depends on the point, is boxed:
+its batch is an array of Python objects. Whatever reads it runs here too.
+"""
+
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -8,9 +12,38 @@ import numpy as np
 import pytensor
 from pytensor.graph.basic import Constant
 from pytensor.graph.op import HasInnerGraph
+from pytensor.tensor import TensorType
+from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.random.type import RandomType
 
-from .step import Operand, Step
+from ..._errors import Refused
+from .step import PYTHON_CALL, Operand, Step, library_name, perform
+
+
+def box(values: Sequence[Any]) -> np.ndarray:
+    return np.fromiter(values, object, len(values))
+
+
+def stacked(values: Sequence[Any], source: Any) -> np.ndarray:
+    if len({np.shape(value) for value in values}) > 1:
+        raise Refused(
+            f"The shape of {source} depends on the parameters. Write it with a fixed shape, such "
+            "as with pm.math.switch."
+        )
+    return np.array(list(values))
+
+
+def boxed_outputs(node: Any, operands: list[Operand]) -> list[bool]:
+    op, name = node.op, library_name(node.op)
+    counts = any(o.varies and not o.boxed and o.value.dtype.kind != "f" for o in operands)
+    may_vary = (
+        any(o.boxed for o in operands[: 1 if "IncSubtensor" in name else None])
+        or name in ("Nonzero", "Unique", "ARange")
+        or (counts and "IncSubtensor" not in name and not isinstance(op, HasInnerGraph | Blockwise))
+    )
+    return [
+        type(v.type) is not TensorType or (may_vary and None in v.type.shape) for v in node.outputs
+    ]
 
 
 def point_by_point(
@@ -20,18 +53,19 @@ def point_by_point(
     random = [isinstance(v.type, RandomType) for v in node.inputs]
     fed = [i for i, v in enumerate(node.inputs) if not isinstance(v, Constant)]
     inputs = [v.type() if i in fed else v for i, v in enumerate(node.inputs)]
-    outputs = node.op.make_node(*inputs).outputs
+    outputs, boxed = node.op.make_node(*inputs).outputs, boxed_outputs(node, operands)
     arrays = [j for j, v in enumerate(outputs) if not isinstance(v.type, RandomType)]
     real = [j for j in arrays if "float" in str(getattr(outputs[j], "dtype", ""))]
     # Only a loop inside the operation repays compilation.
-    looping = isinstance(node.op, HasInnerGraph)
+    looping = isinstance(getattr(node.op, "core_op", node.op), HasInnerGraph)
     mode = mode if looping else "FAST_COMPILE"
 
-    def build(extra: list[Any], results: list[Any]) -> Any:
+    def build(extra: list[Any], results: list[Any]) -> Callable[..., list[Any]]:
         arguments = [inputs[i] for i in fed] + extra
-        return pytensor.function(
+        function = pytensor.function(
             arguments, results, mode=mode, on_unused_input="ignore", allow_input_downcast=True
         )
+        return lambda point, *more: function(*(point[i] for i in fed), *more)
 
     def points(args: tuple[Any, ...]) -> list[list[Any]]:
         rows = max((len(a) for a, o in zip(args, operands) if o.varies), default=1)
@@ -41,13 +75,25 @@ def point_by_point(
                 return rng().spawn(1)[0]
             return args[i][row] if operands[i].varies else operands[i].value
 
-        return [[value(i, row) for i in fed] for row in range(rows)]
+        return [[value(i, row) for i in range(len(args))] for row in range(rows)]
 
-    function = build([], [outputs[j] for j in arrays])
+    def directly(point: list[Any]) -> list[Any]:
+        return perform(node, [as_declared(x, v) for x, v in zip(point, node.inputs)])
+
+    # A user's operation may have only a C or a Numba implementation.
+    direct = library_name(node.op) and not looping and not any(random)
+    function = directly if direct else build([], [outputs[j] for j in arrays])
 
     def forward(*args: Any) -> list[Any]:
-        columns = dict(zip(arrays, zip(*(function(*point) for point in points(args)))))
-        return [np.array(columns[j]) if j in columns else None for j in range(len(outputs))]
+        columns = dict(zip(arrays, zip(*map(function, points(args)))))
+        return [
+            None
+            if j not in columns
+            else box(columns[j])
+            if boxed[j]
+            else stacked(columns[j], node.op)
+            for j in range(len(outputs))
+        ]
 
     @cache
     def pullback(i: int) -> Any:
@@ -57,15 +103,21 @@ def point_by_point(
                 None, inputs[i], known_grads=cotangents, disconnected_inputs="ignore"
             )
         except (NotImplementedError, pytensor.gradient.NullTypeGradError) as error:
-            raise ValueError(
+            raise Refused(
                 f"The model uses {node.op}, which has no gradient. Give that operation one, or "
                 "write it with PyTensor's own functions."
             ) from error
         return build(list(cotangents.values()), [gradient])
 
     def backward(i: int, gs: list[Any], outs: list[Any], *args: Any) -> np.ndarray:
-        gs = [np.zeros_like(outs[j]) if gs[j] is None else gs[j] for j in real]
+        gs = [0 * outs[j] if gs[j] is None else gs[j] for j in real]
         rows = enumerate(points(args))
-        return np.array([pullback(i)(*point, *(g[row] for g in gs))[0] for row, point in rows])
+        pulled = [pullback(i)(point, *(g[row] for g in gs))[0] for row, point in rows]
+        return box(pulled) if operands[i].boxed else np.array(pulled)
 
-    return Step(forward, backward)
+    return Step(forward, backward, PYTHON_CALL * (5 if looping else 2))
+
+
+def as_declared(value: Any, variable: Any) -> Any:
+    """A program widens every float, and an operation may insist on its own types."""
+    return np.asarray(value, variable.dtype) if type(variable.type) is TensorType else value

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import scipy.linalg
+import scipy.sparse
 
 from .step import Operand, Step
 
@@ -61,6 +62,19 @@ def dot(node: Any, operands: list[Operand]) -> Step:
         return (g @ b.mT)[:, 0] if row else g @ b.mT
 
     return Step(forward, backward)
+
+
+def sparse_dot(node: Any, operands: list[Operand]) -> Step | None:
+    """A fixed sparse matrix times a dense array."""
+    matrix, right = (o.value for o in operands)
+    if operands[0].varies or scipy.sparse.issparse(right):
+        return None
+
+    def times(a: Any, b: np.ndarray) -> np.ndarray:
+        columns = a @ b.swapaxes(0, 1).reshape(b.shape[1], -1)
+        return columns.reshape(-1, len(b), *b.shape[2:]).swapaxes(0, 1)
+
+    return Step(lambda a, b: times(matrix, b), lambda i, g, *_: times(matrix.T, g))
 
 
 def cholesky(node: Any, operands: list[Operand]) -> Step | None:
@@ -125,6 +139,8 @@ def signed_log_determinant(node: Any, operands: list[Operand]) -> Step:
 RULES = {
     "SLogDet": signed_log_determinant,
     "Dot": dot,
+    "sparse.Dot": sparse_dot,
+    "sparse.StructuredDot": sparse_dot,
     "Cholesky": cholesky,
     "Solve": solve,
     "SolveTriangular": solve,

@@ -1,169 +1,37 @@
-"""Turn a graph into a list of NumPy steps, and run it forwards and backwards."""
+"""Run a graph's steps forwards and backwards, on batches of points."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from pytensor.compile import SharedVariable
-from pytensor.compile.builders import OpFromGraph
-from pytensor.graph.basic import Constant, Variable
-from pytensor.graph.op import HasInnerGraph
-from pytensor.scalar.basic import Composite, ScalarOp
-from pytensor.tensor.elemwise import Elemwise
-from pytensor.tensor.random.type import RandomType
 
-from . import arrays, linalg
-from .elementwise import elementwise
-from .fallback import point_by_point
-from .sampling import draws_in_a_loop, sampling
-from .step import Operand, Step, perform
+from ..._numerics.budget import spend
+from .fallback import stacked
+from .tracer import Slot, Tracer
 
 # Elements in the largest array of a batch: few enough to stay in the processor's cache.
 BATCH_ELEMENTS = 2**16
 # Freeing one large block teaches glibc to keep its heap. Until then it returns each temporary to
 # the system, and the page faults double the time of a batch.
 np.empty(30 * 2**20, np.uint8)
-IDENTITIES = {
-    *("SpecifyShape", "ScalarFromTensor", "TensorFromScalar", "ViewOp", "DeepCopyOp"),
-    *("SpecifyAssumptions", "DiracDelta", "ZeroGrad", "DisconnectedGrad"),
-}
-
-
-@dataclass(eq=False)
-class _Slot:
-    """A value in the program, as it is at the example point."""
-
-    value: Any
-    varies: bool = False
-    differentiable: bool = False
-    step: Step | None = None
-    inputs: Sequence["_Slot"] = ()
-
-
-def _widened(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "f":
-        return np.asarray(value, np.float64)
-    return value
-
-
-def _with_batch(value: Any) -> Any:
-    return np.asarray(value)[None] if isinstance(value, np.ndarray | np.generic | int) else value
-
-
-def _first(value: Any) -> Any:
-    return value if isinstance(value, list) else np.asarray(value[0])
-
-
-def _pick(position: int, count: int) -> Step:
-    """One output of a step that has several."""
-
-    def backward(i: int, g: np.ndarray, *_: Any) -> Any:
-        return [g if j == position else None for j in range(count)]
-
-    return Step(lambda outputs: outputs[position], backward)
-
-
-class _Tracer:
-    """Walks a graph at an example point. Whatever the inputs cannot change becomes a constant."""
-
-    def __init__(self, mode: str | None) -> None:
-        self.mode = mode
-        self.rng = np.random.default_rng(0)
-        self.order: list[_Slot] = []
-        self.clock = _Slot(np.zeros(()), varies=True)  # tells random steps the batch's length
-
-    def trace(self, outputs: Sequence[Any], known: dict[Any, _Slot], givens: Mapping) -> list[Any]:
-        pending = list(outputs)
-        while pending:
-            variable = pending[-1]
-            given = givens.get(variable)
-            if variable in known:
-                pending.pop()
-            elif isinstance(given, Variable):
-                if given in known:
-                    known[variable] = known[given]
-                else:
-                    pending.append(given)
-            elif given is not None:
-                known[variable] = _Slot(_widened(given))
-            elif isinstance(variable.type, RandomType):
-                known[variable] = self.clock
-            elif isinstance(variable, Constant):
-                known[variable] = _Slot(_widened(variable.data))
-            elif isinstance(variable, SharedVariable):
-                known[variable] = _Slot(_widened(variable.get_value()))
-            elif variable.owner is None:
-                raise KeyError(f"no value for {variable}")
-            elif missing := [v for v in variable.owner.inputs if v not in known]:
-                pending.extend(missing)
-            else:
-                node = variable.owner
-                known.update(zip(node.outputs, self.apply(node, [known[v] for v in node.inputs])))
-        return [known[variable] for variable in outputs]
-
-    def apply(self, node: Any, inputs: list[_Slot]) -> list[_Slot]:
-        op, name = node.op, type(getattr(node.op, "core_op", node.op)).__name__
-        operands = [Operand(slot.value, slot.varies) for slot in inputs]
-        if name in IDENTITIES:
-            return inputs[:1]
-        if step := sampling(node, operands, lambda: self.rng):
-            drawn = self.record(step, inputs)
-            return [self.clock if isinstance(v.type, RandomType) else drawn for v in node.outputs]
-        if isinstance(op, OpFromGraph) and name not in arrays.RULES and not draws_in_a_loop(node):
-            return self.trace(op.inner_outputs, dict(zip(op.inner_inputs, inputs)), {})
-        if isinstance(fused := getattr(op, "scalar_op", op), Composite):
-            return self.trace(fused.outputs, dict(zip(fused.inputs, inputs)), {})
-        if (shortcut := _shortcut(node, inputs)) is not None:
-            return [shortcut]
-        constant = not any(o.varies for o in operands)
-        rule: Any = linalg.RULES.get(name) or arrays.RULES.get(type(op).__name__)
-        if isinstance(op, Elemwise | ScalarOp):
-            rule = elementwise
-        elif name in ("Shape", "Shape_i") or (
-            constant and rule is not arrays.check and not isinstance(op, HasInnerGraph)
-        ):
-            return [_Slot(_widened(value)) for value in perform(node, [o.value for o in operands])]
-        step = rule and rule(node, operands)
-        step = step or point_by_point(node, operands, self.mode, lambda: self.rng)
-        every, count = self.record(step, inputs), len(node.outputs)
-        if not isinstance(every.value, list):
-            return [every]
-        return [
-            self.clock if value is None else self.record(_pick(j, count), [every])
-            for j, value in enumerate(every.value)
-        ]
-
-    def record(self, step: Step, inputs: list[_Slot]) -> _Slot:
-        value = _first(step.forward(*(_with_batch(slot.value) for slot in inputs)))
-        if not any(slot.varies for slot in inputs):
-            return _Slot(value)
-        real = isinstance(value, list) or value.dtype.kind == "f"
-        smooth = real and bool(step.backward) and any(s.differentiable for s in inputs)
-        self.order.append(_Slot(value, True, smooth, step, inputs))
-        return self.order[-1]
-
-
-def _shortcut(node: Any, inputs: list[_Slot]) -> _Slot | None:
-    """The input that a check or a switch always passes on, if there is one."""
-    if arrays.RULES.get(type(node.op).__name__) is arrays.check:
-        return inputs[0] if all(not s.varies and np.all(s.value) for s in inputs[1:]) else None
-    if type(getattr(node.op, "scalar_op", None)).__name__ == "Switch" and not inputs[0].varies:
-        test, shape = inputs[0].value, np.broadcast_shapes(*(np.shape(s.value) for s in inputs))
-        branch = inputs[1] if np.all(test) else None if np.any(test) else inputs[2]
-        if branch is not None and np.shape(branch.value) == shape:
-            return branch
-    return None
+# The time of one step on an empty batch, in array elements, with what its caller does per step.
+STEP_OVERHEAD = 3000
 
 
 def _accumulate(total: Any, part: Any, shape: tuple[int, ...]) -> Any:
     if isinstance(part, list):
         pairs = zip(total or [None] * len(part), part)
         return [a if b is None else b if a is None else a + b for a, b in pairs]
-    if part.shape[1:] != shape:
+    if part.shape[1:] != shape and part.dtype != object:
         spread = tuple(k + 1 for k, n in enumerate(shape) if n == 1 and part.shape[k + 1] != 1)
         part = np.broadcast_to(part.sum(spread, keepdims=True), (len(part), *shape))
     return part if total is None else total + part
+
+
+def _alike(a: Any, b: Any) -> bool:
+    return (
+        all(isinstance(x, np.ndarray) and x.dtype != object for x in (a, b)) and a.shape == b.shape
+    )
 
 
 class Program:
@@ -179,9 +47,10 @@ class Program:
         inputs: Mapping[Any, Any],
         givens: Mapping[Any, Any],
         mode: str | None = None,
+        distrusted: Collection[Any] = (),
     ) -> None:
-        self._tracer = tracer = _Tracer(mode)
-        known = {v: _Slot(np.asarray(x), True, i == 0) for i, (v, x) in enumerate(inputs.items())}
+        self._tracer = tracer = Tracer(mode, distrusted)
+        known = {v: Slot(np.asarray(x), True, i == 0) for i, (v, x) in enumerate(inputs.items())}
         given = list(known.values())
         with np.errstate(all="ignore"):
             results = tracer.trace(outputs, known, givens)
@@ -192,17 +61,18 @@ class Program:
         live = [slot for slot in tracer.order if slot in needed]
         self._slots = [tracer.clock, *given, *live, *(s for s in needed if not s.varies)]
         index = {slot: i for i, slot in enumerate(self._slots)}
-        self._start = [None if s.varies else _with_batch(s.value) for s in self._slots]
+        self._start = [None if s.varies else s.batch for s in self._slots]
         self._steps = [(index[s], s.step, [index[a] for a in s.inputs]) for s in live]
         self._outputs = [index[slot] for slot in results]
         self.examples = [slot.value for slot in results]
         self.varies = [slot.varies for slot in results]
-        sizes = [1] + [s.value.size for s in (*given, *live) if not isinstance(s.value, list)]
-        self.cost = sum(sizes)
+        sizes = [1] + [getattr(s.value, "size", 0) for s in (*given, *live)]
+        self.cost = sum(sizes) + sum(s.step.overhead for s in live if s.step)
         self._rows = max(1, BATCH_ELEMENTS // max(sizes))
         self._careful = False
 
     def _forward(self, batch: Sequence[np.ndarray]) -> list[Any]:
+        spend(len(batch[0]) * self.cost + (1 + len(self._steps)) * STEP_OVERHEAD)
         values = self._start.copy()
         values[: 1 + len(batch)] = np.empty(len(batch[0])), *batch
         for out, step, inputs in self._steps:
@@ -210,6 +80,7 @@ class Program:
         return values
 
     def _backward(self, values: list[Any]) -> np.ndarray:
+        spend(len(values[0]) * self.cost + len(self._steps) * STEP_OVERHEAD)
         cotangents: list[Any] = [None] * len(values)
         cotangents[self._outputs[0]] = np.ones(len(values[0]))
         for out, step, inputs in reversed(self._steps):
@@ -220,15 +91,18 @@ class Program:
             for position, i in enumerate(inputs):
                 if self._slots[i].differentiable:
                     part = step.backward(position, g, values[out], *args)  # type: ignore
-                    if (
-                        self._careful
-                        and np.shape(part) == np.shape(g)
-                        and isinstance(g, np.ndarray)
-                    ):
+                    if self._careful and _alike(part, g):
                         part = np.where((g == 0) & np.isnan(part), 0, part)
                     shape = () if isinstance(part, list) else values[i].shape[1:]
                     cotangents[i] = _accumulate(cotangents[i], part, shape)
         return np.zeros(values[1].shape) if cotangents[1] is None else cotangents[1]
+
+    def own_steps(self, *inputs: np.ndarray) -> Iterator[tuple[Slot, Any, list[Any]]]:
+        """Each step that stands in for PyTensor, with its output and inputs at these points."""
+        values = self._forward(inputs)
+        for out, _, sources in self._steps:
+            if self._slots[out].node:
+                yield self._slots[out], values[out], [values[i] for i in sources]
 
     def _batches(self, inputs: Sequence[np.ndarray]) -> list[slice]:
         return [slice(i, i + self._rows) for i in range(0, len(inputs[0]), self._rows)]
@@ -244,7 +118,7 @@ class Program:
         for rows in self._batches(inputs):
             values = self._forward([x[rows] for x in inputs])
             for result, i in zip(results, self._outputs):
-                result[rows] = values[i]
+                result[rows] = stacked(values[i], "a term") if self._slots[i].boxed else values[i]
         return results
 
     @np.errstate(all="ignore")

@@ -1,28 +1,59 @@
 """Random operations, for simulating data from a model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import ancestors
 from pytensor.scan.op import Scan
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
-from .step import Operand, Step
+from .step import PYTHON_CALL, Operand, Step
 
 Source = Callable[[], np.random.Generator]
 MOST_REJECTIONS = 2000
 
 
+def operations(graphs: Sequence[Any]) -> Iterator[Any]:
+    """Every operation in the graphs, and in the graphs inside those."""
+    for op in (v.owner.op for v in ancestors(graphs) if v.owner):
+        yield op
+        if isinstance(op, HasInnerGraph):
+            yield from operations(op.inner_outputs)
+
+
 def draws_in_a_loop(node: Any) -> bool:
     """Whether an operation with an inner graph makes its draws in a scan."""
-    inner = (v.owner.op for v in ancestors(node.op.inner_outputs) if v.owner)
     random = any(isinstance(v.type, RandomType) for v in node.inputs)
-    return random and any(isinstance(op, Scan) for op in inner)
+    return random and any(isinstance(op, Scan) for op in operations(node.op.inner_outputs))
+
+
+def _broadcasts(op: RandomVariable) -> bool:
+    """Whether the generator is known to take a leading axis that the model does not have."""
+    module = type(op).__module__
+    scalar = module.endswith((".continuous", ".discrete")) and not any(op.ndims_params)
+    return module.startswith("pytensor.") or (module.startswith("pymc.") and scalar)
+
+
+def _row_by_row(op: RandomVariable, operands: list[Operand], rng: Source) -> Step:
+    """Each call has the very shapes that PyMC would pass."""
+    size = None if operands[1].value is None else tuple(map(int, operands[1].value))
+
+    def forward(clock: np.ndarray, _: Any, *parameters: Any) -> np.ndarray:
+        def at(row: int) -> list[Any]:
+            pairs = zip(parameters, operands[2:])
+            return [np.asarray(p[row]) if o.varies else o.value for p, o in pairs]
+
+        return np.array([op.rng_fn(rng(), *at(row), size) for row in range(len(clock))], op.dtype)
+
+    return Step(forward, overhead=PYTHON_CALL)
 
 
 def _plain(op: RandomVariable, operands: list[Operand], rng: Source) -> Step:
+    if not _broadcasts(op):
+        return _row_by_row(op, operands, rng)
     size, core = operands[1].value, list(zip(operands[2:], op.ndims_params))
     if size is None:
         size = np.broadcast_shapes(*(np.shape(o.value)[: np.ndim(o.value) - k] for o, k in core))

@@ -5,12 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+# The time of one call of an operation from Python, in array elements.
+PYTHON_CALL = 10_000
+
 
 class Operand(NamedTuple):
     """An input of a node: its value at an example point, and whether other points change it."""
 
     value: Any
     varies: bool
+    boxed: bool = False  # see fallback.py
 
 
 class Step(NamedTuple):
@@ -18,11 +22,25 @@ class Step(NamedTuple):
 
     `backward(i, cotangent, output, *inputs)` is the cotangent of input `i`, before broadcast axes
     are summed away. It is None for an operation with no gradient to pass on. An operation with
-    several outputs has lists of them, and of their cotangents.
+    several outputs has lists of them, and of their cotangents. `overhead` is what a point costs
+    beyond its array elements.
     """
 
     forward: Callable[..., Any]
     backward: Callable[..., np.ndarray] | None = None
+    overhead: int = 0
+
+
+def library_name(op: Any) -> str:
+    """An operation's class, by its name if it is a library's own.
+
+    The classes move between modules from version to version, so they cannot be imported. A user's
+    class gets no name, and a sparse one a prefix, so that neither is taken for its namesake.
+    """
+    module, name = type(op).__module__, type(op).__name__
+    if module.startswith("pytensor.sparse"):
+        return f"sparse.{name}"
+    return name if module.startswith(("pytensor.", "pymc.logprob.")) else ""
 
 
 def perform(node: Any, values: list[Any]) -> list[Any]:

@@ -1,0 +1,64 @@
+"""One budget for all the work of a test.
+
+Work is counted in array elements, not seconds, so that a seed always gives the same result. Every
+evaluation of a model is charged, whichever sampler or search asked for it.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from time import time
+
+import numpy as np
+
+from .density import Unreliable
+
+# Array elements in about a second, on one core.
+SECOND = 6e8
+
+
+class OutOfBudget(Unreliable):
+    """The work or the time has run out."""
+
+
+@dataclass
+class _Budget:
+    work: float
+    deadline: float
+    start: float = field(default_factory=time)
+    spent: float = 0.0
+
+
+_open: ContextVar[tuple[_Budget, ...]] = ContextVar("budgets", default=())
+
+
+@contextmanager
+def limited(work: float = np.inf, deadline: float = np.inf) -> Iterator[None]:
+    """Allow so much work, until so many seconds after the epoch. Outer limits still hold."""
+    token = _open.set((*_open.get(), _Budget(work, deadline)))
+    try:
+        yield
+    finally:
+        _open.reset(token)
+
+
+def spend(work: float) -> None:
+    for budget in _open.get():
+        budget.spent += work
+        if time() > budget.deadline:
+            raise OutOfBudget("max_time ended before there was an estimate. Allow more.")
+        if budget.spent > budget.work:
+            raise OutOfBudget(
+                "the budget ended before there was an estimate that passed its checks. Pass "
+                "max_time= to work longer, or use firmer priors."
+            )
+
+
+def left() -> float:
+    """The work that may still be done. Time is converted at the pace so far."""
+    amounts = [np.inf]
+    for budget in _open.get():
+        pace = (budget.spent + 1) / (time() - budget.start + 1e-9)
+        amounts += [budget.work - budget.spent, (budget.deadline - time()) * pace]
+    return max(0.0, min(amounts))

@@ -1,0 +1,177 @@
+"""Turn a graph into a list of NumPy steps."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.compile import SharedVariable
+from pytensor.compile.builders import OpFromGraph
+from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.op import HasInnerGraph
+from pytensor.scalar.basic import Composite, ScalarOp
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.random.type import RandomType
+
+from . import arrays, linalg
+from .elementwise import elementwise
+from .fallback import box, boxed_outputs, point_by_point
+from .sampling import draws_in_a_loop, sampling
+from .step import Operand, Step, library_name, perform
+
+IDENTITIES = {
+    *("SpecifyShape", "ScalarFromTensor", "TensorFromScalar", "ViewOp", "DeepCopyOp"),
+    *("SpecifyAssumptions", "DiracDelta", "ZeroGrad", "DisconnectedGrad"),
+}
+
+
+@dataclass(eq=False)
+class Slot:
+    """A value in the program, as it is at the example point."""
+
+    value: Any
+    varies: bool = False
+    differentiable: bool = False
+    step: Step | None = None
+    inputs: Sequence["Slot"] = ()
+    boxed: bool = False
+    node: Any = None  # set where one of our own rules stands in for PyTensor
+
+    @property
+    def operand(self) -> Operand:
+        return Operand(self.value, self.varies, self.boxed)
+
+    @property
+    def batch(self) -> Any:
+        """The value as a batch of one."""
+        if self.boxed:
+            return box([self.value])
+        numeric = isinstance(self.value, np.ndarray | np.generic | int)
+        return np.asarray(self.value)[None] if numeric else self.value
+
+
+def _widened(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "f":
+        return np.asarray(value, np.float64)
+    return value
+
+
+def _pick(position: int, count: int) -> Step:
+    """One output of a step that has several."""
+
+    def backward(i: int, g: np.ndarray, *_: Any) -> Any:
+        return [g if j == position else None for j in range(count)]
+
+    return Step(lambda outputs: outputs[position], backward)
+
+
+def _on_arrays(node: Any, inputs: list[Slot]) -> Any:
+    """A scalar operation, such as a part of a fused one, as the Elemwise that it amounts to."""
+    shapes = ([1 if n == 1 else None for n in np.shape(slot.value)] for slot in inputs)
+    tensors = (pt.tensor(dtype=v.dtype, shape=shape) for v, shape in zip(node.inputs, shapes))
+    return Elemwise(node.op).make_node(*tensors)
+
+
+def _shortcut(node: Any, inputs: list[Slot]) -> Slot | None:
+    """The input that a check or a switch always passes on, if there is one."""
+    if arrays.RULES.get(library_name(node.op)) is arrays.check:
+        return inputs[0] if all(not s.varies and np.all(s.value) for s in inputs[1:]) else None
+    if library_name(getattr(node.op, "scalar_op", None)) == "Switch" and not inputs[0].varies:
+        test, shape = inputs[0].value, np.broadcast_shapes(*(np.shape(s.value) for s in inputs))
+        branch = inputs[1] if np.all(test) else None if np.any(test) else inputs[2]
+        if branch is not None and np.shape(branch.value) == shape:
+            return branch
+    return None
+
+
+class Tracer:
+    """Walks a graph at an example point. Whatever the inputs cannot change becomes a constant.
+
+    PyTensor itself runs the `distrusted` operations, whether or not there is a rule for them.
+    """
+
+    def __init__(self, mode: str | None, distrusted: Collection[Any]) -> None:
+        self.mode, self.distrusted = mode, distrusted
+        self.rng = np.random.default_rng(0)
+        self.order: list[Slot] = []
+        self.clock = Slot(np.zeros(()), varies=True)  # tells random steps the batch's length
+
+    def trace(self, outputs: Sequence[Any], known: dict[Any, Slot], givens: Mapping) -> list[Any]:
+        pending = list(outputs)
+        while pending:
+            variable = pending[-1]
+            given = givens.get(variable)
+            if variable in known:
+                pending.pop()
+            elif isinstance(given, Variable):
+                if given in known:
+                    known[variable] = known[given]
+                else:
+                    pending.append(given)
+            elif given is not None:
+                known[variable] = Slot(_widened(given))
+            elif isinstance(variable.type, RandomType):
+                known[variable] = self.clock
+            elif isinstance(variable, Constant):
+                known[variable] = Slot(_widened(variable.data))
+            elif isinstance(variable, SharedVariable):
+                known[variable] = Slot(_widened(variable.get_value()))
+            elif variable.owner is None:
+                raise KeyError(f"no value for {variable}")
+            elif missing := [v for v in variable.owner.inputs if v not in known]:
+                pending.extend(missing)
+            else:
+                node = variable.owner
+                known.update(zip(node.outputs, self.apply(node, [known[v] for v in node.inputs])))
+        return [known[variable] for variable in outputs]
+
+    def apply(self, node: Any, inputs: list[Slot]) -> list[Slot]:
+        op, name = node.op, library_name(node.op)
+        operands, boxed = [slot.operand for slot in inputs], any(slot.boxed for slot in inputs)
+        if name in IDENTITIES:
+            return inputs[:1]
+        if not boxed and (step := sampling(node, operands, lambda: self.rng)):
+            drawn = self.record(step, inputs)
+            return [self.clock if isinstance(v.type, RandomType) else drawn for v in node.outputs]
+        if isinstance(op, OpFromGraph) and name not in arrays.RULES and not draws_in_a_loop(node):
+            return self.trace(op.inner_outputs, dict(zip(op.inner_inputs, inputs)), {})
+        if isinstance(fused := getattr(op, "scalar_op", op), Composite):
+            return self.trace(fused.outputs, dict(zip(fused.inputs, inputs)), {})
+        if isinstance(op, ScalarOp):
+            return self.apply(_on_arrays(node, inputs), inputs)
+        if not boxed and (shortcut := _shortcut(node, inputs)) is not None:
+            return [shortcut]
+        constant = not any(o.varies for o in operands)
+        rule: Any = arrays.RULES.get(name) or linalg.RULES.get(
+            library_name(getattr(op, "core_op", op))
+        )
+        if isinstance(op, Elemwise):
+            rule = elementwise
+        elif (name in ("Shape", "Shape_i") and not boxed) or (
+            constant and rule is not arrays.check and not isinstance(op, HasInnerGraph)
+        ):
+            return [Slot(_widened(value)) for value in perform(node, [o.value for o in operands])]
+        if rule and not boxed and op not in self.distrusted and (step := rule(node, operands)):
+            every, boxes = self.record(step, inputs), [False] * len(node.outputs)
+            every.node = node
+        else:
+            every = self.record(point_by_point(node, operands, self.mode, lambda: self.rng), inputs)
+            boxes = boxed_outputs(node, operands)
+        if not isinstance(every.value, list):
+            return [every]
+        return [
+            self.clock if value is None else self.record(_pick(j, len(boxes)), [every], boxes[j])
+            for j, value in enumerate(every.value)
+        ]
+
+    def record(self, step: Step, inputs: list[Slot], boxed: bool = False) -> Slot:
+        value = step.forward(*(slot.batch for slot in inputs))
+        if not isinstance(value, list):
+            value = value[0] if boxed else np.asarray(value[0])
+        if not any(slot.varies for slot in inputs):
+            return Slot(value)
+        real = isinstance(value, list) or "float" in str(getattr(value, "dtype", ""))
+        smooth = real and bool(step.backward) and any(s.differentiable for s in inputs)
+        self.order.append(Slot(value, True, smooth, step, inputs, boxed))
+        return self.order[-1]
