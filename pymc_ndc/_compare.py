@@ -7,15 +7,23 @@ import numpy as np
 
 from ._engine.analysis import Analysis
 from ._engine.details import reported
-from ._engine.evidence import Sample
 from ._engine.problem import Problem, pose
 from ._engine.question import ask
-from ._engine.settings import Seed, Settings, generator, one_thread, progress
+from ._engine.sampling import Sample
+from ._engine.settings import (
+    AskedBasis,
+    Potentials,
+    Seed,
+    Settings,
+    generator,
+    working,
+)
 from ._engine.subject import Subject
-from ._errors import Refused
+from ._errors import Refused, WrongType
 from ._hypothesis import Side
 from ._numerics.density import thinned
 from ._pymc.nesting import DeclaredNull, tested_names
+from ._pymc.potentials import check_potential_names
 from ._pymc.target import select_parts
 from ._pymc.traces import Fit
 from ._result import Result
@@ -36,8 +44,8 @@ def _null_sample(problem: Problem, z: np.ndarray, null_fit: Fit) -> Sample:
                 f"The null model is not nested in the model: it lets {name!r} take values that "
                 "the model does not. Give it priors with the same support in both."
             )
-    exact = null_fit.verified and not problem.declared_null.orphans(chart)
-    return Sample(null_fit.by_chain(points[:, problem.size :]), exact, null_fit.divergences)
+    checks = None if problem.declared_null.orphans(chart) else null_fit.checks
+    return Sample.of(null_fit.by_chain(points[:, problem.size :]), checks)
 
 
 def compare(
@@ -53,7 +61,10 @@ def compare(
     information: Any = None,
     n: float | None = None,
     neutral_data: Any = None,
+    basis: AskedBasis = "auto",
+    potentials: Potentials = None,
     mcse: float | None = 0.01,
+    max_time: float | None = None,
     random_seed: Seed = None,
     progressbar: bool = True,
     backend: str | None = None,
@@ -72,7 +83,7 @@ def compare(
         Null values by name, where no `UnitInformation` prior states them. By default 0.
     null_idata, idata : trace
         The models' traces. A model without one is sampled.
-    alternative, prior_odds, gamma, information, n, neutral_data, mcse
+    alternative, prior_odds, gamma, information, n, neutral_data, basis, potentials, mcse, max_time
         As in `hypothesis`.
     random_seed, progressbar, backend, **sample_kwargs
         As in `pm.sample`.
@@ -88,24 +99,40 @@ def compare(
     'Strong evidence for M1, by the neutral-data comparison.'
     """
     settings = Settings(
-        mcse, progressbar, backend, sample_kwargs, prior_odds, gamma, information, n, neutral_data
+        mcse=mcse,
+        max_time=max_time,
+        progressbar=progressbar,
+        potentials=potentials,
+        backend=backend,
+        basis=basis,
+        prior_odds=prior_odds,
+        gamma=gamma,
+        information=information,
+        n=n,
+        neutral_data=neutral_data,
+        sampling=sample_kwargs,
     )
     rng = generator(random_seed)
+    if null_model is None or model is None:
+        raise WrongType("compare takes two models: null_model, then model.")
     reduced = Subject(null_model, null_idata, settings, rng, "null_idata")
     full = Subject(model, idata, settings, rng)
+    check_potential_names(potentials, [reduced.graph, full.graph])
     names = tested_names(reduced.graph, full.graph, null if isinstance(null, Mapping) else ())
-    question = ask(select_parts(full.graph, names, None, null, full.point()), alternative)
+    question = full.checked(
+        ask(select_parts(full.graph, names, None, null, full.point()), alternative)
+    )
     fit, declared = full.fit, DeclaredNull(reduced.graph)
     problem, z = pose(full.graph, fit, question, rng, declared)
     at_null = problem.at_null(thinned(z, 16)[:, problem.size :])
     if problem.chart.support.holds(problem.null):
-        declared.check_nested(problem.chart, at_null)
+        declared.check_nested(problem.prior, at_null)
     offset = declared.missing_constant(problem.prior, at_null, fit.draws, rng)
     null_fit = reduced.fit if reduced.graph.free else None
     if null_fit and (funnels := null_fit.funnels(reduced.graph)):
         problem, z = pose(full.graph.without_centring(funnels), fit, question, rng, declared)
-    with one_thread(), progress(progressbar, "Weighing the evidence") as report:
+    with working(settings, "Weighing the evidence") as report:
         at_m0 = _null_sample(problem, z, null_fit) if null_fit else None
-        at_m1 = Sample(z, fit.verified, fit.divergences)
+        at_m1 = Sample.of(z, fit.checks)
         analysis = Analysis(problem, at_m1, at_m0, settings, rng, offset=offset, report=report)
     return reported(analysis, fit.trace, null_fit and null_fit.trace, at_m0 and at_m0.points)

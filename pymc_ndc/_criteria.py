@@ -1,6 +1,7 @@
 """Every criterion for one test, side by side."""
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,14 @@ from scipy import special
 
 from ._engine.criteria import Criteria, Options
 from ._engine.details import analysis_of
-from ._engine.settings import Seed, check_positive, generator, one_thread, progress
-from ._errors import Refused
+from ._engine.settings import (
+    Seed,
+    Settings,
+    check_positive,
+    generator,
+    working,
+)
+from ._errors import Refused, WrongType
 from ._numerics.density import Unreliable
 from ._pymc.likelihood import NotApplicable
 from ._result import Result
@@ -38,6 +45,7 @@ def criteria(
     training_rows: Any = None,
     training_size: int | None = None,
     samples: int | None = None,
+    max_time: float | None = None,
     random_seed: Seed = None,
     progressbar: bool = True,
 ) -> pd.DataFrame:
@@ -62,6 +70,8 @@ def criteria(
         Rows in a training sample. By default, as many as M1 has parameters.
     samples : int
         The most training samples that the intrinsic Bayes factors average over.
+    max_time : float
+        Seconds for the whole call.
     random_seed
         By default it follows from the result's own seed.
     progressbar : bool
@@ -78,14 +88,19 @@ def criteria(
     >>> bool(np.ptp(table["log_evidence01"].values) < 0.3)
     True
     """
+    settings = Settings(max_time=max_time, progressbar=progressbar)
+    if not (names is None or np.iterable(names)):
+        raise WrongType(f"names must be a criterion's name or a list of them, not {names!r}.")
     chosen = NAMES if names is None else [names] if isinstance(names, str) else list(names)
     if unknown := [name for name in chosen if name not in NAMES]:
-        raise Refused(f"Unknown criteria {unknown}. Choose from {list(NAMES)}.")
+        raise Refused(f"Unknown criteria {unknown} in names. Choose from {list(NAMES)}.")
     for name, value in dict(
         n=n, fraction=fraction, training_size=training_size, samples=samples
     ).items():
         if value is not None:
             check_positive(name, value)
+            if name in ("training_size", "samples") and not isinstance(value, Integral):
+                raise WrongType(f"{name} must be a whole number, not {value!r}.")
     if fraction is not None and fraction >= 1:
         raise Refused(f"fraction must be below 1, not {fraction}.")
     given_rows = None if training_rows is None else _row_numbers(training_rows)
@@ -93,7 +108,7 @@ def criteria(
     rng = generator(seed if random_seed is None else random_seed)
     engine = Criteria(analysis, Options(n, fraction, given_rows, training_size, samples), rng)
     rows = []
-    with one_thread(), progress(progressbar, "Computing criteria") as report:
+    with working(settings, "Computing criteria") as report:
         for name in chosen:
             try:
                 rows.append((*getattr(engine, name)(), ""))

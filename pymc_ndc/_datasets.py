@@ -3,22 +3,31 @@
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
+from time import time
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ._engine.parallel import map_items
-from ._engine.question import Question, ask
-from ._engine.settings import Seed, Settings, generator, progress
+from ._engine.parallel import check_executor, map_items
+from ._engine.question import Question
+from ._engine.settings import (
+    AskedBasis,
+    Potentials,
+    Seed,
+    Settings,
+    generator,
+    working,
+)
 from ._engine.subject import Subject
 from ._engine.table import as_frame, as_row, refused_row
 from ._engine.tester import Tester
 from ._errors import Refused, WrongType
 from ._hypothesis import Side
+from ._numerics import budget
 from ._pymc.graph import ModelGraph
+from ._pymc.potentials import check_potential_names
 from ._pymc.resampler import Resampler
-from ._pymc.target import select_parts
 
 
 @dataclass
@@ -32,9 +41,11 @@ class _Job:
         self.sampler = self.sampler or Resampler(self.graph, self.settings.sampling)
         try:
             graph = self.graph.with_data(data)
+            if time() > budget.deadline():
+                raise Refused("max_time ended before this data set. Allow more.")
             tester = Tester(graph, self.sampler(graph, rng), self.settings)
             return as_row(tester(self.question, rng, draws=1024 if self.settings.mcse else None))
-        except (ValueError, TypeError, IndexError, RuntimeError) as error:
+        except Refused as error:
             return refused_row(error)
 
 
@@ -51,7 +62,10 @@ def for_each(
     gamma: float = 1.0,
     information: Any = None,
     n: float | None = None,
+    basis: AskedBasis = "auto",
+    potentials: Potentials = None,
     mcse: float | None = 0.01,
+    max_time: float | None = None,
     executor: Executor | None = None,
     random_seed: Seed = None,
     progressbar: bool = True,
@@ -62,12 +76,15 @@ def for_each(
     Parameters
     ----------
     datasets : list or dict of dicts
-        Each maps the names of the model's `pm.Data` to values. The number of rows may differ; the
-        shapes of the parameters may not. The model itself keeps its data.
+        Each maps the names of the model's `pm.Data` to values. The number of rows may differ, and
+        dimensions follow as in `pm.set_data`. The parameters keep their shapes, and the model its
+        data.
     executor : concurrent.futures.Executor
         Runs the tests in parallel, with the same results.
-    var_names, model, coords, null, alternative, rope, prior_odds, gamma, information, n, mcse
+    var_names, model, coords, null, alternative, rope, prior_odds, gamma, information, n
         As in `hypothesis`.
+    basis, potentials, mcse, max_time
+        As in `hypothesis`. The time is for all data sets together, with their sampling.
     random_seed, progressbar, **sample_kwargs
         As in `pm.sample`. Of its other arguments: `draws`, `tune`, `chains` and `target_accept`.
 
@@ -85,19 +102,35 @@ def for_each(
     >>> table["prob_null"].round(2).to_dict()
     {'fair': 0.91, 'bent': 0.0}
     """
-    settings = Settings(mcse, progressbar, None, sample_kwargs, prior_odds, gamma, information, n)
+    settings = Settings(
+        mcse=mcse,
+        max_time=max_time,
+        progressbar=progressbar,
+        potentials=potentials,
+        basis=basis,
+        prior_odds=prior_odds,
+        gamma=gamma,
+        information=information,
+        n=n,
+        sampling=sample_kwargs,
+    )
+    check_executor(executor)
     Resampler.check_arguments(sample_kwargs)
     rng = generator(random_seed)
     subject = Subject(model, None, settings, rng)
     graph, valid = subject.graph, [variable.name for variable in subject.graph.model.data_vars]
+    check_potential_names(potentials, [graph])
+    if isinstance(datasets, str) or not isinstance(datasets, Iterable):
+        raise WrongType(f"datasets must be a list or a dict of data sets, not {datasets!r}.")
     named = dict(datasets) if isinstance(datasets, Mapping) else dict(enumerate(datasets))
     for label, data in named.items():
         if not hasattr(data, "keys"):
-            raise WrongType(f"Data set {label!r} must map the names of pm.Data to values: {valid}.")
+            raise WrongType(
+                f"In datasets, {label!r} must map the names of pm.Data to values: {valid}."
+            )
         if unknown := [name for name in data.keys() if name not in valid]:  # noqa: SIM118
             raise Refused(f"Data set {label!r} has {unknown}, but the model's pm.Data are {valid}.")
-    parts = select_parts(graph, subject.names(var_names), coords, null, subject.point())
-    job = _Job(graph, ask(parts, alternative, rope), settings)
-    with progress(progressbar, "Testing") as report:
+    job = _Job(graph, subject.question(var_names, coords, null, alternative, rope), settings)
+    with working(settings, "Testing") as report:
         rows = map_items(job, list(map(dict, named.values())), rng, executor, report)
     return as_frame(rows, list(named))

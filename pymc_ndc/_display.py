@@ -11,7 +11,12 @@ if TYPE_CHECKING:
 
 # Kass and Raftery (1995): where each grade begins, on twice the log of the evidence.
 GRADES = {"weak": 0, "positive": 2, "strong": 6, "very strong": 10}
-BASES = {"ndc": "neutral-data comparison", "bayes_factor": "Bayes factor"}
+BASES = {
+    "ndc": "neutral-data comparison",
+    "bayes_factor": "Bayes factor",
+    "mixed": "neutral-data comparison where the prior is vague",
+    "unit_information": "Bayes factor under a unit-information prior",
+}
 
 
 def grade(log_evidence01: float) -> str:
@@ -75,9 +80,10 @@ def _short(value: float) -> str:
 def _checks(result: "Result") -> str:
     d = result.diagnostics
     overlap = f", overlap {d['overlap']:.2f}" if d["method"] == "two traces" else ""
+    chains = f", R-hat {d['rhat']:.2f}, {d['divergences']} divergences{overlap}"
     return (
-        f"{'passed' if result.reliable else 'FAILED'}: {d['method']}, {d['draws']:,} draws, "
-        f"R-hat {d['rhat']:.2f}, {d['divergences']} divergences{overlap}"
+        f"{'passed' if result.reliable else 'FAILED'}: {d['method']}, {d['draws']:,} draws"
+        f"{'' if d['method'] == 'importance sampling' else chains}"
     )
 
 
@@ -92,6 +98,11 @@ def _rows(result: "Result") -> list[tuple[str, str]]:
         rows += [
             ("P(M0 | data)", _probability(log_odds, result.mcse)),
             ("P(M1 | data)", _probability(-log_odds, result.mcse)),
+            *(
+                [("Evidence", _evidence("E", result.log_other01, result.mcse))]
+                if not np.isnan(result.log_other01)
+                else []
+            ),
             ("NDC", _evidence("NDC", result.log_ndc01, result.mcse)),
             ("Bayes factor", _evidence("BF", result.log_bf01, result.mcse)),
             ("Prior scale", f"τ = {_short(result.tau)}, n = {_short(result.n)}"),

@@ -4,11 +4,17 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from ._engine.details import reported
-from ._engine.question import ask
-from ._engine.settings import Seed, Settings, generator, one_thread, progress
+from ._engine.settings import (
+    AskedBasis,
+    Potentials,
+    Seed,
+    Settings,
+    generator,
+    working,
+)
 from ._engine.subject import Subject
 from ._engine.tester import Tester
-from ._pymc.target import select_parts
+from ._pymc.potentials import check_potential_names
 from ._result import Result
 
 Side = Literal["two-sided", "greater", "less"]
@@ -28,7 +34,10 @@ def hypothesis(
     information: Any = None,
     n: float | None = None,
     neutral_data: Any = None,
+    basis: AskedBasis = "auto",
+    potentials: Potentials = None,
     mcse: float | None = 0.01,
+    max_time: float | None = None,
     random_seed: Seed = None,
     progressbar: bool = True,
     backend: str | None = None,
@@ -64,9 +73,16 @@ def hypothesis(
     neutral_data : array or dict
         Data that favour neither model, by the name of an observed variable or `pm.Data`. The NDC
         is then the Bayes factor divided by theirs, formula (1).
+    basis : {"auto", "ndc", "bayes_factor"}
+        What the verdict rests on. By default the NDC, unless the prior is narrower than unit
+        information or the data do not bound the effect.
+    potentials : {"prior", "likelihood"} or dict
+        The role of every `Potential`, or of each by name. It is needed where it changes the answer.
     mcse : float or None
         Work continues until the Monte Carlo error of the logs is below this. None takes one trace
         of each model that is needed.
+    max_time : float
+        Seconds for the whole call, apart from a first `pm.sample`. It replaces the default budget.
     random_seed, progressbar, backend, **sample_kwargs
         As in `pm.sample`.
 
@@ -83,13 +99,24 @@ def hypothesis(
     -6.7
     """
     settings = Settings(
-        mcse, progressbar, backend, sample_kwargs, prior_odds, gamma, information, n, neutral_data
+        mcse=mcse,
+        max_time=max_time,
+        progressbar=progressbar,
+        potentials=potentials,
+        backend=backend,
+        basis=basis,
+        prior_odds=prior_odds,
+        gamma=gamma,
+        information=information,
+        n=n,
+        neutral_data=neutral_data,
+        sampling=sample_kwargs,
     )
     rng = generator(random_seed)
     subject = Subject(model, idata, settings, rng)
-    parts = select_parts(subject.graph, subject.names(var_names), coords, null, subject.point())
-    question = ask(parts, alternative, rope)
+    check_potential_names(potentials, [subject.graph])
+    question = subject.question(var_names, coords, null, alternative, rope)
     tester = Tester(subject.graph, subject.fit, settings)
-    with one_thread(), progress(progressbar, "Weighing the evidence") as report:
+    with working(settings, "Weighing the evidence") as report:
         analysis = tester(question, rng, report=report)
     return reported(analysis, tester.fit.trace)

@@ -1,7 +1,7 @@
 """Marginal likelihoods, and any models of the same data ranked by them."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +11,18 @@ from scipy import special
 
 from ._display import with_error
 from ._engine.marginal import Marginal
-from ._engine.settings import Seed, Settings, check_positive, generator, one_thread, progress
+from ._engine.settings import (
+    Potentials,
+    Seed,
+    Settings,
+    check_positive,
+    generator,
+    working,
+)
 from ._engine.subject import Subject
-from ._errors import Refused
+from ._errors import Refused, WrongType
 from ._pymc.nesting import check_same_data
+from ._pymc.potentials import check_potential_names
 from ._result import UnreliableWarning
 
 CAVEAT = "Bayes factors: they depend on the priors' widths"
@@ -48,10 +56,9 @@ class MarginalLikelihood:
 
 
 def _estimate(
-    marginal: Marginal, settings: Settings, rng: np.random.Generator
+    marginal: Marginal, settings: Settings, rng: np.random.Generator, report: Callable
 ) -> MarginalLikelihood:
-    with one_thread(), progress(settings.progressbar, "Bridge sampling") as report:
-        (value, mcse), diagnostics = marginal.estimate(settings.mcse, rng, report)
+    (value, mcse), diagnostics = marginal.estimate(settings.mcse, rng, report)
     if "failure" not in diagnostics:
         return MarginalLikelihood(float(value), float(mcse), diagnostics)
     result = MarginalLikelihood(
@@ -65,7 +72,9 @@ def marginal_likelihood(
     idata: Any = None,
     *,
     model: Any = None,
+    potentials: Potentials = None,
     mcse: float | None = 0.01,
+    max_time: float | None = None,
     random_seed: Seed = None,
     progressbar: bool = True,
     backend: str | None = None,
@@ -73,13 +82,14 @@ def marginal_likelihood(
 ) -> MarginalLikelihood:
     """A model's log marginal likelihood, by warped bridge sampling.
 
-    It depends on the width of every prior. Improper priors are refused.
+    It depends on the width of every prior. A density that PyMC does not normalise has its
+    constant measured. Improper priors are refused.
 
     Parameters
     ----------
     idata : trace
         The model's trace. Without one, the model is sampled.
-    model, mcse, random_seed, progressbar, backend, **sample_kwargs
+    model, potentials, mcse, max_time, random_seed, progressbar, backend, **sample_kwargs
         As in `hypothesis`.
 
     Returns
@@ -94,15 +104,32 @@ def marginal_likelihood(
     >>> round(float(np.exp(-found.log_value)), 2)
     11.0
     """
-    settings, rng = Settings(mcse, progressbar, backend, sample_kwargs), generator(random_seed)
-    return _estimate(Marginal(Subject(model, idata, settings, rng)), settings, rng)
+    settings, rng = (
+        Settings(
+            mcse=mcse,
+            max_time=max_time,
+            progressbar=progressbar,
+            potentials=potentials,
+            backend=backend,
+            sampling=sample_kwargs,
+        ),
+        generator(random_seed),
+    )
+    subject = Subject(model, idata, settings, rng)
+    check_potential_names(potentials, [subject.graph])
+    marginal = Marginal(subject)
+    marginal.sample()
+    with working(settings, "Bridge sampling") as report:
+        return _estimate(marginal, settings, rng, report)
 
 
 def rank(
     models: Mapping[Any, Any],
     *,
     prior_probs: Mapping[Any, float] | None = None,
+    potentials: Potentials = None,
     mcse: float | None = 0.01,
+    max_time: float | None = None,
     random_seed: Seed = None,
     progressbar: bool = True,
     backend: str | None = None,
@@ -119,7 +146,7 @@ def rank(
         Each name maps to a model, or to a (model, trace) pair.
     prior_probs : dict
         By name. They need not sum to 1. By default they are equal.
-    mcse, random_seed, progressbar, backend, **sample_kwargs
+    potentials, mcse, max_time, random_seed, progressbar, backend, **sample_kwargs
         As in `hypothesis`.
 
     Returns
@@ -139,21 +166,40 @@ def rank(
     """
     if not isinstance(models, Mapping) or len(models) < 2:
         raise Refused("models must be a dict of two or more models, or of (model, trace) pairs.")
+    if prior_probs is not None and not hasattr(prior_probs, "keys"):
+        raise WrongType(f"prior_probs must be a dict by the models' names, not {prior_probs!r}.")
     weights = dict.fromkeys(models, 1.0) if prior_probs is None else dict(prior_probs)
     if set(weights) != set(models):
         raise Refused(f"prior_probs must have a value for each of {list(models)}.")
     for name, weight in weights.items():
-        check_positive(f"The prior probability of {name!r}", weight)
-    settings, rng = Settings(mcse, progressbar, backend, sample_kwargs), generator(random_seed)
+        check_positive(f"prior_probs for {name!r}", weight)
+    settings, rng = (
+        Settings(
+            mcse=mcse,
+            max_time=max_time,
+            progressbar=progressbar,
+            potentials=potentials,
+            backend=backend,
+            sampling=sample_kwargs,
+        ),
+        generator(random_seed),
+    )
     pairs = {k: v if isinstance(v, tuple | list) else (v, None) for k, v in models.items()}
+    for name, pair in pairs.items():
+        if len(pair) != 2 or pair[0] is None:
+            raise WrongType(f"In models, {name!r} must be a model or a (model, trace) pair.")
     subjects = {
         k: Subject(m, t, settings, rng, f"The trace of {k!r}") for k, (m, t) in pairs.items()
     }
+    check_potential_names(potentials, [subject.graph for subject in subjects.values()])
     (first, reference), *others = subjects.items()
     for name, subject in others:
         check_same_data(reference.graph, subject.graph, (repr(first), repr(name)))
     marginals = [Marginal(subject) for subject in subjects.values()]
-    found = [_estimate(marginal, settings, rng) for marginal in marginals]
+    for marginal in marginals:
+        marginal.sample()
+    with working(settings, "Bridge sampling") as report:
+        found = [_estimate(marginal, settings, rng, report) for marginal in marginals]
     logs = np.array([one.log_value for one in found])
     deviances, sizes, counts, notes = zip(*(marginal.best_fit() for marginal in marginals))
     frame = pd.DataFrame(

@@ -11,6 +11,8 @@ from scipy import special
 
 from . import _display
 
+Basis = Literal["ndc", "bayes_factor", "mixed", "unit_information"]
+
 
 class UnreliableWarning(UserWarning):
     """An estimate failed its checks and was withheld. The message gives the cause and the cure."""
@@ -43,11 +45,15 @@ class Result:
         The neutral-data comparison and the Bayes factor. NaN where undefined or unreliable.
         `ndc01`, `ndc10`, `bf01` and `bf10` follow from them.
     mcse : float
-        The Monte Carlo error of the logs: the larger of the two.
+        The Monte Carlo error of the logs: the largest of theirs.
     prob_null, prob_alt : float
         The posterior model probabilities.
-    basis : {"ndc", "bayes_factor"}
-        Which of the two the probabilities and the `verdict` rest on.
+    log_evidence01 : float
+        The number behind the probabilities and the `verdict`.
+    basis : {"ndc", "bayes_factor", "mixed", "unit_information"}
+        What that number is. "mixed" calibrates only the directions in which the prior is vague.
+        "unit_information" is the Bayes factor under that prior, for an effect that the data do not
+        bound.
     tau, n, nu : float, float, int
         The declared or implied prior scale, the effective sample size, and the number of
         parameters tested.
@@ -74,7 +80,7 @@ class Result:
     log_ndc01: float
     log_bf01: float
     mcse: float
-    basis: Literal["ndc", "bayes_factor"]
+    basis: Basis
     tau: float
     n: float
     nu: int
@@ -83,6 +89,8 @@ class Result:
     notes: tuple[str, ...]
     diagnostics: Mapping[str, Any]
     details: Any = field(default=None)
+    # The evidence on a basis that is neither the NDC nor the Bayes factor.
+    log_other01: float = np.nan
 
     @property
     def reliable(self) -> bool:
@@ -106,8 +114,8 @@ class Result:
 
     @property
     def log_evidence01(self) -> float:
-        """The log NDC or the log Bayes factor, as `basis` says."""
-        return self.log_ndc01 if self.basis == "ndc" else self.log_bf01
+        named = {"ndc": self.log_ndc01, "bayes_factor": self.log_bf01}
+        return named.get(self.basis, self.log_other01)
 
     @property
     def prob_null(self) -> float:

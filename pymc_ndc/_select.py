@@ -11,14 +11,23 @@ import numpy as np
 import pandas as pd
 
 from ._display import BASES
-from ._engine.parallel import map_items
+from ._engine.parallel import check_executor, map_items
 from ._engine.selection import MOST_ENUMERATED, Outcome, Scale, Search
-from ._engine.settings import Seed, Settings, generator, one_thread, progress
+from ._engine.settings import (
+    AskedBasis,
+    Potentials,
+    Seed,
+    Settings,
+    check_choice,
+    generator,
+    working,
+)
 from ._engine.subject import Subject
 from ._engine.tester import Tester
-from ._errors import Refused
+from ._errors import Refused, WrongType
 from ._numerics.density import Unreliable
 from ._numerics.model_space import ModelSpace
+from ._pymc.potentials import check_potential_names
 from ._pymc.target import Part, select_parts
 from ._result import UnreliableWarning
 
@@ -38,7 +47,8 @@ class Selection:
     inclusion : DataFrame
         For each element: its `prob` of being in the model, the `mcse` of that, and the
         model-averaged posterior `mean` and `sd`.
-    basis : {"ndc", "bayes_factor"}
+    basis : {"ndc", "bayes_factor", "mixed", "unit_information"}
+        As in `Result`. It is "mixed" where the sub-models differ.
     enumerated : bool
     failure : str or None
         Why the numbers are NaN, if they are. `reliable` is true without one.
@@ -66,6 +76,12 @@ class Selection:
     def _repr_html_(self) -> str:
         table = self.inclusion.round(3).to_html(classes="tex2jax_ignore mathjax_ignore")
         return f"<p>{self._heading()}</p>{table}"
+
+
+def _together(subject: Subject, names: Any) -> list[str]:
+    if not np.iterable(names):
+        raise WrongType(f"together must be a name or a list of names, not {names!r}.")
+    return subject.names(names) if list(names) else []
 
 
 def _terms(subject: Subject, parts: Sequence[Part], together: Sequence[str]) -> list[Part]:
@@ -111,7 +127,10 @@ def select(
     coords: Mapping[str, Any] | None = None,
     together: str | Sequence[str] = (),
     model_prior: Literal["beta-binomial", "uniform"] = "beta-binomial",
+    basis: AskedBasis = "auto",
+    potentials: Potentials = None,
     mcse: float | None = 0.01,
+    max_time: float | None = None,
     executor: Executor | None = None,
     random_seed: Seed = None,
     progressbar: bool = True,
@@ -136,8 +155,10 @@ def select(
         The first gives each number of terms the same probability, which allows for multiplicity.
     executor : concurrent.futures.Executor
         Weighs sub-models in parallel, with the same results.
-    model, idata, mcse, random_seed, progressbar, backend, **sample_kwargs
+    model, idata, basis, potentials, mcse, max_time
         As in `hypothesis`. `mcse` applies to the most probable sub-models.
+    random_seed, progressbar, backend, **sample_kwargs
+        As in `pm.sample`.
 
     Returns
     -------
@@ -149,21 +170,33 @@ def select(
     >>> (selection.inclusion["prob"] > 0.5).to_dict()
     {'beta[dose]': True, 'beta[age]': False}
     """
-    if model_prior not in ("beta-binomial", "uniform"):
-        raise Refused(f"model_prior must be 'beta-binomial' or 'uniform', not {model_prior!r}.")
-    settings, rng = Settings(mcse, progressbar, backend, sample_kwargs), generator(random_seed)
+    check_choice("model_prior", model_prior, ("beta-binomial", "uniform"))
+    check_executor(executor)
+    settings, rng = (
+        Settings(
+            mcse=mcse,
+            max_time=max_time,
+            progressbar=progressbar,
+            potentials=potentials,
+            backend=backend,
+            basis=basis,
+            sampling=sample_kwargs,
+        ),
+        generator(random_seed),
+    )
     subject = Subject(model, idata, settings, rng)
+    check_potential_names(potentials, [subject.graph])
     hierarchy = subject.bambi.terms() if subject.bambi else {}
     names = subject.names(list(hierarchy) if var_names is None and hierarchy else var_names)
     parts = select_parts(subject.graph, names, coords, None, subject.point())
-    terms = _terms(subject, parts, subject.names(together) if together else ())
+    terms = _terms(subject, parts, _together(subject, together))
     needs = np.array([[b.name in hierarchy.get(a.name, ()) for b in terms] for a in terms])
     space, enumerated = (
         ModelSpace(needs, model_prior == "beta-binomial"),
         len(terms) <= MOST_ENUMERATED,
     )
     tester = Tester(subject.graph, subject.fit, settings)
-    with one_thread(), progress(progressbar, "Weighing sub-models") as report:
+    with working(settings, "Weighing sub-models") as report:
         run = partial(map_items, rng=rng, executor=executor, report=report)
         search = Search(Scale(tester.shared(rng), terms), space, run, rng)
         try:

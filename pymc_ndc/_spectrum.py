@@ -9,16 +9,27 @@ from scipy import special
 
 from ._engine.details import analysis_of
 from ._engine.rescaling import Rescaler
-from ._engine.settings import Seed, generator, one_thread, progress
+from ._engine.settings import (
+    Seed,
+    Settings,
+    generator,
+    working,
+)
 from ._errors import Refused
 from ._inputs import as_numbers
+from ._numerics.density import Unreliable
 from ._result import Result, UnreliableWarning
 
 MOST_POINTS = 1000
 
 
 def spectrum(
-    result: Result, tau: Any = None, *, random_seed: Seed = None, progressbar: bool = True
+    result: Result,
+    tau: Any = None,
+    *,
+    max_time: float | None = None,
+    random_seed: Seed = None,
+    progressbar: bool = True,
 ) -> xr.Dataset:
     """The NDC and the Bayes factor at other scales of the tested parameter's prior.
 
@@ -32,6 +43,8 @@ def spectrum(
     tau : array_like
         On the scale of `result.tau`, where 1 is unit information. By default, 20 values from 1
         to 100, or further to take in `result.tau`.
+    max_time : float
+        Seconds for the whole call.
     random_seed
         By default it follows from the result's own seed.
     progressbar : bool
@@ -49,6 +62,7 @@ def spectrum(
     >>> abs(curve["log_ndc01"].diff("tau").values).round(1)
     array([0., 0.])
     """
+    settings = Settings(max_time=max_time, progressbar=progressbar)
     analysis, seed = analysis_of(result)
     rescaler = Rescaler(analysis, generator(seed if random_seed is None else random_seed))
     if tau is None:
@@ -56,19 +70,22 @@ def spectrum(
     taus = np.atleast_1d(as_numbers(tau, "tau"))
     if taus.ndim > 1 or not 0 < len(taus) <= MOST_POINTS or np.any(taus <= 0):
         raise Refused(f"tau must be a list of 1 to {MOST_POINTS} positive numbers.")
-    points = np.empty((len(taus), 3))
-    with one_thread(), progress(progressbar, "Rescaling the prior") as report:
+    points = np.full((len(taus), 4), np.nan)
+    with working(settings, "Rescaling the prior") as report:
         # Working outwards lets each new sample serve the points beyond it.
         for done, i in enumerate(np.argsort(np.abs(np.log(taus / rescaler.tau)))):
-            points[i] = rescaler.at(taus[i])
+            try:
+                points[i, :3] = rescaler.at(taus[i])
+                points[i, 3] = rescaler.log_evidence01(taus[i], *points[i, :2])
+            except Unreliable as error:
+                rescaler.failures[taus[i]] = str(error)
             report((done + 1) / len(taus))
     for where, failure in rescaler.failures.items():
         warnings.warn(
             f"No reliable result at τ = {where:g}: {failure}", UnreliableWarning, stacklevel=2
         )
-    log_ndc01, log_bf01, mcse = points.T
-    informative = np.array([rescaler.rests_on_bayes_factor(value) for value in taus])
-    log_odds = np.log(result.prior_odds) + np.where(informative, log_bf01, log_ndc01)
+    log_ndc01, log_bf01, mcse, log_evidence01 = points.T
+    log_odds = np.log(result.prior_odds) + log_evidence01
     variables = dict(
         log_ndc01=log_ndc01, log_bf01=log_bf01, mcse=mcse, prob_null=special.expit(log_odds)
     )

@@ -1,7 +1,6 @@
 """Results in netCDF files. The format is described in docs/saved-results.md."""
 
 import json
-from dataclasses import fields
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,16 +10,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ._errors import Refused
+from ._errors import Refused, WrongType
 from ._pymc.compat import as_trace, as_tree
 from ._result import Result, StoredDetails
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 VERSION_KEY = "pymc_ndc_format_version"
 TRACES = ("idata", "null_idata")
 TEXTS = ("null_hypothesis", "alt_hypothesis", "basis")
 AS_JSON = ("notes", "diagnostics")
-NUMBERS = tuple(f.name for f in fields(Result) if f.name not in (*TEXTS, *AS_JSON, "details"))
+NUMBERS = ("log_ndc01", "log_bf01", "mcse", "tau", "n", "nu", "prior_odds", "gamma")
+DERIVED = ("log_evidence01", "prob_null", "prob_alt")
 
 
 def _json(value: Any) -> str:
@@ -58,8 +58,14 @@ def _restored(node: xr.DataTree) -> xr.Dataset:
     return dataset.drop_attrs().assign_attrs(json.loads(dataset.attrs["attrs_json"]))
 
 
+def _check_path(path: Any) -> None:
+    if not isinstance(path, str | PathLike):
+        raise WrongType(f"path must be the name of a file, not {path!r}.")
+
+
 def save(result: Result, path: str | PathLike[str]) -> None:
-    numbers = {name: getattr(result, name) for name in (*NUMBERS, "prob_null", "prob_alt")}
+    _check_path(path)
+    numbers = {name: getattr(result, name) for name in (*NUMBERS, *DERIVED)}
     attrs = {VERSION_KEY: FORMAT_VERSION} | {name: getattr(result, name) for name in TEXTS}
     attrs |= {name: _json(getattr(result, name)) for name in AS_JSON}
     groups = {"/": xr.Dataset(numbers, attrs=attrs), "conditional": _group(result.conditional)}
@@ -87,6 +93,7 @@ def from_netcdf(path: str | PathLike[str]) -> Result:
     >>> ndc.from_netcdf("result.nc").log_ndc01 == result.log_ndc01
     True
     """
+    _check_path(path)
     try:
         with xr.open_datatree(path, engine="h5netcdf") as opened:
             tree = opened.load()
@@ -105,7 +112,10 @@ def from_netcdf(path: str | PathLike[str]) -> Result:
         groups = {key: _restored(node) for key, node in tree[name].children.items()}
         return as_trace(xr.DataTree.from_dict(groups))
 
+    # Version 1 has only the bases that name one of the other numbers.
+    named = tree.attrs["basis"] in ("ndc", "bayes_factor")
     return Result(
+        log_other01=np.nan if named else tree["log_evidence01"].item(),
         **{name: tree[name].item() for name in NUMBERS},
         **{name: tree.attrs[name] for name in TEXTS},
         notes=tuple(json.loads(tree.attrs["notes"])),

@@ -8,14 +8,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ._engine.parallel import map_items
+from ._engine.parallel import check_executor, map_items
 from ._engine.question import Question, ask
-from ._engine.settings import Seed, Settings, generator, one_thread, progress
+from ._engine.settings import (
+    AskedBasis,
+    Potentials,
+    Seed,
+    Settings,
+    generator,
+    working,
+)
 from ._engine.subject import Subject
 from ._engine.table import as_frame, as_row, refused_row
 from ._engine.tester import Tester
 from ._errors import Refused
 from ._hypothesis import Side
+from ._pymc.potentials import check_potential_names
 from ._pymc.target import select_parts
 
 MOST_ROWS = 5000
@@ -23,7 +31,7 @@ MOST_ROWS = 5000
 
 def _row(
     tester: Tester,
-    refusals: dict[str, ValueError],
+    refusals: dict[str, Refused],
     draws: int | None,
     question: Question,
     rng: np.random.Generator,
@@ -32,7 +40,7 @@ def _row(
         return refused_row(refusal)
     try:
         return as_row(tester(question, rng, draws=draws))
-    except ValueError as error:
+    except Refused as error:
         return refused_row(error)
 
 
@@ -49,7 +57,10 @@ def summary(
     gamma: float = 1.0,
     information: Any = None,
     n: float | None = None,
+    basis: AskedBasis = "auto",
+    potentials: Potentials = None,
     mcse: float | None = 0.01,
+    max_time: float | None = None,
     executor: Executor | None = None,
     random_seed: Seed = None,
     progressbar: bool = True,
@@ -66,8 +77,10 @@ def summary(
         By default the regression-like coefficients, without scales and group effects.
     executor : concurrent.futures.Executor
         Runs the tests in parallel, with the same results.
-    model, coords, null, alternative, rope, prior_odds, gamma, information, n, mcse
+    model, coords, null, alternative, rope, prior_odds, gamma, information, n, basis, potentials
         As in `hypothesis`. Each applies to every row.
+    mcse, max_time
+        As in `hypothesis`. The time is for all rows together.
     random_seed, progressbar, backend, **sample_kwargs
         As in `pm.sample`.
 
@@ -75,8 +88,8 @@ def summary(
     -------
     DataFrame
         Indexed like `az.summary`, with a `Result`'s `log_ndc01`, `log_bf01`, `mcse`, `prob_null`,
-        `basis`, `tau`, `n` and `reliable`, and the `evidence` in words. A row with no answer is
-        NaN, and its `note` says why.
+        `basis`, `tau`, `n`, `log_evidence01` and `reliable`, and the `evidence` in words. A row
+        with no answer is NaN, and its `note` says why.
 
     Examples
     --------
@@ -86,10 +99,22 @@ def summary(
     Name: evidence, dtype: ...
     """
     settings = Settings(
-        mcse, progressbar, backend, sample_kwargs, prior_odds, gamma, information, n
+        mcse=mcse,
+        max_time=max_time,
+        progressbar=progressbar,
+        potentials=potentials,
+        backend=backend,
+        basis=basis,
+        prior_odds=prior_odds,
+        gamma=gamma,
+        information=information,
+        n=n,
+        sampling=sample_kwargs,
     )
+    check_executor(executor)
     rng = generator(random_seed)
     subject = Subject(model, idata, settings, rng)
+    check_potential_names(potentials, [subject.graph])
     names = subject.names(var_names, strict=False)
     parts = select_parts(subject.graph, names, coords, null, subject.point())
     if (count := sum(len(part.labels) for part in parts)) > MOST_ROWS:
@@ -97,10 +122,9 @@ def summary(
     questions = [ask([element], alternative, rope) for part in parts for element in part.elements()]
     refusals = {name: refusal for name in names if (refusal := subject.refusal(name))}
     tester = Tester(subject.graph, subject.fit, settings)
-    with one_thread():
-        tester = tester.shared(rng)
     # Many rows start from fewer draws each; the error still has to meet `mcse`.
     draws = 1024 if mcse and count > 4 else None
-    with progress(progressbar, "Testing") as report:
-        rows = map_items(partial(_row, tester, refusals, draws), questions, rng, executor, report)
+    with working(settings, "Testing") as report:
+        row = partial(_row, tester.shared(rng), refusals, draws)
+        rows = map_items(row, questions, rng, executor, report)
     return as_frame(rows, [question.parts[0].labels[0] for question in questions])

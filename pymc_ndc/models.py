@@ -11,7 +11,7 @@ import pymc as pm
 from scipy import linalg, special
 
 from ._engine.settings import check_positive
-from ._errors import Refused
+from ._errors import Refused, WrongType
 from ._inputs import as_numbers
 from ._pymc.distribution import UnitInformation
 
@@ -26,7 +26,15 @@ def _pair(build: Callable[[Any, bool], None], tau: float, summarised: bool = Fal
         with model:
             build(pm.Data("tau", float(tau)), with_effect)
         model.rows_are_synthetic = summarised
+        model.potential_roles = {potential.name: "prior" for potential in model.potentials}
     return models
+
+
+def _number(value: Any, name: str) -> float:
+    number = as_numbers(value, name)
+    if number.ndim:
+        raise WrongType(f"{name} must be one number, not {value!r}.")
+    return float(number)
 
 
 def _sample(values: Any, name: str) -> np.ndarray:
@@ -67,11 +75,12 @@ def behrens_fisher(
     variance: Any = None,
     kappa: float = 0.0,
     lam: float = 0.0,
+    origin: float | None = None,
 ) -> Pair:
     """Do two normal samples with unequal variances have the same mean?
 
-    The models are those of Spitzner (2014), section 3.1. The common mean has a prior centred on
-    zero with scale `tau` too, so data that are far from zero need a large `tau`.
+    The models are those of Spitzner (2014), section 3.1. The common mean has a prior with scale
+    `tau` too.
 
     Parameters
     ----------
@@ -81,6 +90,9 @@ def behrens_fisher(
         Summary statistics, in place of the samples.
     kappa, lam : float
         Each variance has the prior lam / σ² ~ χ²(kappa). Zeros give the improper 1 / σ².
+    origin : float
+        The centre of the common mean's prior. The paper's is 0. By default it is the mean of all
+        the data, so that no answer depends on their origin.
 
     Examples
     --------
@@ -96,11 +108,14 @@ def behrens_fisher(
     )
     if len(samples) != 2:
         raise Refused("n, mean and variance must each have two values.")
-    if not (kappa >= 0 and lam >= 0):
+    if not (_number(kappa, "kappa") >= 0 and _number(lam, "lam") >= 0):
         raise Refused(f"kappa and lam must not be negative: {kappa}, {lam}.")
     if not lam:
         _check_varies(samples[0], "y1")
         _check_varies(samples[1], "y2")
+
+    mean_of_all = np.concatenate(samples).mean()
+    centre = mean_of_all if origin is None else _number(origin, "origin")
 
     def build(tau: Any, with_effect: bool) -> None:
         start = np.array([sample.var() + lam for sample in samples])
@@ -111,9 +126,7 @@ def behrens_fisher(
             v = pm.Deterministic("variance", pm.math.exp(log_v))
             if kappa or lam:
                 pm.Potential("variance_prior", -(kappa * log_v + lam / v).sum() / 2)
-        mu = pm.Normal(
-            "mu", 0, tau / pm.math.sqrt((1 / v).sum()), initval=np.concatenate(samples).mean()
-        )
+        mu = pm.Normal("mu", centre, tau / pm.math.sqrt((1 / v).sum()), initval=mean_of_all)
         theta = UnitInformation("theta", v.sum(), tau=tau) if with_effect else 0
         pm.Normal("y1", mu + v[0] * theta, pm.math.sqrt(v[0]), observed=samples[0])
         pm.Normal("y2", mu - v[1] * theta, pm.math.sqrt(v[1]), observed=samples[1])
@@ -212,7 +225,7 @@ def t_test(
     --------
     >>> m0, m1 = ndc.models.t_test(t=3.5, n=(20, 20))
     """
-    summarised = y1 is None
+    summarised, null = y1 is None, _number(null, "null")
     if (
         summarised == (n is None)
         or (summarised and y2 is not None)
@@ -221,7 +234,7 @@ def t_test(
         raise Refused("Pass either the samples, or n with t, or n with mean and variance.")
     if t is not None:
         counts = as_numbers(n, "n").ravel()
-        effect = null + as_numbers(t, "t").item() * np.sqrt((1 / np.maximum(counts, 1)).sum())
+        effect = null + _number(t, "t") * np.sqrt((1 / np.maximum(counts, 1)).sum())
         mean, variance = [effect, 0][: len(counts)], np.ones(len(counts))
     samples = _with_moments(n, mean, variance) if summarised else _t_samples(y1, y2, paired)
     if len(samples) > 2 - paired:

@@ -9,14 +9,19 @@ from typing import Any
 import numpy as np
 
 from .._errors import Refused
+from .._numerics import budget
 from .._numerics.density import Estimate, Unreliable, thinned
 from .._numerics.ratio import TRACE
+from .._pymc.counts import pooled_rows
 from .._pymc.fisher import NoCalibration
 from .._result import Result
 from .calibration import Calibration, Calibrator, neutral_arrays
-from .evidence import Evidence, Sample, describe
+from .evidence import Evidence, describe
 from .problem import Problem
+from .sampling import Sample, with_cure
 from .settings import Settings
+from .unbounded import is_unbounded
+from .verdict import Verdict, Widths, decide
 
 logger = logging.getLogger("pymc_ndc")
 UNDEFINED = Estimate(np.nan, 0.0)
@@ -24,8 +29,9 @@ UNDEFINED = Estimate(np.nan, 0.0)
 MOST_MCSE = 0.3
 # Rounding and finite differences are no more exact than this.
 LEAST_MCSE = 1e-5
-# A null with less prior probability than this beyond it is in the prior's tail.
-TAIL = 0.023
+# A posterior is plainly bounded by the data if it is within this factor of their standard error,
+# has no draw this many of its own deviations out, and the prior is this many times wider.
+PLAIN_SPREAD, PLAIN_REACH, PLAIN_WIDTH = 1.5, 4.5, 5
 
 
 def first_draws(cost: int, mcse: float | None) -> int:
@@ -43,7 +49,10 @@ def too_noisy(estimate: Estimate, mcse: float | None) -> str | None:
 
 
 class Analysis:
-    """`offset` is added to the log Bayes factor. `brief` skips what only a display needs."""
+    """`offset` is added to the log Bayes factor. `brief` skips what only a display needs.
+
+    Unless it is `judged`, the verdict is left on the Bayes factor.
+    """
 
     def __init__(
         self,
@@ -56,6 +65,7 @@ class Analysis:
         offset: Estimate = Estimate(0.0),  # noqa: B008
         draws: int | None = None,
         brief: bool = False,
+        judged: bool = True,
         report: Callable[[float], None] = lambda done: None,
     ) -> None:
         self.problem, self.full, self.settings, self.rng = problem, full, settings, rng
@@ -66,22 +76,28 @@ class Analysis:
         self.evidence: Evidence | None = None
         self.calibration: Calibration | None = None
         self.log_bf01 = self.log_ndc01 = UNDEFINED
-        if problem.data_rule_out_null(full.points):
+        self.verdict = Verdict("bayes_factor", UNDEFINED)
+        try:
+            with budget.for_one_test(problem.joint.cost):
+                self._run(null)
+                if judged and not self.failure:
+                    self.verdict = self.verdict_at(self.log_bf01, self.log_ndc01)
+        except budget.OutOfBudget as failure:
+            self.failure = str(failure)
+        except Unreliable as failure:
+            self.failure = with_cure(str(failure), problem.chart.graph)
+
+    def _run(self, null: Sample | None) -> None:
+        problem, mcse = self.problem, self.settings.mcse
+        if problem.data_rule_out_null(self.full.points):
             if problem.question.rope:
                 raise Refused("The data are impossible at null=. Put it further inside the rope.")
             self.log_bf01 = Estimate(-np.inf)
             self.notes.append("No NDC: the data are impossible under M0.")
             return
-        try:
-            self._run(null)
-        except Unreliable as failure:
-            self.failure = str(failure)
-
-    def _run(self, null: Sample | None) -> None:
-        problem, mcse = self.problem, self.settings.mcse
         self.evidence = evidence = Evidence(problem, self.full, null, self.rng, self._draws, mcse)
         self._report(0.5)
-        calibrator = Calibrator(evidence, self.settings, self.rng)
+        self._calibrator = calibrator = Calibrator(evidence, self.settings, self.rng)
         if not self._brief:
             calibrator.check_identified()
         before = np.inf
@@ -113,7 +129,8 @@ class Analysis:
             if not evidence.main.grow(1.5 * (self.mcse / mcse) ** 2):
                 break
         overall = Estimate(self.log_bf01.value, self.mcse)
-        self.failure = self.failure or evidence.failure or too_noisy(overall, mcse)
+        if failure := self.failure or evidence.failure or too_noisy(overall, mcse):
+            self.failure = with_cure(failure, problem.chart.graph)
         if not self.failure and mcse and self.mcse > mcse:
             self.notes.append(f"The budget ended before the error fell to {mcse:g}.")
         logger.debug("%s: %s, %s", problem.question.label, self.log_bf01, evidence.main.method)
@@ -124,7 +141,9 @@ class Analysis:
             target = settings.mcse or 0.01
             left = np.sqrt(np.fmax(0.8 * target**2 - self.log_bf01.mcse**2, (0.4 * target) ** 2))
             return calibrator.calibrate(left, self._brief)
-        neutral = self.problem.with_data(neutral_arrays(self.problem, settings.neutral_data))
+        neutral = self.problem.with_data(
+            neutral_arrays(self.problem.chart.graph, settings.neutral_data)
+        )
         weighed = Evidence(
             neutral, Sample(self.full.points), None, self.rng, self._draws, settings.mcse
         )
@@ -145,7 +164,8 @@ class Analysis:
             return np.inf
         log_gamma = np.log(self.settings.gamma) if self.settings.neutral_data is None else 0
         implied = (log_gamma - self.calibration.log_mean_inverse.value) / self.problem.size
-        return self.calibration.declared_tau or float(np.exp(implied))
+        with np.errstate(over="ignore"):
+            return self.calibration.declared_tau or float(np.exp(implied))
 
     def varied(self, problem: Problem, rng: np.random.Generator, **changes: Any) -> "Analysis":
         """The same test of a changed problem, for which these draws are only a start."""
@@ -155,45 +175,91 @@ class Analysis:
             replace(self.settings, **changes),
         )
         draws = TRACE // 2 if settings.mcse else None
-        return Analysis(
-            problem, starts, None, settings, rng, offset=self.offset, draws=draws, brief=True
-        )
+        options: dict[str, Any] = {"offset": self.offset, "draws": draws, "brief": True}
+        return Analysis(problem, starts, None, settings, rng, judged=False, **options)
 
     @cached_property
-    def null_in_tail(self) -> bool:
-        return self.problem.prior.tail_probability(thinned(self.full.points, 64)) < TAIL
+    def _widths(self) -> Widths | None:
+        return self.calibration.widths() if self.calibration and self.calibration.widths else None
 
-    def _why_informative(self) -> str | None:
-        """Why an existing prior is not the vague kind that the NDC is meant for."""
-        problem = self.problem
-        if not self.calibration or self.calibration.declared_tau or problem.prior.improper:
+    def verdict_at(self, log_bf01: Estimate, log_ndc01: Estimate, stretch: float = 1) -> Verdict:
+        """For the evidence under a prior that is `stretch` times as wide as the model's."""
+        asked, label = self.settings.basis, self.problem.question.label
+        if asked == "bayes_factor" and self.problem.prior.improper:
+            raise Refused(f"The prior of {label} is flat, so it has no Bayes factor. Drop basis=.")
+        if asked == "ndc" and not self.calibration:
+            raise Refused(f'There is nothing for basis="ndc" to rest on. {self.notes[0]}')
+        if asked == "bayes_factor" or not self.calibration:
+            return Verdict("bayes_factor", log_bf01)
+        if asked == "ndc" or not self._widths:
+            return Verdict("ndc", log_ndc01)
+
+        def log_reference(precision: np.ndarray) -> float:
+            log_det = np.linalg.slogdet(precision[None])[1]
+            return self._calibrator.log_reference(precision[None], log_det).item()
+
+        widths = self._widths.stretched(stretch)
+        return decide(widths, log_bf01, log_ndc01, log_reference, lambda: self._if_unbounded)
+
+    def _suspects(self, z: np.ndarray) -> np.ndarray:
+        """The elements of θ that the data may not bound, worst first."""
+        assert self.calibration and self._widths
+        theta, widths = z[:, : self.problem.size], self._widths
+        spread, declared = theta.std(axis=0), self.calibration.declared_tau
+        reach = np.abs(theta - theta.mean(axis=0)).max(axis=0) / spread
+        with np.errstate(all="ignore"):
+            excess = spread / self.calibration.standard_errors
+            sharpness = np.exp(widths.logs.max()) * np.sqrt(self.calibration.n)
+        plain = (excess < PLAIN_SPREAD) & (reach < PLAIN_REACH) & (sharpness > PLAIN_WIDTH)
+        order = np.argsort(-(reach if declared else np.nan_to_num(excess)))
+        return order[~plain[order]]
+
+    @cached_property
+    def _if_unbounded(self) -> Estimate | None:
+        """The Bayes factor under the unit-information prior, if the data do not bound θ."""
+        assert self.evidence and self.calibration and self._widths
+        problem, settings, z = self.problem, self.settings, thinned(self.evidence.full_draws(), 512)
+        suspects = self._suspects(z)
+        if not (len(suspects) and is_unbounded(problem, self._calibrator.roles, z, suspects)):
             return None
-        if self.settings.neutral_data is not None:
-            return None
-        if self.tau < 1:
-            return "is narrower than unit information"
-        if self.null_in_tail:
-            return "has the null in its tail"
-        return None
+        if tau := self.calibration.declared_tau:
+            unit = replace(problem, stretch=1 / tau)
+        else:
+            unit = replace(problem, precision=self._widths.reference)
+        # Its posterior is near the null.
+        starts = problem.at_null(self.evidence.main.null_draws(256, self.rng))
+        gaps = z[::2, : problem.size] - problem.null
+        errors = np.fmin(self.calibration.standard_errors / gaps.std(axis=0), 0.5)
+        starts[:, : problem.size] += gaps * errors * self.rng.uniform(size=gaps.shape)
+        sample = Sample(starts[None], trouble=self.full.trouble)
+        evidence = Evidence(unit, sample, None, self.rng, self._draws, settings.mcse)
+        found = evidence.refine(settings.mcse).plus(self.offset)
+        if failure := evidence.failure or too_noisy(found, settings.mcse):
+            raise Unreliable(failure)
+        return found.plus(Estimate(np.log(settings.gamma)))
 
     def result(self, details: Any = None) -> Result:
         problem, notes, evidence = self.problem, list(self.notes), self.evidence
         log_bf01 = self.log_bf01.value
         if problem.prior.improper:
             log_bf01 = np.nan
-            notes.append("No Bayes factor: the prior is flat.")
-        if informative := self._why_informative():
-            notes.append(f"The prior {informative}, so the verdict rests on the Bayes factor.")
-        if problem.prior.potentials:
-            notes.append(
-                f"The Potentials {problem.prior.potentials} were taken as part of the prior."
-            )
+            notes.append("No Bayes factor: the prior is flat, or its constant cannot be found.")
+        notes += filter(None, [self.verdict.note])
+        chart = problem.chart
+        for name, node in chart.graph.observed.items():
+            if self.calibration and pooled_rows(chart.graph, node, chart.point) is not None:
+                notes.append(f"The factor on the rate of {name!r} was counted as rows. Or pass n=.")
         diagnostics = describe(evidence.ratios if evidence else [])
         if evidence and problem.question.plain and evidence.main.full.resampled:
-            notes.append("The trace could not be used as it was, so the model was sampled again.")
+            why = f" ({self.full.trouble})" if self.full.trouble else ""
+            notes.append(
+                f"The trace could not be used as it was{why}, so the model was sampled again."
+            )
         if evidence and not self.failure and (modes := evidence.modes) > 1:
             notes.append(f"A posterior has {modes} separate modes or regions. Each was weighed.")
         numbers = {"log_ndc01": self.log_ndc01.value, "log_bf01": log_bf01, "mcse": self.mcse}
+        verdict = self.verdict
+        numbers["mcse"] = max(self.mcse, verdict.log_evidence01.mcse)
         if self.failure:
             diagnostics |= {f"raw_{name}": float(value) for name, value in numbers.items()}
             diagnostics["failure"] = self.failure
@@ -203,7 +269,7 @@ class Analysis:
             null_words,
             alt_words,
             **{name: float(value) for name, value in numbers.items()},
-            basis="ndc" if self.calibration and not informative else "bayes_factor",
+            basis=verdict.basis,
             tau=self.tau,
             n=self.calibration.n if self.calibration else np.nan,
             nu=problem.size,
@@ -212,4 +278,7 @@ class Analysis:
             notes=tuple(notes),
             diagnostics=diagnostics,
             details=details,
+            log_other01=np.nan
+            if verdict.basis in ("ndc", "bayes_factor")
+            else float(verdict.log_evidence01.value),
         )

@@ -6,24 +6,34 @@ null to the actual prior's. For an interval null, their odds on the interval rep
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from .._errors import Refused
 from .._numerics.box import Box
 from .._numerics.density import LOG_2PI, Batched, Estimate, rows, thinned
 from .._numerics.expectation import Surrogate, correction, tilted_mean
 from .._numerics.information import Information, UnitInformation
+from .._numerics.normal import log_box_mass
+from .._pymc.counts import observation_count
 from .._pymc.distribution import check_settings
-from .._pymc.fisher import CURE, NoCalibration, information_terms, refuse_variance_component
+from .._pymc.fisher import (
+    CURE,
+    NoCalibration,
+    Roles,
+    information_terms,
+    refuse_variance_component,
+    roles_in,
+)
+from .._pymc.graph import ModelGraph
 from .._pymc.target import declared_scale
+from .._pymc.widths import spread
 from .evidence import Evidence
 from .problem import Problem
-from .question import Region
 from .settings import Settings
+from .verdict import Widths
 
 
 @dataclass(frozen=True)
@@ -32,28 +42,10 @@ class Calibration:
     log_inverse: Batched  # of points φ
     n: float = np.nan
     declared_tau: float | None = None
-
-
-def _normal_log_mass(region: Region, centre: np.ndarray, information: np.ndarray) -> float:
-    from scipy import stats
-
-    covariance = np.linalg.inv(information)
-    spread = np.sqrt(np.diag(covariance))
-    lower, upper = (region.box.lower - centre) / spread, (region.box.upper - centre) / spread
-    if len(centre) == 1:
-        tails = special.log_ndtr([lower[0], -upper[0]])
-        if region.outside or np.isinf(upper - lower).any():
-            return float(
-                np.logaddexp(*tails)
-                if region.outside
-                else special.log_ndtr(min(-lower[0], upper[0]))
-            )
-        return float(np.log((special.erf(upper / 2**0.5) - special.erf(lower / 2**0.5))[0] / 2))
-    normal = stats.multivariate_normal(
-        cov=covariance / np.outer(spread, spread), seed=0, abseps=1e-9
-    )
-    mass = normal.cdf(upper, lower_limit=lower)
-    return float(np.log1p(-mass) if region.outside else np.log(mass))
+    # None where neutral data stand in for the information.
+    widths: Callable[[], Widths] | None = None
+    # Of each element of θ, by the information at the null.
+    standard_errors: np.ndarray | float = np.nan
 
 
 class Calibrator:
@@ -89,15 +81,34 @@ class Calibrator:
         return matrices
 
     @cached_property
+    def roles(self) -> Roles:
+        return roles_in(self.problem.prior, self._other)
+
+    @cached_property
     def _engine(self) -> UnitInformation:
-        problem = self.problem
-        return UnitInformation(
-            information_terms(problem.prior, self._other),
+        problem, ratio = self.problem, self.evidence.main
+        engine = UnitInformation(
+            information_terms(problem.prior, self.roles),
             problem.null,
             problem.chart.support,
-            self.evidence.main.transport.target,
+            ratio.null_metric,
             self._z[:, : problem.size].std(axis=0),
         )
+        if not engine.start(ratio.null_draws(1, self.rng), self.rng):
+            raise NoCalibration(
+                "simulated data do not follow the likelihood: its random= function is another "
+                f"distribution's, or its support moves with the parameter. {CURE}"
+            )
+        return engine
+
+    @property
+    def _too_few_rows(self) -> bool:
+        """Then nothing is wrong with the design, and the nuisance priors carry the information."""
+        chart = self.problem.chart
+        graph, fitted = chart.graph, chart.tested + self.roles.profiled.sum()
+        count = sum(observation_count(graph, n, chart.point) for n in graph.observed.values())
+        rows = sum(x.size for x in graph.observations().values())
+        return min(count, rows) < fitted and not self.roles.effects
 
     def check_identified(self) -> None:
         """Refuse a parameter on which the data say nothing, wherever in its posterior it is."""
@@ -108,53 +119,68 @@ class Calibrator:
             self._vanishes = self._engine.vanishes(
                 self.evidence.main.null_draws(3, self.rng), self.rng
             )
+            if self._vanishes and self._too_few_rows:
+                self._vanishes = False
             typical = self._z[np.argsort(self._z[:, 0])[[40, 215]]]
             everywhere = self._vanishes and all(
                 self._engine.about(z[:size]).vanishes(z[None, size:], self.rng) for z in typical
             )
         except NoCalibration:
             return
-        if everywhere:
+        # A curvature is local. A likelihood may be level at all these points, and step between.
+        if everywhere and not self._likelihood_moves():
             raise Refused(
                 f"The data cannot identify {self.problem.question.label}: other parameters can "
                 "undo any change in it, or it has no effect. Drop the constant or duplicated "
                 "predictor, or test a contrast."
             )
 
+    def _likelihood_moves(self) -> bool:
+        """Whether θ alone changes the likelihood, where it has no slope."""
+        likelihood, size = self.problem.chart.density(self.roles.data), self.problem.size
+        here, slopes = likelihood.with_gradient(self._z)
+        level = np.abs(slopes[:, :size]).max(axis=1) * self._z[:, :size].std() < 1e-6
+        there = likelihood.log(self.problem.at_null(self._z[:, size:]))
+        return bool(np.any(level & (np.abs(here - there) > 1e-6)))
+
     @cached_property
     def _log_prior(self) -> Batched:
         return self._log_prior_of(self.problem)
 
     def _log_prior_of(self, problem: Problem) -> Batched:
-        """The actual prior's log height at the null, or log odds on the interval, at points φ."""
+        """The actual prior's log odds of M0 to M1 at points φ. A point's are its height."""
         inner, outer = problem.regions
-        if not (inner and outer):
-            return lambda phi: problem.own.log(problem.at_null(phi))
-        inside, outside = (problem.log_mass(region, self.rng)[0] for region in (inner, outer))
-        return lambda phi: inside.log(problem.at_null(phi)) - outside.log(problem.at_null(phi))
+        null = problem.log_mass(inner, self.rng)[0] if inner else problem.own
+        if outer is None:
+            return lambda phi: null.log(problem.at_null(phi))
+        full = problem.log_mass(outer, self.rng)[0]
+        return lambda phi: null.log(problem.at_null(phi)) - full.log(problem.at_null(phi))
 
-    def _log_reference(self, unit: np.ndarray, log_det: np.ndarray) -> np.ndarray:
+    def _log_height(self, log_det: np.ndarray) -> np.ndarray:
+        standard = self._scale.log_height if self._scale else -self.problem.size / 2 * LOG_2PI
+        return log_det / 2 + standard
+
+    def log_reference(self, unit: np.ndarray, log_det: np.ndarray) -> np.ndarray:
         """The same for the unit-information prior."""
         problem, (inner, outer) = self.problem, self.problem.regions
-        if not (inner and outer):
-            standard = self._scale.log_height if self._scale else -problem.size / 2 * LOG_2PI
-            return log_det / 2 + standard + problem.on_boundary.sum() * np.log(2)
-        support: Box = problem.chart.support
-
-        def log_mass(region: Region, information: np.ndarray) -> float:
-            pieces = [Region(box) for box in region.boxes(support)]
-            if region.outside and not support.bounded:
-                pieces = [region]
-            return np.logaddexp.reduce(
-                [_normal_log_mass(r, problem.null, information) for r in pieces]
-            )
-
-        return np.array(
-            [
-                log_mass(inner, i) - log_mass(outer, i) if np.isfinite(i).all() else np.nan
-                for i in unit
-            ]
+        support, null = problem.chart.support, problem.null
+        # The sides that meet at the null, be they the hypothesis's or the support's.
+        box = outer.box.within(support) if outer and not inner else support
+        cone = Box(
+            np.where(box.lower == null, null, -np.inf), np.where(box.upper == null, null, np.inf)
         )
+        if not (inner or cone.bounded):
+            return self._log_height(log_det)
+
+        def of(information: np.ndarray, log_height: float) -> float:
+            if not np.isfinite(information).all():
+                return np.nan
+            if not (inner and outer):
+                return log_height - log_box_mass(cone, null, information)
+            inside, outside = (problem.normal_log_mass(r, information) for r in (inner, outer))
+            return inside - outside
+
+        return np.array(list(map(of, unit, self._log_height(log_det))))
 
     def _information(self, phi: np.ndarray) -> Information:
         if self._given:
@@ -185,18 +211,34 @@ class Calibrator:
             phi = self.evidence.main.null_draws(16, self.rng)
             height = problem.own.log(problem.at_null(phi)) + problem.size * log_tau
             n = self._sample_size(phi, 2 * (height - scale.log_height))
-        tau = float(np.exp(log_tau))
+        tau, logs = float(np.exp(log_tau)), scale.log_taus + np.log(problem.stretch)
+        widths = partial(Widths, logs, 0 * logs, np.eye(problem.size))
         if not problem.question.rope:
             # At infinite stretch the prior's height has been held, not lowered.
             log_c = problem.size * (log_tau if np.isfinite(log_tau) else scale.log_tau) - log_gamma
-            return Calibration(Estimate(-log_c), lambda phi: np.full(len(phi), -log_c), n, tau)
+            return Calibration(
+                Estimate(-log_c), lambda phi: np.full(len(phi), -log_c), n, tau, widths
+            )
         unit = self._log_prior_of(replace(problem, stretch=np.exp(-scale.log_tau)))
 
         def log_inverse(phi: np.ndarray) -> np.ndarray:
             return log_gamma + self._log_prior(phi) - unit(phi)
 
         mean = tilted_mean(log_inverse, None, *self.evidence.main.null_sample()).estimate
-        return Calibration(mean, log_inverse, n, tau)
+        return Calibration(mean, log_inverse, n, tau, widths)
+
+    def _widths(self, phi: np.ndarray, found: Information, tilt: float) -> Widths:
+        """`tilt` is how far the log of the mean of 1 / c is above the mean of the logs at `phi`."""
+        problem, size = self.problem, self.problem.size
+        log_det = found.log_det_unit.mean() - 2 * tilt
+        shape = (found.unit * np.exp(-found.log_det_unit / size)[:, None, None]).mean(axis=0)
+        unit = shape * np.exp((log_det - np.linalg.slogdet(shape)[1]) / size)
+        log_tau = np.inf
+        if not problem.prior.improper:
+            log_tau = self._log_height(log_det) - problem.own.log(problem.at_null(phi)).mean()
+            # On a boundary, the unit-information prior has only one side.
+            log_tau += problem.on_boundary.sum() * np.log(2)
+        return Widths.of(spread(problem.prior, phi, self._z), unit, log_tau)
 
     def _check_height(self, phi: np.ndarray) -> None:
         """A hyperprior that lets θ's scale reach zero can make the mean height infinite."""
@@ -233,7 +275,7 @@ class Calibrator:
         design = ratio.null_draws(min(16, first) if brief else first, self.rng)
         self._check_height(design)
         found = self._information(design)
-        values = self._log_reference(found.unit, found.log_det_unit)
+        values = self.log_reference(found.unit, found.log_det_unit)
         if (usable := np.isfinite(values)).mean() < 0.9:
             raise NoCalibration(
                 f"the first-order information at the null is zero or infinite. {CURE}"
@@ -248,7 +290,7 @@ class Calibrator:
 
         def residual(phi: np.ndarray) -> np.ndarray:
             exact = self._information(phi)
-            return surrogate(phi) - self._log_reference(exact.unit, exact.log_det_unit)
+            return surrogate(phi) - self.log_reference(exact.unit, exact.log_det_unit)
 
         smooth = None if ratio.walled else problem.null_density
         tilted = tilted_mean(log_inverse, smooth, *ratio.null_sample(), mcse / 8)
@@ -260,12 +302,16 @@ class Calibrator:
         n = np.exp(np.mean((found.log_det_total - found.log_det_unit)[usable]) / problem.size)
         if self._given and not brief:
             n = self._sample_size(design[:16], found.log_det_unit[:16])
-        return Calibration(mean, log_inverse, float(n))
+        tilt = mean.value - (log_gamma + self._log_prior(design) - values)[usable].mean()
+        found = Information(*(part[usable] for part in found))
+        widths = partial(self._widths, design[usable], found, tilt)
+        variances = np.diagonal(np.linalg.inv(found.total), axis1=1, axis2=2)
+        errors = np.sqrt(np.median(variances, axis=0))
+        return Calibration(mean, log_inverse, float(n), None, widths, errors)
 
 
-def neutral_arrays(problem: Problem, neutral_data: Any) -> dict[str, Any]:
+def neutral_arrays(graph: ModelGraph, neutral_data: Any) -> dict[str, Any]:
     """Neutral data by name. An array alone stands for the one observed variable."""
-    graph = problem.chart.graph
     valid = [*graph.observed, *(v.name for v in graph.model.data_vars)]
     if not hasattr(neutral_data, "keys") or hasattr(neutral_data, "dtype"):
         if len(graph.observed) != 1:

@@ -29,7 +29,7 @@ class LiveDetails:
         self.analysis, self.idata = analysis, idata
         self._null_idata, self._null_points = null_idata, null_points
         evidence = analysis.evidence
-        self._sampled = evidence.null.draws if evidence and evidence.main.at_null else None
+        self._sampled = evidence.null.draws if evidence and evidence.main.samples_null else None
         self.seed = int(analysis.rng.integers(2**63))
 
     @cached_property

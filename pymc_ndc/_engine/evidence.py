@@ -9,42 +9,41 @@ import numpy as np
 from scipy import special
 
 from .._errors import Refused
+from .._numerics.adaptive import Weighted
 from .._numerics.box import Box
 from .._numerics.density import Density, Estimate, prefixed, product, rows, thinned
+from .._numerics.direct import DirectRatio
 from .._numerics.hmc import Checks
-from .._numerics.modes import with_every_mode, with_region
+from .._numerics.modes import with_region
 from .._numerics.posterior import Posterior
-from .._numerics.ratio import Ratio
+from .._numerics.ratio import TRACE, Ratio
 from .problem import Problem
 from .question import Region
+from .sampling import (
+    AnyRatio,
+    Irregular,
+    Sample,
+    by_chains_or_weights,
+    check_regular,
+    is_small,
+    with_all_mass,
+)
 
 # Draws that may be expected on one side of the null, where there are none.
 MOST_MISSED = 15
+MOST_LEADS = 4
 
 
-@dataclass(frozen=True)
-class Sample:
-    """(chain, draw, coordinate) points; if not `exact`, only somewhere to start from.
-
-    `complete` says that a search has already found no mode that they lack.
-    """
-
-    points: np.ndarray
-    exact: bool = False
-    divergences: int = 0
-    complete: bool = False
-
-    def posterior(self, density: Density) -> Posterior:
-        return Posterior(density, self.points, exact=self.exact, divergences=self.divergences)
+METHODS = ("importance sampling", "annealed", "two traces", "one trace", "exact")
 
 
-def describe(ratios: Sequence[Ratio]) -> dict[str, Any]:
+def describe(ratios: Sequence[AnyRatio]) -> dict[str, Any]:
     """A result's diagnostics."""
     posteriors = dict.fromkeys(model for ratio in ratios for model in (ratio.full, ratio.null))
     checks = reduce(Checks.joined, [model.checks for model in posteriors], Checks())
     methods = {ratio.method for ratio in ratios} | {"exact"}
     return {
-        "method": next(m for m in ("annealed", "two traces", "one trace", "exact") if m in methods),
+        "method": next(m for m in METHODS if m in methods),
         "draws": checks.draws,
         "rhat": checks.rhat,
         "divergences": checks.divergences,
@@ -59,7 +58,7 @@ class Hypothesis:
     density: Density
     log_constant: Estimate  # what the density lacks of being normalised over the region
     boxes: list[Box]
-    ratios: list[Ratio]
+    ratios: list[AnyRatio]
 
     @property
     def log_null_ratio(self) -> Estimate:
@@ -69,7 +68,7 @@ class Hypothesis:
         return Estimate(float(total), float(error)).plus(self.log_constant)
 
     @property
-    def weakest(self) -> tuple[float, Ratio]:
+    def weakest(self) -> tuple[float, AnyRatio]:
         """The ratio that adds most to the error."""
         shares = special.softmax([-ratio.estimate.value for ratio in self.ratios])
         errors = shares * [ratio.estimate.mcse for ratio in self.ratios]
@@ -90,14 +89,32 @@ class Evidence:
         mcse: float | None,
     ) -> None:
         self.problem, self._rng, self._draws, self._mcse = problem, rng, draws, mcse
-        density = problem.null_density
+        self._full, self._null, self._centres = full, null, problem.null_centres(full.points)
+        self._small, self._weighted = is_small(problem.chart.size), False
+        self._count = min(draws, TRACE) * 5 // 4
+        trouble = replace(full, trouble=full.trouble or (null.trouble if null else None))
+        by_chains_or_weights(problem.joint, trouble, self._by_chains, self._by_weights)
+
+    def _by_chains(self) -> None:
+        density, null = self.problem.null_density, self._null
         self.null = null.posterior(density) if null else Posterior(density)
-        self._full, self._centres = full, problem.null_centres(full.points)
         if null:
-            self.null = self._null_with_every_mode()
+            self.null = self._null_with_all_mass()
         self._weigh_all()
         if not any(ratio.full.checks.failure for ratio in self.ratios):
             self._look_again(searched=bool(null))
+        if self._small:
+            check_regular(self.ratios)
+
+    def _by_weights(self) -> None:
+        problem, self._weighted = self.problem, True
+        # M0 may lie at M1's draws, or anywhere down their ridge.
+        own = thinned(self._full.points, 256)[:, problem.size :]
+        moved = own + np.linspace(0, 1, 256)[:, None] * (self._centres[1] - self._centres[0])
+        starts = thinned(self._null.points, 256) if self._null else moved
+        prior = problem.chart.from_prior[:, problem.size :]
+        self.null = Weighted(problem.null_density, starts, prior, self._rng)
+        self._weigh_all()
 
     def _look_again(self, searched: bool) -> None:
         """Weigh anew if either model, now that both have draws, shows that the other lacks some."""
@@ -108,12 +125,18 @@ class Evidence:
             for points in ratio.full.fold.points_by_mode(128, self._rng)
         ]
         if leads or not searched:
-            draws = None if main.at_null else main.null_draws(256, self._rng)
-            if (found := self._null_with_every_mode(draws, leads)) is not self.null:
+            draws = None if main.samples_null else main.null_draws(256, self._rng)
+            if (found := self._null_with_all_mass(draws, leads)) is not self.null:
                 self.null = found
                 self._weigh_all()
         if (missed := self._missed_near_null()) is not None:
-            wider = with_region(self.main.full, self.full.boxes[0].unconstrain(missed))
+            if self._small:
+                raise Irregular
+            full = self.main.full
+            assert full.draws is not None
+            wider = with_region(
+                full, thinned(full.draws, 256), self.full.boxes[0].unconstrain(missed)
+            )
             self.full = replace(self.full, ratios=[self._ratio(wider)])
 
     def _weigh_all(self) -> None:
@@ -121,11 +144,15 @@ class Evidence:
         self.interval = self._weigh(inner) if inner else None
         self.full = self._weigh(outer)
 
-    def _null_with_every_mode(
+    def _null_with_all_mass(
         self, draws: np.ndarray | None = None, leads: Sequence[np.ndarray] = ()
     ) -> Posterior:
         prior = self.problem.chart.from_prior[:, self.problem.size :]
-        return with_every_mode(self.null, prior, self._rng, draws=draws, leads=leads)
+        return self._with_all_mass(self.null, prior, draws=draws, leads=leads)
+
+    def _with_all_mass(self, posterior: Posterior, prior: np.ndarray, **known: Any) -> Posterior:
+        small, count = self._small, self._count
+        return with_all_mass(posterior, prior, self._rng, small=small, count=count, **known)
 
     def _missed_near_null(self) -> np.ndarray | None:
         """Points by the null, if the estimate says that M1 has mass where no draw came."""
@@ -150,7 +177,7 @@ class Evidence:
 
     def _weigh(self, region: Region | None) -> Hypothesis:
         problem, z = self.problem, self._full.points
-        density, constant, exact = problem.joint, Estimate(0.0), self._full.exact
+        density, constant, checks = problem.joint, Estimate(0.0), self._full.checks
         support = problem.support
         if region:
             mass, error = problem.log_mass(region, self._rng)
@@ -162,29 +189,33 @@ class Evidence:
                 )
             constant = Estimate(float(values[0]), error)
             if not np.ptp(values) < 1e-9:
-                density, constant, exact = product(density, mass, -1), Estimate(0.0), False
+                density, constant, checks = product(density, mass, -1), Estimate(0.0), None
         cut = bool(region) or problem.stretch < 1
         boxes = region.boxes(support) if region else [support]
         boxes = [box.along_ridge(density, z, problem.null) for box in boxes]
-        ratios = [self._against_null(density, box, exact, cut) for box in boxes]
+        ratios = [self._against_null(density, box, checks, cut) for box in boxes]
         return Hypothesis(density, constant, boxes, ratios)
 
-    def _against_null(self, density: Density, box: Box, exact: bool, cut: bool) -> Ratio:
+    def _against_null(
+        self, density: Density, box: Box, checks: Checks | None, cut: bool
+    ) -> AnyRatio:
         problem, z = self.problem, self._full.points
         inside = box.draws_inside(z) if cut else z
-        share = inside.shape[1] / z.shape[1]
-        if share < 0.25:
-            inside, exact = box.starts_from(z, self._rng)[None], False
-        sample = Sample(box.unconstrain(inside), exact, int(self._full.divergences * share))
-        posterior = sample.posterior(box.restrict(density))
-        theta = thinned(inside, 128)[:, : box.size]
+        if inside.shape[1] < 0.25 * z.shape[1]:
+            inside, checks = box.starts_from(z, self._rng)[None], None
+        posterior = Sample(box.unconstrain(inside), checks).posterior(box.restrict(density))
+        theta, prior = thinned(inside, 128)[:, : box.size], problem.chart.from_prior
         leads = [
             box.unconstrain(prefixed(theta, phi))
             for phi in self.null.fold.points_by_mode(128, self._rng)
         ]
+        if isinstance(self.null, Weighted):
+            assert posterior.starts is not None
+            starts, prior = posterior.starts, box.unconstrain(prior)
+            full = Weighted(posterior.density, starts, prior, self._rng, leads[:MOST_LEADS])
+            return DirectRatio(full, self.null, problem.chart.walled)
         if cut or leads or not self._full.complete:
-            prior = box.unconstrain(problem.chart.from_prior)
-            posterior = with_every_mode(posterior, prior, self._rng, leads=leads)
+            posterior = self._with_all_mass(posterior, box.unconstrain(prior), leads=leads)
         return self._ratio(posterior)
 
     def _ratio(self, posterior: Posterior) -> Ratio:
@@ -201,13 +232,13 @@ class Evidence:
         )
 
     @property
-    def ratios(self) -> list[Ratio]:
+    def ratios(self) -> list[AnyRatio]:
         return [*self.full.ratios, *(self.interval.ratios if self.interval else [])]
 
     @property
-    def main(self) -> Ratio:
+    def main(self) -> AnyRatio:
         """The ratio whose sample of the point null stands for M0's posterior."""
-        return next((ratio for ratio in self.ratios if ratio.at_null), self.ratios[0])
+        return next((ratio for ratio in self.ratios if ratio.samples_null), self.ratios[0])
 
     @property
     def modes(self) -> int:
@@ -232,6 +263,9 @@ class Evidence:
             error, ratio = max((h.weakest for h in hypotheses), key=lambda pair: pair[0])
             if error < mcse / 4 or not ratio.grow(1.3 * (self.log_bf01.mcse / mcse) ** 2):
                 break
+        if self._small and not self._weighted and self.failure:
+            self._by_weights()
+            return self.refine(mcse)
         return self.log_bf01
 
     def full_draws(self, most: int | None = None) -> np.ndarray:

@@ -6,20 +6,33 @@ from typing import Any
 import numpy as np
 
 from .._errors import Refused
+from .._numerics import budget
+from .._numerics.adaptive import Weighted
 from .._numerics.conditional import maximum
 from .._numerics.density import UNIT, Estimate, Unreliable, thinned
-from .._numerics.modes import with_every_mode
+from .._numerics.direct import DirectRatio
 from .._numerics.posterior import Posterior
-from .._numerics.ratio import Ratio
+from .._numerics.ratio import TRACE, Ratio
 from .._numerics.skew import Skew
 from .._pymc.chart import Chart
+from .._pymc.counts import observation_count
 from .._pymc.graph import total
 from .._pymc.likelihood import Likelihood, NotApplicable
-from .._pymc.normalisers import log_normaliser, refuse_improper
-from .._pymc.structure import observation_count, prior_potentials
+from .._pymc.normalisers import ancestry, log_normaliser, log_prior_normaliser, refuse_improper
+from .._pymc.potentials import prior_potentials
 from .._pymc.symmetry import switchable
 from .analysis import first_draws, too_noisy
-from .evidence import Sample, describe
+from .evidence import describe
+from .problem import whole_model
+from .sampling import (
+    AnyRatio,
+    Sample,
+    by_chains_or_weights,
+    check_regular,
+    is_small,
+    with_all_mass,
+    with_cure,
+)
 from .subject import Subject
 
 # With fewer effects the skews are harmless, and removing them bends the effects' ridge.
@@ -28,62 +41,92 @@ FEWEST_SKEWED = 300
 
 def _without_skew(posterior: Posterior) -> Posterior:
     density, draws = posterior.density, posterior.draws
-    if draws is None or draws.shape[2] - density.leading < FEWEST_SKEWED:
+    if draws is None or posterior.resampled or draws.shape[2] - density.leading < FEWEST_SKEWED:
         return posterior
     # The ratio leaves these draws out of its estimate.
     skew = Skew.fit(density, thinned(draws[:, : draws.shape[1] // 8], 400))
-    divergences = posterior.checks.divergences
-    return Posterior(skew.apply(density), skew.inward(draws), exact=True, divergences=divergences)
+    return Posterior(skew.apply(density), skew.inward(draws), checks=posterior.checks)
+
+
+def _against_nothing(
+    chart: Chart, sample: Sample, mcse: float | None, rng: np.random.Generator, report: Callable
+) -> AnyRatio:
+    density, prior, small = chart.joint(), chart.from_prior, is_small(chart.size)
+
+    def by_chains() -> AnyRatio:
+        draws = first_draws(density.cost, mcse)
+        count = min(draws, TRACE) * 5 // 4
+        full = with_all_mass(sample.posterior(density), prior, rng, small=small, count=count)
+        nothing = Posterior(UNIT, np.empty((1, 1, 0)))
+        ratio = Ratio(_without_skew(full), nothing, chart.size, rng, draws=draws, walled=True)
+        if small:
+            check_regular([ratio])
+        return ratio
+
+    def by_weights() -> AnyRatio:
+        nothing = Weighted(UNIT, np.empty((1, 0)), prior[:, :0], rng)
+        return DirectRatio(
+            Weighted(density, thinned(sample.points, 256), prior, rng), nothing, True
+        )
+
+    ratio = by_chains_or_weights(density, sample, by_chains, by_weights)
+    for step in range(1, 30):
+        report(step / (step + 1))
+        if not mcse or ratio.estimate.mcse <= 0.9 * mcse:
+            break
+        if not ratio.grow(1.5 * (ratio.estimate.mcse / mcse) ** 2):
+            break
+    return ratio
 
 
 class Marginal:
     def __init__(self, subject: Subject) -> None:
         self.subject, self.graph = subject, subject.graph
-        for node in self.graph.free.values():
-            refuse_improper(node)
-        if names := prior_potentials(self.graph, self.graph.free, subject.point()):
-            raise Refused(
-                f"The Potential {names[0]!r} holds no data, so it changes the prior, and it is not "
-                "normalised. Write it as a distribution, such as pm.Truncated or pm.Censored."
-            )
+        self._of_prior = prior_potentials(self.graph, self.graph.terms())
+        # A Potential may make a flat prior proper.
+        for name in self.graph.free.keys() - ancestry(self.graph, self._of_prior):
+            refuse_improper(self.graph.free[name])
+
+    def sample(self) -> None:
+        if self.graph.free:
+            self._fit = self.subject.fit
 
     def estimate(
         self, mcse: float | None, rng: np.random.Generator, report: Callable[[float], None]
     ) -> tuple[Estimate, dict[str, Any]]:
         graph = self.graph
         if not graph.free:
-            return Estimate(
-                float(graph.evaluate([total(graph.terms().values())], {})[0])
-            ), describe([])
-        fit = self.subject.fit
+            terms = (term for name, term in graph.terms().items() if name not in self._of_prior)
+            value = Estimate(float(graph.evaluate([total(terms)], {})[0]))
+            return value.plus(self._log_constant({}, rng), -1), describe([])
+        fit = self._fit
         if names := switchable(graph, fit):
             raise Refused(
                 f"The mixture's components can swap their labels in {names}, and the trace has "
                 "only some of those modes. Order them with pm.distributions.transforms.ordered."
             )
-        constant = Estimate(0.0)
-        for name in graph.free:
-            constant = constant.plus(log_normaliser(graph, name, fit.draws, rng))
-        self._chart = chart = Chart(fit.eased(graph), fit.draws)
-        density, self._z = chart.joint(), fit.by_chain(chart.encode(fit.draws))
-        sample = Sample(self._z, fit.verified, fit.divergences)
+        self._chart, sample = whole_model(graph, fit)
+        self._z = sample.points
         try:
-            full = _without_skew(with_every_mode(sample.posterior(density), chart.from_prior, rng))
-            null = Posterior(UNIT, np.empty((1, 1, 0)))
-            ratio = Ratio(
-                full, null, chart.size, rng, draws=first_draws(density.cost, mcse), walled=True
-            )
-            for step in range(1, 30):
-                report(step / (step + 1))
-                if not mcse or ratio.estimate.mcse <= 0.9 * mcse:
-                    break
-                if not ratio.grow(1.5 * (ratio.estimate.mcse / mcse) ** 2):
-                    break
+            constant = self._log_constant(fit.draws, rng)
+            with budget.for_one_test(self._chart.joint().cost):
+                ratio = _against_nothing(self._chart, sample, mcse, rng, report)
         except Unreliable as failure:
-            return Estimate(np.nan, np.nan), describe([]) | {"failure": str(failure)}
+            reason = with_cure(str(failure), self._chart.graph)
+            return Estimate(np.nan, np.nan), describe([]) | {"failure": reason}
         found = Estimate(0.0).plus(ratio.estimate, -1).plus(constant, -1)
-        failure_text = ratio.checks.failure or too_noisy(found, mcse)
-        return found, describe([ratio]) | ({"failure": failure_text} if failure_text else {})
+        if failure_text := ratio.checks.failure or too_noisy(found, mcse):
+            return found, describe([ratio]) | {
+                "failure": with_cure(failure_text, self._chart.graph)
+            }
+        return found, describe([ratio])
+
+    def _log_constant(self, draws: dict[str, np.ndarray], rng: np.random.Generator) -> Estimate:
+        """What the model's densities lack of being distributions."""
+        constant = log_prior_normaliser(self.graph, self._of_prior if draws else [], draws, rng)
+        for name in self.graph.observed:
+            constant = constant.plus(log_normaliser(self.graph, name, draws, rng))
+        return constant
 
     def best_fit(self) -> tuple[float, int, float, str]:
         """Minus twice the greatest log likelihood, parameters, observations, and why not."""

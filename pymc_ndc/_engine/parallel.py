@@ -12,6 +12,7 @@ import cloudpickle
 import numpy as np
 
 from .._errors import WrongType
+from .._numerics import budget
 from .settings import one_thread
 
 Output = TypeVar("Output")
@@ -24,11 +25,21 @@ def _run(function: Callable[..., Output], tasks: Sequence[tuple[Any, int]]) -> l
         return [function(item, np.random.default_rng(seed)) for item, seed in tasks]
 
 
-def _run_packed(key: str, packed: bytes, tasks: Sequence[tuple[Any, int]]) -> list[Any]:
+def _run_packed(
+    key: str, packed: bytes, deadline: float, tasks: Sequence[tuple[Any, int]]
+) -> list[Any]:
     # A worker keeps the function that it last unpacked, with all that it has compiled since.
     if getattr(_worker, "key", None) != key:
         _worker.function, _worker.key = pickle.loads(packed), key
-    return _run(_worker.function, tasks)
+    with budget.limited(deadline=deadline):
+        return _run(_worker.function, tasks)
+
+
+def check_executor(executor: Any) -> None:
+    if executor is not None and not isinstance(executor, Executor):
+        raise WrongType(
+            "executor must be a concurrent.futures.Executor. For Dask, pass client.get_executor()."
+        )
 
 
 def map_items(
@@ -44,13 +55,9 @@ def map_items(
     batches = [tasks[i : i + size] for i in range(0, len(tasks), size)]
     if executor is None:
         finished = map(partial(_run, function), batches)
-    elif isinstance(executor, Executor):
-        task = partial(_run_packed, uuid4().hex, cloudpickle.dumps(function))
-        finished = executor.map(task, batches)  # type: ignore[assignment]
     else:
-        raise WrongType(
-            "executor must be a concurrent.futures.Executor. For Dask, pass client.get_executor()."
-        )
+        task = partial(_run_packed, uuid4().hex, cloudpickle.dumps(function), budget.deadline())
+        finished = executor.map(task, batches)  # type: ignore[assignment]
     outputs: list[Output] = []
     for batch in finished:
         outputs += batch

@@ -9,27 +9,34 @@ import numpy as np
 
 from .._errors import Refused
 from .._numerics.box import Box, ridge
-from .._numerics.density import Density, pinned, prefixed, product, thinned
+from .._numerics.density import Density, pinned, prefixed, product, spread_out, thinned
+from .._numerics.normal import log_box_mass, normal_density
 from .._pymc.chart import Chart
 from .._pymc.graph import ModelGraph, total
 from .._pymc.likelihood import without_likelihood
 from .._pymc.linear import linearise
 from .._pymc.nesting import DeclaredNull
+from .._pymc.normalisers import examined, is_normalised, log_normaliser
 from .._pymc.prior import TestedPrior
 from .._pymc.structure import descendants
 from .._pymc.symmetry import switchable
 from .._pymc.traces import Fit
 from .question import Question, Region
+from .sampling import Sample
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Points are (θ, φ). `stretch` widens θ's prior about the null; at infinity it is flat."""
+    """Points are (θ, φ). `stretch` widens θ's prior about the null; at infinity it is flat.
+
+    A `precision` replaces θ's prior with a normal one that is centred on the null.
+    """
 
     question: Question
     prior: TestedPrior
     declared_null: DeclaredNull | None = None
     stretch: float = 1.0
+    precision: np.ndarray | None = None
 
     @property
     def chart(self) -> Chart:
@@ -74,6 +81,8 @@ class Problem:
     @cached_property
     def own(self) -> Density:
         """θ's prior given its parents."""
+        if self.precision is not None:
+            return normal_density(self.null, self.precision, self.support, self.chart.leading)
         own, size = self.chart.density(self.prior.own), self.size
         if self.stretch == 1:
             return own
@@ -93,7 +102,8 @@ class Problem:
 
     @cached_property
     def joint(self) -> Density:
-        return self.chart.joint() if self.stretch == 1 else product(self.rest, self.own)
+        as_given = self.stretch == 1 and self.precision is None
+        return self.chart.joint() if as_given else product(self.rest, self.own)
 
     @cached_property
     def null_density(self) -> Density:
@@ -109,12 +119,23 @@ class Problem:
 
     def log_mass(self, region: Region, rng: np.random.Generator) -> tuple[Density, float]:
         """The log prior probability of a region given θ's parents, and its error."""
+        if self.precision is not None:
+            log = self.normal_log_mass(region, self.precision)
+            log -= log_box_mass(self.support, self.null, self.precision)
+            return self.chart.density([total([]) + log]), 0.0
         if self.prior.improper or np.isinf(self.stretch):
             # A flat prior has none, but a side of the null is half of it.
             halves = 0 if self.question.rope else np.sum(~self.on_boundary)
             return self.chart.density([total([]) - halves * np.log(2)]), 0.0
         box = region.box.scaled(self.null, 1 / self.stretch)
         return self.prior.log_mass(box, region.outside, rng)
+
+    def normal_log_mass(self, region: Region, precision: np.ndarray) -> float:
+        """Of a region within θ's support, under a normal prior that is centred on the null."""
+        if region.outside and self.size > 1 and not self.support.bounded:
+            return float(np.log1p(-np.exp(log_box_mass(region.box, self.null, precision))))
+        boxes = region.boxes(self.support)
+        return np.logaddexp.reduce([log_box_mass(box, self.null, precision) for box in boxes])
 
     def null_centres(self, z: np.ndarray) -> list[np.ndarray]:
         """Guesses at M0's posterior mean: M1's, and M1's moved down the ridge."""
@@ -180,16 +201,48 @@ def _check_identifiable(graph: ModelGraph, chart: Chart, label: str) -> None:
             )
 
 
+def _check_constants(chart: Chart, fit: Fit, rng: np.random.Generator) -> None:
+    """A constant that a prior lacks cancels, unless it depends on θ."""
+    graph = chart.graph
+    for name in sorted(descendants(graph, chart.carriers) & set(graph.free) - set(chart.carriers)):
+        if not is_normalised(graph.free[name]):
+            log_normaliser(graph, name, fit.draws, rng)
+
+
+def audited(chart: Chart, z: np.ndarray) -> bool:
+    """As `Chart.audit`, at two of the rows z and with θ at the null."""
+    some = spread_out(z, 64)
+    points, steps = some[[0, 32, 63]], 1e-3 * (some[[1, 31, 62]] - some[[20, 10, 40]])
+    if chart.linear and chart.support.holds(chart.linear.null):
+        points[-1, : chart.tested] = chart.linear.null
+    return chart.audit(points, steps)
+
+
+def whole_model(graph: ModelGraph, fit: Fit) -> tuple[Chart, Sample]:
+    """Coordinates in which nothing is tested, and the fit's draws in them."""
+    chart = Chart(fit.eased(graph), fit.draws)
+    z = chart.encode(fit.draws)
+    if not audited(chart, z):
+        return whole_model(graph, fit)
+    return chart, Sample.of(fit.by_chain(z), fit.checks)
+
+
 def pose(
     graph: ModelGraph,
     fit: Fit,
     question: Question,
     rng: np.random.Generator,
     declared_null: DeclaredNull | None = None,
+    audit: bool = True,
 ) -> tuple[Problem, np.ndarray]:
     """The problem, and the fit's draws as its points: (chain, draw, coordinate)."""
-    graph = _without_centring(fit.eased(graph), question)
-    chart = Chart(graph, fit.draws, linearise(graph, question.parts, fit.draws))
+    eased = _without_centring(fit.eased(graph), question)
+    linear = linearise(eased, question.parts, fit.draws)
+    chart = Chart(examined(eased, linear.shapes, fit.draws), fit.draws, linear)
+    z = chart.encode(fit.draws)
+    if audit and not audited(chart, z):
+        return pose(graph, fit, question, rng, declared_null)
+    graph = chart.graph
     _check_identifiable(graph, chart, question.label)
     swapping = set(switchable(graph, fit)) & set(chart.carriers)
     if swapping and not all(
@@ -200,7 +253,7 @@ def pose(
             "labels. Order them with pm.distributions.transforms.ordered, or give them "
             "distinct priors."
         )
-    z = chart.encode(fit.draws)
+    _check_constants(chart, fit, rng)
     problem = Problem(question, TestedPrior(chart, z, question.label, rng), declared_null)
     for region in problem.regions:
         if region and not region.boxes(chart.support):

@@ -9,6 +9,7 @@ import numpy as np
 from .._errors import Refused
 from .._numerics.box import Box
 from .._pymc.target import Part, per_element
+from .settings import check_choice
 
 MOST_TESTED = 500
 MOST_IN_INTERVAL = 10
@@ -84,8 +85,7 @@ class Question:
 
 
 def ask(parts: Sequence[Part], alternative: str = "two-sided", rope: Any = None) -> Question:
-    if alternative not in SIDES:
-        raise Refused(f"alternative must be one of {SIDES}, not {alternative!r}.")
+    check_choice("alternative", alternative, SIDES)
     size, most = (
         sum(len(p.labels) for p in parts),
         MOST_TESTED if rope is None else MOST_IN_INTERVAL,
@@ -97,12 +97,14 @@ def ask(parts: Sequence[Part], alternative: str = "two-sided", rope: Any = None)
         )
     if rope is None:
         return Question(parts, alternative)
-    if isinstance(rope, Mapping | str) or not hasattr(rope, "__len__") or len(rope) != 2:
+    if isinstance(rope, Mapping | str) or not np.iterable(rope) or len(rope := list(rope)) != 2:
         raise Refused(f"rope must be a pair (lower, upper), not {rope!r}.")
     lower, upper = ([per_element(edge, part, (), "rope") for part in parts] for edge in rope)
     box = Box(np.concatenate(lower), np.concatenate(upper))
     if box.empty or np.any(np.isinf(box.lower) & np.isinf(box.upper)):
-        raise Refused(f"rope must have its lower end below its upper end, and one finite: {rope}.")
+        raise Refused(
+            f"rope must have its lower end below its upper end, and one finite: {tuple(rope)}."
+        )
 
     def centred(part: Part, low: np.ndarray, high: np.ndarray) -> Part:
         middle = np.where(np.isinf(low), high, np.where(np.isinf(high), low, (low + high) / 2))

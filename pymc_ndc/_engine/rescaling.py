@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._errors import Refused
+from .._numerics.adaptive import Weighted
 from .._numerics.density import Batched, Density, Estimate
 from .._numerics.expectation import tilted_mean
 from .._pymc.target import tau_data
@@ -58,8 +59,9 @@ class Rescaler:
                 f"is (τ = {self.tau:.3g}). Put the prior on a log or a logit instead."
             )
 
-    def rests_on_bayes_factor(self, tau: float) -> bool:
-        return not self._declared and (tau < 1 or self.base.null_in_tail)
+    def log_evidence01(self, tau: float, log_ndc01: float, log_bf01: float) -> float:
+        verdict = self.base.verdict_at(Estimate(log_bf01), Estimate(log_ndc01), tau / self.tau)
+        return np.nan if np.isnan(log_bf01) else verdict.log_evidence01.value
 
     def _log_change(
         self, change: Batched, density: Density, points: list[np.ndarray], weights: list[np.ndarray]
@@ -102,7 +104,9 @@ class Rescaler:
         anchor, problem = self._anchors[nearest], self._problem(tau)
         if self._moves_bounds and tau > self.tau:
             self._check_likelihood_reaches(problem)
-        if self._reweighs:
+        # Draws that were resampled from weights repeat, and would seem more exact than they are.
+        assert anchor.evidence
+        if self._reweighs and not isinstance(anchor.evidence.null, Weighted):
             with np.errstate(invalid="ignore"):
                 change = self._reweighted(anchor, problem)
             log_bf01 = anchor.log_bf01.plus(change)

@@ -20,10 +20,10 @@ ROUGH_MCSE = 0.1
 
 
 class Weighed(NamedTuple):
-    log_ndc01: float
+    log_evidence01: float
     log_bf01: float
     mcse: float
-    tau: float
+    basis: str | None  # None without an NDC
     n: float
     moments: np.ndarray  # each element's posterior mean, and mean square
     failure: str | None = None
@@ -64,7 +64,7 @@ class Scale:
         tester, dropped = self.tester, [term for term, kept in zip(self.terms, model) if not kept]
         if not dropped:
             values = self.elements(tester.fit.draws)
-            return Weighed(0, 0, 0, np.nan, np.nan, np.array([values.mean(0), (values**2).mean(0)]))
+            return Weighed(0, 0, 0, "", np.nan, np.array([values.mean(0), (values**2).mean(0)]))
         question, single = Question(_joined(dropped)), len(dropped) == 1
         if precise:
             analysis = tester(question, rng, brief=not single)
@@ -72,7 +72,7 @@ class Scale:
             rough = replace(tester, settings=replace(tester.settings, mcse=ROUGH_MCSE))
             analysis = rough(question, rng, draws=256, brief=True)
         moments = np.full((2, sum(len(term.labels) for term in self.terms)), np.nan)
-        if analysis.evidence:
+        if analysis.evidence and not analysis.failure:
             (phi, *_), (log_weights, *_) = analysis.evidence.main.null_sample()
             values = self.elements(
                 analysis.problem.chart.decode(analysis.problem.at_null(rows(phi)))
@@ -81,11 +81,17 @@ class Scale:
             moments = np.array([weights @ values, weights @ values**2])
         log_bf01 = np.nan if analysis.problem.prior.improper else analysis.log_bf01.value
         n = analysis.calibration.n if analysis.calibration else np.nan
-        tau = np.inf if analysis.calibration and analysis.calibration.declared_tau else analysis.tau
-        if precise and single and analysis.null_in_tail:
-            tau = np.nan
+        basis, evidence = analysis.verdict[:2]
+        # A rough value is enough to see that a sub-model is out of the running.
+        evidence = analysis.log_ndc01 if analysis.failure else evidence
         return Weighed(
-            analysis.log_ndc01.value, log_bf01, analysis.mcse, tau, n, moments, analysis.failure
+            evidence.value,
+            log_bf01,
+            max(analysis.mcse, evidence.mcse),
+            basis if analysis.calibration or analysis.failure else None,
+            n,
+            moments,
+            analysis.failure,
         )
 
 
@@ -107,13 +113,19 @@ class Search:
     ) -> None:
         self.scale, self.space, self._run, self._rng = scale, space, run, rng
         self._known: dict[bytes, Weighed] = {}
+        asked = scale.tester.settings.basis
         singles = self._weigh(~np.eye(space.size, dtype=bool), precise=True)
-        taus = np.array([one.tau for one in singles])
-        flat = any(np.isnan(one.log_bf01) and not one.failure for one in singles)
-        # One basis for all, or the sub-models' weights would not be comparable.
-        self.basis = "ndc" if flat or np.log(taus).mean() >= 0 else "bayes_factor"
+        # A term with no NDC leaves only Bayes factors to compare the sub-models by.
+        self._calibrated = all(one.basis for one in singles) and asked != "bayes_factor"
         sizes = [one.n for one in singles if np.isfinite(one.n)]
         self._n = max(3.0, float(np.median(sizes))) if sizes else 100.0
+
+    @property
+    def basis(self) -> str:
+        bases = {one.basis for one in self._known.values() if one.basis and not one.failure}
+        if not self._calibrated:
+            return "bayes_factor"
+        return "mixed" if len(bases) > 1 else next(iter(bases), "ndc")
 
     def _weigh(self, models: np.ndarray, precise: bool = False) -> list[Weighed]:
         new = {m.tobytes(): m for m in models if precise or m.tobytes() not in self._known}
@@ -122,11 +134,20 @@ class Search:
 
     def _log_evidence(self, models: np.ndarray) -> np.ndarray:
         found = self._weigh(models)
-        logs = np.array([one.log_ndc01 if self.basis == "ndc" else one.log_bf01 for one in found])
+        logs = np.array(
+            [
+                (one.log_evidence01 if one.basis is not None else np.nan)
+                if self._calibrated
+                else one.log_bf01
+                for one in found
+            ]
+        )
         for one, log in zip(found, logs):
-            # A rough value is enough to see that a sub-model is out of the running.
             if np.isnan(log) or (one.failure and log > np.nanmax(logs) - 20):
-                raise Unreliable(one.failure or "a sub-model has no NDC. Pass fewer variables.")
+                raise Unreliable(
+                    one.failure
+                    or 'a sub-model has no NDC. Pass fewer variables, or basis="bayes_factor".'
+                )
         return logs
 
     def _outcome(self, models: np.ndarray, shares: np.ndarray) -> Outcome:

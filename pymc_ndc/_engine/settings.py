@@ -1,13 +1,14 @@
 """The arguments that the public calls share, checked once."""
 
 import inspect
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
-from numbers import Real
-from time import monotonic
-from typing import Any
+from numbers import Integral, Real
+from time import monotonic, time
+from typing import Any, Literal
 
 import numpy as np
 import pymc as pm
@@ -15,9 +16,13 @@ from rich.progress import Progress
 from threadpoolctl import ThreadpoolController
 
 from .._errors import Refused, WrongType
+from .._numerics import budget
 from .._pymc.compat import compile_mode
 
 Seed = int | np.random.Generator | None
+AskedBasis = Literal["auto", "ndc", "bayes_factor"]
+Role = Literal["prior", "likelihood"]
+Potentials = Role | Mapping[str, Role] | None
 # pm.sample passes these on to its step method.
 STEP_ARGUMENTS = {"target_accept", "max_treedepth", "nuts"}
 
@@ -29,7 +34,12 @@ def check_positive(name: str, value: Any) -> None:
         raise Refused(f"{name} must be positive and finite, not {value}.")
 
 
-@dataclass(frozen=True)
+def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
+    if not (isinstance(value, str) and value in choices):
+        raise Refused(f"{name} must be one of {choices}, not {value!r}.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Settings:
     mcse: float | None = 0.01
     progressbar: bool = True
@@ -41,10 +51,24 @@ class Settings:
     n: float | None = None
     neutral_data: Mapping[str, Any] | None = None
 
+    basis: AskedBasis = "auto"
+    potentials: Potentials = None
+    max_time: float | None = None
+
     def __post_init__(self) -> None:
-        for name in ("prior_odds", "gamma", "mcse", "n"):
+        for name in ("prior_odds", "gamma", "mcse", "n", "max_time"):
             if (value := getattr(self, name)) is not None or name in ("prior_odds", "gamma"):
                 check_positive(name, value)
+        check_choice("basis", self.basis, ("auto", "ndc", "bayes_factor"))
+        if (roles := self.potentials) is not None:
+            for role in roles.values() if isinstance(roles, Mapping) else [roles]:
+                check_choice("A role in potentials", role, ("prior", "likelihood"))
+        for name in {"draws", "tune", "chains", "cores"} & set(self.sampling):
+            count = self.sampling[name]
+            if not (isinstance(count, Integral) and int(count) >= (name != "tune")) and (
+                count is not None or name == "draws"
+            ):
+                raise WrongType(f"{name} must be a positive whole number, not {count!r}.")
         given = [x for x in ("information", "n", "neutral_data") if getattr(self, x) is not None]
         if len(given) > 1:
             raise Refused(f"{' and '.join(given)} each set the calibration. Pass one of them.")
@@ -56,7 +80,13 @@ class Settings:
 
 def generator(random_seed: Seed) -> np.random.Generator:
     """A generator of our own, which takes one draw from the user's."""
-    return np.random.default_rng(np.random.default_rng(random_seed).integers(2**63))
+    try:
+        theirs = np.random.default_rng(random_seed)
+    except (TypeError, ValueError):
+        raise WrongType(
+            f"random_seed must be a whole number from 0, or a Generator, not {random_seed!r}."
+        ) from None
+    return np.random.default_rng(theirs.integers(2**63))
 
 
 @contextmanager
@@ -78,10 +108,28 @@ def progress(shown: bool, description: str) -> Iterator[Callable[[float], None]]
 
 
 _thread_pools = cache(ThreadpoolController)
+# The limit is the whole process's, so the first caller sets it and the last restores it.
+_lock = threading.Lock()
+_limits: list[Any] = []
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
     """The matrices are small, so BLAS threads would only wait on each other."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    with _lock:
+        _limits.append(_limits[0] if _limits else _thread_pools().limit(limits=1, user_api="blas"))
+    try:
         yield
+    finally:
+        with _lock:
+            limit = _limits.pop()
+            if not _limits:
+                limit.restore_original_limits()
+
+
+@contextmanager
+def working(settings: Settings, description: str) -> Iterator[Callable[[float], None]]:
+    """The part of a call that follows pm.sample, and that `max_time` covers."""
+    clock = budget.limited(deadline=time() + (settings.max_time or np.inf))
+    with one_thread(), clock, progress(settings.progressbar, description) as report:
+        yield report

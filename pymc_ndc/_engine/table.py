@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from .._display import grade
+from .._errors import Refused
 from .._result import UnreliableWarning
 from .analysis import Analysis
 
-NUMBERS = ["log_ndc01", "log_bf01", "mcse", "prob_null", "tau", "n"]
+NUMBERS = ["log_ndc01", "log_bf01", "mcse", "prob_null", "tau", "n", "log_evidence01"]
 
 
 def as_row(analysis: Analysis) -> dict[str, Any]:
@@ -21,7 +22,7 @@ def as_row(analysis: Analysis) -> dict[str, Any]:
     return row | {"evidence": grade(result.log_evidence01), "note": " ".join(notes)}
 
 
-def refused_row(error: Exception) -> dict[str, Any]:
+def refused_row(error: Refused) -> dict[str, Any]:
     blank = {"basis": "", "reliable": False, "evidence": "", "note": str(error)}
     return dict.fromkeys(NUMBERS, np.nan) | blank
 

@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from .._numerics import budget
 from .._numerics.density import Unreliable, rows
-from .._numerics.modes import with_every_mode
 from .._numerics.ratio import TRACE
-from .._pymc.chart import Chart
 from .._pymc.graph import ModelGraph
 from .._pymc.traces import Fit
 from .analysis import Analysis
-from .evidence import Sample
-from .problem import pose
+from .problem import pose, whole_model
 from .question import Question
+from .sampling import Sample, by_chains_or_weights, is_small, with_all_mass
 from .settings import Settings
 
 
@@ -26,27 +25,35 @@ class Tester:
     complete: bool = False
 
     def __call__(self, question: Question, rng: np.random.Generator, **options: Any) -> Analysis:
-        problem, z = pose(self.graph, self.fit, question, rng)
-        sample = Sample(z, self.fit.verified, self.fit.divergences, self.complete)
+        # The model is audited once for the many brief tests of a selection.
+        problem, z = pose(self.graph, self.fit, question, rng, audit=not options.get("brief"))
+        sample = Sample.of(z, self.fit.checks, self.complete)
         return Analysis(problem, sample, None, self.settings, rng, **options)
 
     def shared(self, rng: np.random.Generator) -> "Tester":
         """Ready for workers. The trace is searched, and if need be replaced, once for all tests."""
-        fit, chart = (
-            replace(self.fit, trace=None),
-            Chart(self.fit.eased(self.graph), self.fit.draws),
-        )
-        sample = Sample(fit.by_chain(chart.encode(fit.draws)), fit.verified, fit.divergences)
+        fit = replace(self.fit, trace=None)
+        chart, sample = whole_model(self.graph, fit)
+        density, small = chart.joint(), is_small(chart.size)
+
+        def searched() -> Tester:
+            posterior = sample.posterior(density)
+            posterior = with_all_mass(posterior, chart.from_prior, rng, small=small, count=TRACE)
+            z = posterior.first(TRACE, rng)
+            if posterior.checks.failure:
+                return replace(self, fit=fit)
+            if not posterior.resampled:
+                return replace(self, fit=fit, complete=True)
+            # Separate modes must be folded in each test's own coordinates.
+            checks = None if posterior.fold.modes else posterior.checks
+            drawn = Fit(None, chart.decode(rows(z)), len(z), checks)
+            return replace(self, graph=chart.graph, fit=drawn, complete=bool(checks))
+
         try:
-            posterior = with_every_mode(sample.posterior(chart.joint()), chart.from_prior, rng)
-            z = posterior.first(TRACE * 5 // 4, rng)
+            with budget.for_one_test(density.cost):
+                return by_chains_or_weights(
+                    density, sample, searched, lambda: replace(self, fit=fit)
+                )
         except Unreliable:
+            # Each test will meet the same failure, and report it.
             return replace(self, fit=fit)
-        if posterior.checks.failure:
-            return replace(self, fit=fit)
-        if not posterior.resampled:
-            return replace(self, fit=fit, complete=True)
-        # Separate modes must be folded in each test's own coordinates.
-        single = not posterior.fold.modes
-        fit = Fit(None, chart.decode(rows(z)), len(z), single)
-        return replace(self, graph=chart.graph, fit=fit, complete=single)

@@ -9,6 +9,7 @@ from scipy import special
 
 from .density import Density, thinned
 from .metric import Metric
+from .tails import Limits, continued
 
 
 class Shear(NamedTuple):
@@ -113,14 +114,17 @@ class Box:
         early = draws[:, : max(draws.shape[1] // 8, 64)]
         return replace(self, shear=Shear(origin, ridge(density, early, self.size)))
 
-    def restrict(self, density: Density) -> Density:
-        """The density within the box, on coordinates that have no bounds."""
+    def restrict(self, density: Density, jacobian: bool = True) -> Density:
+        """The density within the box, on coordinates that have no bounds.
+
+        A likelihood is not a density of the parameters, so it takes no `jacobian`.
+        """
         if not self.bounded:
             return density
 
         def log(x: np.ndarray) -> np.ndarray:
             z, log_jacobian, _, _ = self.constrain(x)
-            return density.log(z) + log_jacobian
+            return density.log(z) + (log_jacobian if jacobian else 0)
 
         def with_gradient(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             z, log_jacobian, slope, bend = self.constrain(x)
@@ -128,10 +132,15 @@ class Box:
             with np.errstate(all="ignore"):
                 if self.shear:
                     gradient[:, : self.size] += gradient[:, self.size :] @ self.shear.slopes.T
-                gradient[:, : self.size] = gradient[:, : self.size] * slope + bend
-            return value + log_jacobian, gradient
+                gradient[:, : self.size] = gradient[:, : self.size] * slope + bend * jacobian
+            return value + (log_jacobian if jacobian else 0), gradient
 
-        return replace(density, log=log, with_gradient=with_gradient)
+        # With only an upper bound, that is the end at -∞.
+        flipped = np.isinf(self.lower)
+        ends = np.where(flipped, self.upper, self.lower), np.where(flipped, self.lower, self.upper)
+        endless = np.isinf(ends[0]) * np.array([[-1], [1]])
+        limits = Limits(*np.where(endless, np.copysign(np.inf, endless), Limits.of_ends(*ends)))
+        return continued(replace(density, log=log, with_gradient=with_gradient), limits)
 
     def draws_inside(self, draws: np.ndarray) -> np.ndarray:
         """Each chain's visits to the box, which are a chain of the restricted density."""

@@ -5,7 +5,7 @@ evaluation of a model is charged, whichever sampler or search asked for it.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from time import time
@@ -16,6 +16,8 @@ from .density import Unreliable
 
 # Array elements in about a second, on one core.
 SECOND = 6e8
+# A test gets half a minute, or on a large model about the evaluations that pm.sample would make.
+TEST_WORK, TEST_EVALUATIONS = 30 * SECOND, 200_000
 
 
 class OutOfBudget(Unreliable):
@@ -41,6 +43,16 @@ def limited(work: float = np.inf, deadline: float = np.inf) -> Iterator[None]:
         yield
     finally:
         _open.reset(token)
+
+
+def deadline() -> float:
+    return min((budget.deadline for budget in _open.get()), default=np.inf)
+
+
+def for_one_test(cost: int) -> AbstractContextManager[None]:
+    """The default budget, for a model of this cost. A deadline takes its place."""
+    work = max(TEST_WORK, TEST_EVALUATIONS * cost)
+    return limited(work if deadline() == np.inf else np.inf)
 
 
 def spend(work: float) -> None:

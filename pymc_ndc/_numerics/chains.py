@@ -32,20 +32,26 @@ def variance_of_sum(values: np.ndarray) -> float:
     return float(values.size * max(long_run, covariance[0] / 3))
 
 
-def rhat(draws: np.ndarray) -> float:
-    """The largest rank-normalised split R-hat over the last axis of (chain, draw, quantity)."""
-    if not draws.shape[2]:
-        return 1.0
-    split = _halves(draws)
-    flat = split.reshape(-1, split.shape[2])
-    flat = flat[:, np.ptp(flat, axis=0) > 0]
-    if not flat.size:
-        return np.inf
-    ranks = np.empty(flat.shape)
-    scores = special.ndtri((np.arange(len(flat)) + 0.5) / len(flat))
-    np.put_along_axis(ranks, flat.argsort(axis=0), scores[:, None], axis=0)
-    within = ranks.reshape(*split.shape[:2], -1).var(axis=1, ddof=1).mean(axis=0)
-    return float(np.sqrt(ranks.var(axis=0) / within).max())
+def nested_rhat(draws: np.ndarray, superchains: int) -> np.ndarray:
+    """Nested R-hat (Margossian et al. 2024) of each quantity of (chain, draw, quantity).
+
+    The chains of a superchain are adjacent, and began at one point. Unlike the usual R-hat, this
+    one falls as chains are added, so it does not need long ones.
+    """
+    grouped = draws.reshape(superchains, -1, *draws.shape[1:])
+    means = grouped.mean(axis=2)
+    within = grouped.var(axis=2, ddof=1).mean(axis=(0, 1)) + means.var(axis=1, ddof=1).mean(axis=0)
+    with np.errstate(all="ignore"):
+        ratio = means.mean(axis=1).var(axis=0, ddof=1) / within
+    return np.sqrt(1 + np.where(np.isnan(ratio), np.inf, ratio))
+
+
+def normal_scores(draws: np.ndarray) -> np.ndarray:
+    """Each quantity's ranks as normal quantiles, so that heavy tails hide nothing from R-hat."""
+    flat = draws.reshape(-1, draws.shape[2])
+    ranks, scores = np.empty(flat.shape), special.ndtri((np.arange(len(flat)) + 0.5) / len(flat))
+    np.put_along_axis(ranks, flat.argsort(axis=0, kind="stable"), scores[:, None], axis=0)
+    return ranks.reshape(draws.shape)
 
 
 def passes_between(states: np.ndarray) -> bool:

@@ -95,6 +95,22 @@ def pinned(density: Density, first: np.ndarray) -> Density:
     return Density(log, with_gradient, density.leading - len(first), density.cost)
 
 
+def held(density: Density, base: np.ndarray, columns: np.ndarray) -> Density:
+    """The density of some coordinates, with the others at those of `base`."""
+
+    def whole(x: np.ndarray) -> np.ndarray:
+        points = np.tile(base, (len(x), 1))
+        points[:, columns] = x
+        return points
+
+    def with_gradient(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        log, gradient = density.with_gradient(whole(x))
+        return log, gradient[:, columns]
+
+    leading = min(density.leading, len(columns))
+    return Density(lambda x: density.log(whole(x)), with_gradient, leading, density.cost)
+
+
 def product(density: Density, factor: Density, power: float = 1) -> Density:
     """`density` times `factor` to a power; zero wherever that is undefined."""
 

@@ -7,8 +7,10 @@ them compiled, since it evaluates one point at a time; here one batch moves ever
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
-from .chains import rhat
+from . import budget
+from .chains import nested_rhat, normal_scores
 from .density import Density, Unreliable, rows
 from .metric import Metric
 
@@ -16,9 +18,14 @@ WINDOW = 10
 MOST_WINDOWS = 40
 METRIC_POINTS = 384
 MOST_LEAPFROGS = 64
-MOST_CALLS = 40_000  # of the density, in a third or later attempt on a small model
-MOST_RHAT = 1.12  # for chains as short as these, about one independent draw in eight
-MOST_DIVERGENT = 0.03
+# For 16 superchains that is an effective sample of about 300.
+MOST_RHAT = 1.025
+# A divergent trajectory is rejected, so a few do no harm. More are a sign of a region not reached.
+MOST_DIVERGENT, MOST_DIVERGENCES = 0.005, 200
+MOST_ATTEMPTS = 6
+CALL_OVERHEAD = 4e5  # of one gradient of all chains, in array elements
+# Chains that mix are failed this seldom for any one of their other coordinates.
+FALSE_ALARM = 1e-3
 
 
 @dataclass
@@ -48,11 +55,14 @@ class Ensemble:
                 "hypothesis is possible given the data."
             )
         self.metric = Metric.fit(starts[usable], gradient[usable], density.leading)
-        chosen = rng.permutation(np.resize(rng.permutation(usable), self.chains_for(density)))
+        chains = self.chains_for(density)
+        self.superchains = max(8, chains // 4)
+        chosen = np.resize(rng.permutation(usable), self.superchains)
+        chosen = chosen.repeat(chains // self.superchains)
         self.x, self.log, self.gradient = starts[chosen], log[chosen], gradient[chosen]
         self.step, self.length = 0.8 / starts.shape[1] ** 0.25, 1.6
         self.acceptance, self.thinning = 0.85, 1
-        self.checks = Checks()
+        self.checks, self._divergences = Checks(), 0
         self._warm_up(starts[usable], gradient[usable])
 
     @property
@@ -155,8 +165,21 @@ class Ensemble:
                 if self.thinning > 1:
                     self._jump()
             x[:, i], log[:, i] = self.x, self.log
-        mixing = rhat(np.dstack([x[..., : self.density.watched], log]))
+        mixing = self._rhat(x, log)
         return x, Checks(mixing, divergences, log.size), divergences / log.size / self.thinning
+
+    def _rhat(self, x: np.ndarray, log: np.ndarray) -> float:
+        """The largest of the leading coordinates', or of the rest's if chance cannot explain it."""
+        k, df = self.density.watched, self.superchains - 1
+        # A flat density has no ranks.
+        watched = np.dstack([x[..., :k], log]) if np.ptp(log) else x[..., :k]
+        mixing = nested_rhat(normal_scores(watched), self.superchains).max()
+        if x.shape[2] > k:
+            rest = nested_rhat(x[..., k:], self.superchains)
+            by_chance = special.chdtri(df, FALSE_ALARM / len(rest)) / df
+            if rest.max() ** 2 - 1 > by_chance * (MOST_RHAT**2 - 1):
+                mixing = max(mixing, rest.max())
+        return float(mixing)
 
     def sketch(self) -> np.ndarray:
         return self._run(max(4, 256 // len(self.x)))[0]
@@ -164,24 +187,28 @@ class Ensemble:
     def draw(self, count: int) -> np.ndarray:
         """About `count` draws, as (chain, draw, coordinate). `checks` says how they fared."""
         length = max(32, -(-count // len(self.x)))
-        for attempt in range(4):
+        for _ in range(MOST_ATTEMPTS):
             x, self.checks, divergent = self._run(length)
-            if divergent > MOST_DIVERGENT:
+            total = self._divergences + self.checks.divergences
+            if divergent > MOST_DIVERGENT or total > MOST_DIVERGENCES:
                 self.checks.failure = (
-                    f"{divergent:.0%} of the sampler's trajectories diverged. Write group effects "
-                    "in non-centred form, or use priors with lighter tails."
+                    f"{self.checks.divergences} of the sampler's trajectories diverged, however "
+                    "short their steps. Use firmer priors, with lighter tails."
                 )
                 self.acceptance = 1 - (1 - self.acceptance) / 3
                 self._warm_up(self.x, self.gradient)
             elif self.checks.rhat > MOST_RHAT:
                 self.checks.failure = (
                     f"the chains do not agree (R-hat {self.checks.rhat:.2f}): the posterior has "
-                    "separate modes or is barely identified. Remove the symmetry, use firmer "
-                    "priors, or write group effects in non-centred form."
+                    "separate modes or is barely identified. Remove the symmetry, or use firmer "
+                    "priors."
                 )
-                self.thinning *= 3
+                self.thinning *= 2
             else:
+                self._divergences = total
                 break
-            if attempt and self.leapfrogs * length * max(1, self.density.cost / 5000) > MOST_CALLS:
+            # Better to say what failed than to run out of budget in another attempt.
+            calls = self.leapfrogs * length
+            if calls * (2 * len(x) * self.density.cost + CALL_OVERHEAD) > budget.left():
                 break
         return x

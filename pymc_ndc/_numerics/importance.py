@@ -9,13 +9,9 @@ import numpy as np
 from scipy import special
 
 from .density import Unreliable
+from .proposals import log_student
 
 MOST_SIZE = 16
-
-
-def _log_student(squares: np.ndarray, df: float, size: int) -> np.ndarray:
-    constant = special.gammaln((df + size) / 2) - special.gammaln(df / 2)
-    return constant - size / 2 * np.log(df * np.pi) - (df + size) / 2 * np.log1p(squares / df)
 
 
 Shape = tuple[int, int, int]
@@ -25,7 +21,7 @@ def _student(
     shape: Shape, rng: np.random.Generator, df: float = 5
 ) -> tuple[np.ndarray, np.ndarray]:
     w = rng.standard_normal(shape) / np.sqrt(rng.chisquare(df, (*shape[:2], 1)) / df)
-    return w, _log_student((w**2).sum(axis=2), df, shape[2])
+    return w, log_student((w**2).sum(axis=2), df, shape[2])
 
 
 def _far_reaching(shape: Shape, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -35,8 +31,8 @@ def _far_reaching(shape: Shape, rng: np.random.Generator) -> tuple[np.ndarray, n
         [*(_student(quarter, rng, df)[0] for df in (5, 5, 1)), rng.standard_cauchy(quarter)]
     )
     squares = (w**2).sum(axis=2)
-    cauchy = np.logaddexp(_log_student(squares, 1, size), _log_student(w**2, 1, 1).sum(axis=2))
-    return w, np.logaddexp(_log_student(squares, 5, size), cauchy - np.log(2)) - np.log(2)
+    cauchy = np.logaddexp(log_student(squares, 1, size), log_student(w**2, 1, 1).sum(axis=2))
+    return w, np.logaddexp(log_student(squares, 5, size), cauchy - np.log(2)) - np.log(2)
 
 
 def _evened(log_weights: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:

@@ -21,6 +21,11 @@ LONG_STEP, SHORT_STEP = 0.1, 0.005
 MOST_ITERATIONS = 60
 MOST_RECHECKED = 3
 MOST_ELEMENTS = 400_000  # in the simulated data sets of one point, unless they are very noisy
+# Data sets on which the simulator is checked. A user's own gets more, to check its spread too.
+CHECKED, CHECKED_OWN = 48, 2000
+# Below this share of the information, an observed variable says nothing on θ. Simulated curvature
+# leaves it a little by chance.
+NO_SHARE, NO_NOISY_SHARE = 1e-7, 0.01
 Data = list[np.ndarray]
 
 
@@ -34,6 +39,9 @@ class Terms:
     from_data: np.ndarray  # likelihoods and group-effect priors, unlike fixed priors
     profiled: np.ndarray  # coordinates of φ that are not variance components
     cost: int
+    observed: int  # how many of the first terms are observed variables that may inform θ
+    # The least and the greatest weight on an observation, if the density is a user's own.
+    weight_range: tuple[float, float] | None
 
 
 class Information(NamedTuple):
@@ -70,6 +78,11 @@ class _Curvature:
         return (below - above).reshape(*shape, -1).mean(axis=2) / (2 * step)
 
 
+def _t_values(scores: np.ndarray, least_spread: float) -> np.ndarray:
+    spread = np.maximum(scores.std(axis=0), least_spread)
+    return np.abs(scores.mean(axis=0)) / spread * np.sqrt(len(scores))
+
+
 class UnitInformation:
     """`metric` is of M0's posterior, and `spread` a rough standard error of each element of θ."""
 
@@ -82,6 +95,51 @@ class UnitInformation:
         room = np.minimum(null - support.lower, support.upper - null)
         self.room = np.where(room > 0, room, np.inf)
         self.repeats: int | None = None
+        self.counts = terms.counts if terms.observed < 2 else None
+
+    def _scores(self, phi: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+        """The likelihood's gradient on data sets that were simulated at one point."""
+        z = prefixed(self.null, np.repeat(phi[:1], count, axis=0))
+        shares = np.tile(np.arange(len(self.ones)) < self.terms.observed, (count, 1)).astype(float)
+        return self.terms.gradient(z, shares, self.terms.simulate(z, rng))
+
+    @np.errstate(all="ignore")
+    def start(self, phi: np.ndarray, rng: np.random.Generator) -> bool:
+        """Find θ's standard errors. False if the simulated data are not from the likelihood.
+
+        Data from it have a mean score of zero, and a score variance that is their curvature.
+        """
+        weights, size = self.terms.weight_range, self.size
+        affordable = max(8, 100 * MOST_ELEMENTS // self.terms.cost)
+        scores = self._scores(phi, min(CHECKED_OWN if weights else CHECKED, affordable), rng)
+        if len(scores := scores[np.isfinite(scores).all(axis=1)]) < 8:
+            return True  # and there will be no information either
+        # A likelihood that flattens has a posterior far wider than its curvature at the null.
+        self.spread = np.fmin(self.spread, 1 / scores[:, :size].std(axis=0))
+        # Rare events may not occur in any data set, so the spread that is expected counts too.
+        curvature = _Curvature(self.terms, prefixed(self.null, phi[:1]), min(len(scores), 64), rng)
+        v, data = self._axes(curvature), np.arange(len(self.ones)) < self.terms.observed
+        along = scores @ v[0].T
+        if not weights:
+            return bool(np.all(_t_values(along, 1) < 6))
+        [bends] = np.diagonal(self._gram(curvature, v, data.astype(float)), axis1=1, axis2=2)
+        slack = 5 * (along**2).std(axis=0) / np.sqrt(len(along)) + 0.1 * bends + 0.02
+        variances = along.var(axis=0)
+        in_range = (variances > weights[0] * bends - slack) & (
+            variances < weights[1] * bends + slack
+        )
+        others = _t_values(scores[:, size:] * self.metric.scale, 1)
+        return bool(np.all(_t_values(along, 1) < 6) & np.all(others < 6) & np.all(in_range))
+
+    def _count_informing(self, curvature: _Curvature, v: np.ndarray) -> np.ndarray:
+        """The observed variables that hold information on θ are one sample, of their joint size."""
+        first, terms = np.eye(len(self.ones))[: self.terms.observed], self.terms
+        parts = np.array([np.trace(self._gram(curvature, v, w), axis1=1, axis2=2) for w in first])
+        shares = np.nan_to_num(parts / parts.sum(axis=0)).mean(axis=1)
+        informing = np.flatnonzero(shares > (NO_SHARE if self.repeats == 1 else NO_NOISY_SHARE))
+        counts = terms.counts.copy()
+        counts[informing] = counts[informing].sum()
+        return counts
 
     def about(self, theta: np.ndarray) -> "UnitInformation":
         return UnitInformation(self.terms, theta, self.support, self.metric, self.spread)
@@ -195,7 +253,9 @@ class UnitInformation:
     def _at(self, phi: np.ndarray, rng: np.random.Generator) -> Information:
         curvature = self._curvature(phi, rng)
         v = self._profile(curvature)
-        total, counted = (self._gram(curvature, v, w) for w in (self.ones, self.terms.counts))
+        if self.counts is None:
+            self.counts = self._count_informing(curvature, v)
+        total, counted = (self._gram(curvature, v, w) for w in (self.ones, self.counts))
         # A true curvature does not change with the step, as that of θ⁴ does.
         nearer = 16 * self._gram(curvature, v[:, :MOST_RECHECKED] / 4, self.ones)
         ratios = (np.diagonal(m, axis1=1, axis2=2)[:, :MOST_RECHECKED] for m in (nearer, total))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial import distance
 
-from .density import Density, Unreliable, spread_out, thinned
+from .density import Density, Unreliable, spread_out
 from .fold import Fold
 from .peaks import Bump, find_peaks, fitted, weighty
 from .posterior import Posterior
@@ -13,7 +13,9 @@ from .posterior import Posterior
 MOST_MODES = 12
 MOST_FALSE_LEADS = 6
 NARROW = 10  # times narrower
-VALLEY = 10  # in log density
+VALLEY, SHALLOW_VALLEY = 10, 3  # in log density
+# With so few coordinates, proposals from the prior land in modes that the search did not list.
+DENSELY_SAMPLED = 3
 # With several modes, the search goes on until so many rounds in a row find no other.
 QUIET_ROUNDS = 3
 
@@ -53,11 +55,57 @@ def _is_neck(mode: Bump, other: Bump, density: Density) -> bool:
     return bool(np.median(here) > np.median(mode.logs) - 3 and np.median(here - beside) < 1)
 
 
+def _valley(density: Density, one: Bump, other: Bump) -> float:
+    """How far the line between two peaks falls below the lower of them."""
+    log = density.log(np.linspace(one.metric.centre, other.metric.centre, 24))
+    return float(min(log[0], log[-1]) - log.min())
+
+
+def _by_mass(peaks: Sequence[Bump]) -> list[Bump]:
+    return sorted(peaks, key=lambda peak: -peak.log_mass)
+
+
+def separate(peaks: Sequence[Bump], density: Density) -> list[Bump]:
+    """The largest of each group of peaks that a chain could easily pass between."""
+    kept: list[Bump] = []
+    for peak in _by_mass(peaks):
+        if all(_valley(density, peak, other) > SHALLOW_VALLEY for other in kept):
+            kept.append(peak)
+    return kept
+
+
+def _too_many() -> Unreliable:
+    return Unreliable(
+        f"the posterior has more than {MOST_MODES} separate modes. Remove the symmetry "
+        "(order the components, fix the signs), or use firmer priors."
+    )
+
+
+def with_every_peak(
+    density: Density, homes: Sequence[np.ndarray], prior: np.ndarray, rng: np.random.Generator
+) -> list[Bump]:
+    """The peaks that matter, searched for from each set of points and then from one another."""
+    peaks: list[Bump] = []
+    waiting, quiet, dense = list(homes), 0, prior.shape[1] <= DENSELY_SAMPLED
+    while waiting:
+        before = len(separate(peaks, density))
+        for peak in find_peaks(density, waiting.pop(), prior, rng, even_one=True):
+            if not any(known.is_at(peak.metric.centre) for known in peaks):
+                peaks.append(peak)
+        peaks = _by_mass(weighty(peaks))[: 3 * MOST_MODES]
+        modes = separate(peaks, density)
+        if len(modes) > MOST_MODES and not dense:
+            raise _too_many()
+        quiet = 0 if len(modes) > before else quiet + 1
+        if not waiting and 1 < len(modes) <= MOST_MODES and quiet < QUIET_ROUNDS:
+            waiting.append(modes[int(rng.integers(len(modes)))].points)
+    return peaks
+
+
 def _any_apart(peaks: list[Bump], density: Density) -> bool:
     """Whether a deep valley lies on the line from the largest peak to another."""
-    first, *others = (p.metric.centre for p in sorted(peaks, key=lambda peak: -peak.log_mass))
-    lines = (density.log(np.linspace(first, other, 24)) for other in others)
-    return any(log.min() < min(log[0], log[-1]) - VALLEY for log in lines)
+    first, *others = _by_mass(peaks)
+    return any(_valley(density, first, other) > VALLEY for other in others)
 
 
 def _sampled(density: Density, peak: Bump, rng: np.random.Generator) -> Bump | None:
@@ -69,7 +117,7 @@ def _new_modes(
 ) -> list[Bump]:
     """Sample from each peak that no known mode accounts for, and see whether the chains stay."""
     every, false_leads = list(modes), 0
-    for peak in sorted(weighty(peaks, modes), key=lambda peak: -peak.log_mass):
+    for peak in _by_mass(weighty(peaks, modes)):
         if _has_peak(every, peak, density) or any(_is_neck(m, peak, density) for m in every):
             continue
         mode = _sampled(density, peak, rng)
@@ -80,10 +128,7 @@ def _new_modes(
         elif (false_leads := false_leads + 1) == MOST_FALSE_LEADS:
             break
         if len(every) > MOST_MODES:
-            raise Unreliable(
-                f"the posterior has more than {MOST_MODES} separate modes. Remove the symmetry "
-                "(order the components, fix the signs), or use firmer priors."
-            )
+            raise _too_many()
     return every[len(modes) :]
 
 
@@ -133,12 +178,14 @@ def with_every_mode(
     return Posterior(density, starts, fold=fold)
 
 
-def with_region(posterior: Posterior, points: np.ndarray) -> Posterior:
-    """The posterior with the region of `points` folded in, so that no chain has to travel there."""
-    assert posterior.draws is not None
+def with_region(posterior: Posterior, draws: np.ndarray, points: np.ndarray) -> Posterior:
+    """The posterior of the rows `draws`, with the region of `points` folded in.
+
+    No chain then has to travel there.
+    """
     density = posterior.density
-    own, region = fitted(density, thinned(posterior.draws, 256)), fitted(density, points)
+    own, region = fitted(density, draws), fitted(density, points)
     if own is None or region is None:
         return posterior
     fold = Fold([*(posterior.fold.modes or [own.metric]), region.metric])
-    return Posterior(density, posterior.draws, fold=fold)
+    return Posterior(density, draws[None], fold=fold)

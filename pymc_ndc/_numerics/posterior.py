@@ -1,20 +1,20 @@
 """A density with a supply of draws: first those already in hand, then new ones."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from .chains import passes_between, rhat
+from .chains import passes_between
 from .density import Density, rows, thinned
 from .fold import Fold
 from .hmc import Checks, Ensemble
 
 FEWEST_DRAWS = 400
-MOST_RHAT = 1.05
-MOST_DIVERGENT = 0.005
 
 
 class Posterior:
-    """`draws` is (chain, draw, coordinate). They are used as they are only if `exact` says that
-    they come from this very density and they pass the checks; otherwise they start new chains.
+    """`draws` is (chain, draw, coordinate). They are used as they are only if they come with the
+    `checks` that they passed as draws of this very density; otherwise they start new chains.
     Those run on the `folded` density, where they can pass between the modes.
     """
 
@@ -23,8 +23,7 @@ class Posterior:
         density: Density,
         draws: np.ndarray | None = None,
         *,
-        exact: bool = False,
-        divergences: int = 0,
+        checks: Checks | None = None,
         fold: Fold = Fold(),  # noqa: B008
     ) -> None:
         self.density, self.fold, self.folded = density, fold, fold.apply(density)
@@ -33,13 +32,10 @@ class Posterior:
         self.checks = Checks()
         self.resampled = False
         self._ensemble: Ensemble | None = None
-        if draws is not None and exact:
+        if draws is not None and checks:
             count = draws.shape[0] * draws.shape[1]
-            enough = count >= FEWEST_DRAWS and draws.shape[1] >= 16
-            if enough and divergences <= MOST_DIVERGENT * count:
-                mixing = rhat(draws[..., : density.watched])
-                if mixing <= MOST_RHAT:
-                    self.draws, self.checks = draws, Checks(mixing, divergences, count)
+            if count >= FEWEST_DRAWS and draws.shape[1] >= 16:
+                self.draws, self.checks = draws, replace(checks, draws=count)
 
     @property
     def gradients_per_draw(self) -> float:

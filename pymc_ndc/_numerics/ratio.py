@@ -6,20 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from . import budget
 from .anneal import anneal
 from .bridge import bridge
 from .chains import log_mean, resample, well_behaved
 from .density import Estimate, Unreliable, chunks, rows, spread_out, thinned
 from .hmc import Checks
 from .lattice import lattice
+from .metric import Metric
 from .posterior import Posterior
 from .transport import draws_to_fit, fit_transport
 
 TRACE = 4096
-# The budget for extra work: this many draws a model, or fewer where each is costly.
+# Extra draws a model, whatever the budget would allow.
 MOST_DRAWS = 500_000
-MOST_WORK = 2e10  # array elements
-CALL_OVERHEAD = 2000  # what a point costs the interpreter, in the same units
+CALL_OVERHEAD = 2000  # what a point costs the interpreter, in array elements
 KEPT_ELEMENTS = 2e7
 MOST_NODES = 512
 LEAST_OVERLAP = 0.1
@@ -87,6 +88,14 @@ class Ratio:
     @property
     def method(self) -> str:
         return "annealed" if self._annealed else "two traces" if self.at_null else "one trace"
+
+    @property
+    def samples_null(self) -> bool:
+        return bool(self.at_null)
+
+    @property
+    def null_metric(self) -> Metric:
+        return self.transport.target
 
     @property
     def checks(self) -> Checks:
@@ -173,6 +182,8 @@ class Ratio:
         if self.overlap < LEAST_OVERLAP and not self.checks.failure:
             try:
                 self._annealed = self._anneal(min(count, TRACE // 2))
+            except budget.OutOfBudget:
+                raise
             except Unreliable as failure:
                 self._failure = str(failure)
         return self._annealed or link.estimate()
@@ -199,8 +210,9 @@ class Ratio:
         used = sum(side.log_ratios.size for side in self.at_full)
         models = [self.full, self.null] if self.at_null else [self.full]
         evaluations = sum(self.nodes + 3 * model.gradients_per_draw for model in models)
-        affordable = MOST_WORK // (evaluations * (self.full.folded.cost + CALL_OVERHEAD))
-        left = min(MOST_DRAWS, affordable) - self._spent
+        # Half of the budget is kept for retries, and for the calibration.
+        affordable = budget.left() / 2 / (evaluations * (self.full.folded.cost + CALL_OVERHEAD))
+        left = min(MOST_DRAWS - self._spent, affordable)
         count = int(min(max(used * (factor - 1), 2048), left, KEPT_ELEMENTS // self.size))
         if self._annealed:
             # Each of some ten stages costs what a whole model does.

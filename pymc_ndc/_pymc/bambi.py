@@ -26,13 +26,15 @@ class Bambi:
             model.build()
         self._model = model
         self.pymc_model: pm.Model = model.backend.model
-        self._components = list(model.backend.distributional_components.values())
+        # All else is read from the formula's side, which changes less than the backend.
+        named = getattr(model, "conditional_parameters", None) or model.distributional_components
+        self._components = list(named.values())
 
     def terms(self) -> dict[str, set[str]]:
         """The common terms, each with the terms that it cannot be in a model without."""
         needs: dict[str, set[str]] = {}
         for component in self._components:
-            terms = list(component.component.common_terms.values())
+            terms = list(component.common_terms.values())
             factors = {_name(term): {c.name for c in term.term.components} for term in terms}
             needs |= {a: {b for b in factors if factors[b] < factors[a]} for a in factors}
         return needs
@@ -41,14 +43,12 @@ class Bambi:
         """Each centred intercept, with its terms and the means of their columns."""
         return [
             (
-                _name(c.component.intercept_term),
-                [_name(term) for term in c.component.common_terms.values()],
-                np.asarray(c.design_matrix_without_intercept).mean(axis=0),
+                _name(c.intercept_term),
+                [_name(term) for term in c.common_terms.values()],
+                np.column_stack([term.data for term in c.common_terms.values()]).mean(axis=0),
             )
             for c in self._components
-            if self._model.center_predictors
-            and c.component.intercept_term
-            and c.component.common_terms
+            if self._model.center_predictors and c.intercept_term and c.common_terms
         ]
 
     def centring_error(self, name: str) -> Refused | None:
@@ -75,7 +75,7 @@ class Bambi:
             restored[intercept] = posterior[intercept] + np.concatenate(flat, axis=-1) @ means
         free = {rv.name for rv in self.pymc_model.free_RVs}
         for component in self._components:
-            for term in component.component.group_specific_terms.values():
+            for term in component.group_specific_terms.values():
                 name = _name(term)
                 scale = f"{name}_{term.hyperprior_alias.get('sigma', 'sigma')}"
                 if f"{name}_offset" in free and {name, scale} <= set(posterior.data_vars):

@@ -8,14 +8,18 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
+from .._errors import Refused
 from .._numerics.box import Box
 from .._numerics.density import Density
-from .batched import Program
+from .._numerics.tails import Limits, continued
+from .batched import Program, audit
 from .graph import ModelGraph, total
 from .linear import Draws, Linear, from_coordinates, substituted, to_coordinates
 from .node import Node
 
 MOST_LEADING = 12
+# Enough to land in a spike that has a twentieth of a prior, without much memory on a large model.
+PRIOR_DRAWS, PRIOR_ELEMENTS = 128, 300_000
 
 
 def _placed(size: int, positions: np.ndarray, values: Any, into: Any = None) -> Any:
@@ -81,7 +85,13 @@ class Chart:
         self.log_slope: Any = None
         if linear:
             self._solve_for_pivots(linear, unpivoted)
+        self.limits = Limits(np.full(self.size, -np.inf), np.full(self.size, np.inf))
+        for name, node in graph.free.items():
+            if node.kind == "elementwise" and len(self.kept[name]):
+                for mine, own in zip(self.limits, graph.limits(name, self.point)):
+                    mine[self.spans[name]] = own[self.kept[name]]
         self.example = np.concatenate(graph.evaluate(self._encoders, self.point))
+        self._joint: Program | None = None
 
     def _rank(self, name: str) -> tuple[bool, int]:
         """Scales and other small bounded variables come first, then the rest by size."""
@@ -177,7 +187,7 @@ class Chart:
     def on(self, graph: ModelGraph) -> "Chart":
         """The same coordinates for the same model with other data."""
         other = copy(self)
-        other.graph = graph
+        other.graph, other._joint = graph, None
         return other
 
     def terms(self) -> dict[str, list[Any]]:
@@ -196,17 +206,48 @@ class Chart:
         return self.graph.program(outputs, every, {**self.givens, **(givens or {})})
 
     def density(self, terms: Sequence[Any], givens: Mapping | None = None) -> Density:
-        return as_density(self.program([total(terms)], givens=givens), self.leading)
+        return self._as_density(self.program([total(terms)], givens=givens))
+
+    def _as_density(self, program: Program) -> Density:
+        return continued(as_density(program, self.leading), self.limits)
+
+    def _joint_program(self) -> Program:
+        if self._joint is None:
+            self._joint = self.program([total(t for terms in self.terms().values() for t in terms)])
+        return self._joint
 
     def joint(self) -> Density:
-        return self.density([term for terms in self.terms().values() for term in terms])
+        return self._as_density(self._joint_program())
+
+    def audit(self, points: np.ndarray, steps: np.ndarray) -> bool:
+        """Whether the joint density is PyTensor's at these points. If not, a new chart's will be.
+
+        The gradient is checked along the small `steps`.
+        """
+        program = self._joint_program()
+        if self.graph.distrust(audit.wrong_values(program, points)):
+            return False
+        if not (off := audit.slopes_are_off(program, points, steps)).any():
+            return True
+        if self.graph.distrust(audit.wrong_gradients(program, points[off])):
+            return False
+        # A longer step is not at the mercy of a solver's tolerance.
+        if off.all() and audit.slopes_are_off(program, points, 100 * steps).all():
+            raise Refused(
+                "The gradient that PyTensor gives is not that of the model's log density. Check "
+                "any operation of your own with pytensor.gradient.verify_grad."
+            )
+        return True
 
     def encode(self, draws: Draws) -> np.ndarray:
-        """Rows of z. A draw that was rounded onto a boundary takes the most extreme other value."""
+        """Rows of z. A draw that was rounded onto a boundary is put near it."""
         inputs = {self.graph.free[name].value: self.point[name] for name in draws}
         z = self.graph.program([pt.concatenate(self._encoders)], inputs)(*draws.values())[0]
         for i in np.flatnonzero(~np.isfinite(z.sum(axis=0))):
             finite = z[np.isfinite(z[:, i]), i]
+            if np.isinf(z[:, i]).any() and np.isfinite(self.limits.lower[i]):
+                edges = self.limits.lower[i], self.limits.upper[i]
+                z[:, i] = np.where(np.isinf(z[:, i]), np.clip(z[:, i], *edges), z[:, i])
             if len(finite) > len(z) / 2:
                 z[:, i] = np.nan_to_num(
                     z[:, i], False, np.median(finite), finite.max(), finite.min()
@@ -216,7 +257,8 @@ class Chart:
     @cached_property
     def from_prior(self) -> np.ndarray:
         """Rows of z, with NaN wherever a transform rules a draw out."""
-        return self.encode(self.graph.prior_draws(self.point, 32))
+        count = int(np.clip(PRIOR_ELEMENTS // self.size, 32, PRIOR_DRAWS))
+        return self.encode(self.graph.prior_draws(self.point, count))
 
     def decode(self, z: np.ndarray) -> dict[str, np.ndarray]:
         values = [node.value for node in self.graph.free.values()]

@@ -8,20 +8,22 @@ import xarray as xr
 from .._errors import Refused, WrongType
 
 PYMC_5 = pm.__version__.startswith("5.")
-# PyMC 5 adds the LKJ distribution's log normalising constant where it should subtract it.
-LKJ_SIGN_IS_WRONG = PYMC_5
 
 
-def as_tree(trace: Any) -> xr.DataTree:
+def as_tree(trace: Any, argument: str = "idata") -> xr.DataTree:
     """A trace of either version, without copying its values."""
     if isinstance(trace, xr.DataTree):
-        return trace
+        if trace.children or not trace.data_vars:
+            return trace
+        trace = trace.to_dataset()  # one group, such as idata.posterior
+    if isinstance(trace, xr.DataArray) and trace.name is not None:
+        trace = trace.to_dataset()
     if isinstance(trace, xr.Dataset):
         return xr.DataTree.from_dict({"posterior": trace})
     if hasattr(trace, "to_datatree"):
         return xr.DataTree.from_dict({group: trace[group] for group in trace.groups()})
     raise WrongType(
-        f"A trace must be what pm.sample returns, not a {type(trace).__name__}. Sample with "
+        f"{argument} must be what pm.sample returns, not a {type(trace).__name__}. Sample with "
         "return_inferencedata=True, or read a file with az.from_netcdf."
     )
 
@@ -44,6 +46,6 @@ def backend_arguments(backend: str | None) -> dict[str, Any]:
 
 def compile_mode(backend: str | None) -> str | None:
     modes = {None: None, "numba": "NUMBA", "jax": "JAX", "c": "FAST_RUN" if PYMC_5 else "CVM"}
-    if backend not in modes:
+    if backend not in list(modes):
         raise Refused(f"backend must be 'numba', 'c', 'jax' or None, not {backend!r}.")
     return modes[backend]

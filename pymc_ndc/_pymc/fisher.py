@@ -1,12 +1,13 @@
 """A model's terms, as the automatic unit information needs them."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytensor.tensor as pt
 
 from .._numerics.information import Data, Terms
+from .counts import observation_count, weights
 from .graph import total
 from .linear import substituted
 from .node import Node
@@ -16,7 +17,6 @@ from .structure import (
     descendants,
     group_effects,
     informing,
-    observation_count,
     scales_of,
     variance_components,
 )
@@ -49,21 +49,38 @@ def _expected_prior(node: Node) -> tuple[Any, Any, Any]:
     return term, displacement, substituted(chart.forward, {node.value: node.dist}) - chart.raw
 
 
-def information_terms(prior: TestedPrior, other: Mapping[str, np.ndarray]) -> Terms:
+class Roles(NamedTuple):
+    """What stands for data in a model, and what is fitted to them beside θ."""
+
+    effects: set[str]
+    data: list[Any]  # the likelihood's terms, and the priors of group effects
+    profiled: np.ndarray  # which coordinates of φ are not variance components
+
+
+def roles_in(prior: TestedPrior, other: Mapping[str, np.ndarray]) -> Roles:
     """`other` is a second draw, beside the chart's own."""
     chart, graph, point = prior.chart, prior.chart.graph, prior.chart.point
-    downstream = descendants(graph, chart.carriers)
-    if hidden := sorted(downstream & set(graph.potentials) - set(prior.potentials)):
+    effects, terms = group_effects(graph, point, other), chart.terms()
+    profiled = np.ones(chart.size, bool)
+    for name in variance_components(graph, point, other, chart.carriers) - set(chart.carriers):
+        profiled[chart.spans[name]] = False
+    latent = (effects | descendants(graph, chart.carriers)) & set(graph.free) - set(chart.carriers)
+    names = [*graph.observed, *prior.likelihood_potentials, *sorted(latent)]
+    return Roles(effects, [t for name in names for t in terms[name]], profiled[chart.tested :])
+
+
+def information_terms(prior: TestedPrior, roles: Roles) -> Terms:
+    chart, graph, point = prior.chart, prior.chart.graph, prior.chart.point
+    if hidden := prior.likelihood_potentials:
         raise NoCalibration(
             f"the Potential {hidden[0]!r} has no sampling distribution to take the unit "
             f"information from. {CURE}"
         )
-    effects, groups = group_effects(graph, point, other), chart.terms()
+    effects, groups = roles.effects, chart.terms()
     nodes = [graph.observed[name] for name in informing(graph, chart.carriers)]
-    observations = sum(observation_count(graph, node, point) for node in nodes)
     simulated = {node.value: node.value for node in nodes}
     # Each term's graph, its count, and whether it stands for data rather than a fixed prior.
-    terms = [(total(t for node in nodes for t in groups.pop(node.name)), observations, True)]
+    terms = [(total(groups.pop(n.name)), observation_count(graph, n, point), True) for n in nodes]
     spare = sum(len(chart.kept[name]) for name in chart.carriers)
     if spare and prior.closed_form:
         terms.append((total(prior.remainder), spare, bool(effects & set(chart.carriers))))
@@ -82,9 +99,6 @@ def information_terms(prior: TestedPrior, other: Mapping[str, np.ndarray]) -> Te
         else:
             terms.append((term, 1, True))
     graphs, counts, from_data = zip(*terms)
-    profiled = np.ones(chart.size, bool)
-    for name in variance_components(graph, point, other, chart.carriers) - set(chart.carriers):
-        profiled[chart.spans[name]] = False
     try:
         simulator = chart.program(list(simulated.values()), givens={n.value: n.dist for n in nodes})
     except NotImplementedError:
@@ -92,12 +106,20 @@ def information_terms(prior: TestedPrior, other: Mapping[str, np.ndarray]) -> Te
             f"{[node.name for node in nodes]} cannot be simulated, so the unit information is "
             f"unknown. {CURE} Or give the distribution a random= function."
         ) from None
-    weights = pt.dvector()
-    inputs = {weights: np.ones(len(graphs))} | dict(zip(simulated, simulator.examples))
-    program = chart.program([(pt.stack(graphs) * weights).sum()], inputs)
+    except ValueError as error:
+        raise NoCalibration(f"data cannot be simulated ({error}). {CURE}") from None
+    for (name, observed), drawn in zip(_observed(prior, nodes), simulator.examples):
+        if drawn.shape != observed.shape:
+            raise NoCalibration(
+                f"the model simulates {name!r} with shape {drawn.shape}, but its data have shape "
+                f"{observed.shape}. Give it the shape of its data. Or: {CURE}"
+            )
+    shares = pt.dvector()
+    inputs = {shares: np.ones(len(graphs))} | dict(zip(simulated, simulator.examples))
+    program = chart.program([(pt.stack(graphs) * shares).sum()], inputs)
 
-    def gradient(z: np.ndarray, weights: np.ndarray, data: Data) -> np.ndarray:
-        value, slopes = program.with_gradient(z, weights, *data)
+    def gradient(z: np.ndarray, shares: np.ndarray, data: Data) -> np.ndarray:
+        value, slopes = program.with_gradient(z, shares, *data)
         return np.where(np.isfinite(value)[:, None], slopes, np.nan)
 
     def simulate(z: np.ndarray, rng: np.random.Generator) -> Data:
@@ -106,5 +128,20 @@ def information_terms(prior: TestedPrior, other: Mapping[str, np.ndarray]) -> Te
         except ValueError as error:
             raise NoCalibration(f"data cannot be simulated at the null ({error}). {CURE}") from None
 
-    arrays = np.array(counts, float), np.array(from_data), profiled[chart.tested :]
-    return Terms(gradient, simulate, *arrays, program.cost)
+    custom = [weights(graph, node, point).ravel() for node in nodes if "Custom" in node.families]
+    every = np.concatenate([*custom, np.ones(len(nodes) - len(custom))])
+    return Terms(
+        gradient,
+        simulate,
+        np.array(counts, float),
+        np.array(from_data),
+        roles.profiled,
+        program.cost + simulator.cost // 10,
+        len(nodes),
+        (every[every > 0].min(), every.max()) if custom else None,
+    )
+
+
+def _observed(prior: TestedPrior, nodes: list[Node]) -> list[tuple[str, np.ndarray]]:
+    values = prior.chart.graph.observations()
+    return [(node.name, values[node.name]) for node in nodes]

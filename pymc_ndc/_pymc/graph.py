@@ -1,5 +1,6 @@
 """A read-only snapshot of a user's model: its log density's terms, and its data."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
@@ -17,36 +18,27 @@ from pytensor.tensor.random.type import RandomType
 
 from .._errors import Refused
 from .._inputs import as_numbers
-from .batched import Program
+from .._numerics.tails import Limits
+from .batched import Program, library_name
 from .compat import compile_mode
-from .node import Node, labelled_like, plain, rewritten
+from .node import Node, Weighted, labelled_like, plain, rewritten
 
-
-def _refuse_unsupported(model: pm.Model) -> None:
-    for rv in model.free_RVs:
-        if "float" not in rv.dtype:
-            raise Refused(
-                f"{rv.name!r} is a discrete latent variable, so the model has no gradient. "
-                "Marginalise it: use pm.Mixture or pymc_extras.marginalize, or drop the rows "
-                "whose discrete outcome is missing."
-            )
-    for rv in model.observed_RVs:
-        nodes = (v.owner for v in ancestors([rv, model.rvs_to_values[rv]]) if v.owner)
-        if found := {type(n.op).__name__[:9] for n in nodes} & {"Minibatch", "Simulator"}:
-            raise Refused(
-                f"{rv.name!r} uses {found.pop()}, which makes its likelihood random. Build the "
-                "model on the full data, with an exact likelihood."
-            )
+logger = logging.getLogger("pymc_ndc")
 
 
 def _value_inputs(variable: Any) -> list[Any]:
     node = variable.owner
-    return [] if not node or type(node.op).__name__ in ("Shape", "Shape_i") else node.inputs
+    if not node or library_name(node.op) not in ("Shape", "Shape_i"):
+        return node.inputs if node else []
+    # A shape reads no values, but for those of a mask.
+    owners = [v.owner for v in ancestors(node.inputs) if v.owner]
+    indices = [v for o in owners if "Subtensor" in library_name(o.op) for v in o.inputs[1:]]
+    masks = [v for v in indices if getattr(v, "dtype", None) == "bool"]
+    return masks + [o.inputs[0] for o in owners if library_name(o.op) == "Nonzero"]
 
 
 class ModelGraph:
-    def __init__(self, model: pm.Model, backend: str | None = None) -> None:
-        _refuse_unsupported(model)
+    def __init__(self, model: pm.Model, backend: str | None = None, potentials: Any = None) -> None:
         self.model, self.mode = model, compile_mode(backend)
         rvs = model.basic_RVs
         values = {rv: pt.TensorType(rv.dtype, rv.type.shape)(rv.name) for rv in rvs}
@@ -58,24 +50,48 @@ class ModelGraph:
         dists = {rv: owners[rv.owner].outputs[rv.index] for rv in rvs}
         logps = conditional_logp({dists[rv]: self._stand_ins[rv] for rv in rvs})
         terms = [logps[self._stand_ins[rv]] for rv in rvs] + self._cut_graphs(model.potentials)
+        written = plain(terms)
         # These keep logs of probabilities finite, as they are in a compiled model.
-        terms = rewritten(plain(terms), "canonicalize", "stabilize", "specialize")
+        terms = rewritten(written, "canonicalize", "stabilize", "specialize")
         self.potentials = {p.name: term for p, term in zip(model.potentials, terms[len(rvs) :])}
         self.free: dict[str, Node] = {}
         self.observed: dict[str, Node] = {}
-        for rv, logp in zip(rvs, terms):
+        for rv, logp, as_written in zip(rvs, terms, written):
             common = (rv.name, values[rv], dists[rv], logp)
             if rv in model.observed_RVs:
-                self.observed[rv.name] = Node(*common, data=plain([model.rvs_to_values[rv]])[0])
+                [data] = plain([model.rvs_to_values[rv]])
+                self.observed[rv.name] = Node(*common, data=data, weighted=self._split(as_written))
             else:
                 self.free[rv.name] = Node(*common, model.rvs_to_transforms[rv])
         roots = [*model.named_vars.values(), *model.rvs_to_values.values()]
+        roots += model.dim_lengths.values()
         self.data: dict[Any, Any] = {
             v: v.get_value()
             for v in ancestors(roots)
             if isinstance(v, SharedVariable) and not isinstance(v.type, RandomType)
         }
         self.coords = dict(model.coords)
+        if isinstance(potentials, str):
+            potentials = dict.fromkeys(self.potentials, potentials)
+        self.roles: dict[str, str] = {**getattr(model, "potential_roles", {}), **(potentials or {})}
+        # Operations whose batched rule has been found to differ from PyTensor's. Copies share it.
+        self._distrusted: set[Any] = set()
+
+    def _split(self, logp: Any) -> Weighted | None:
+        while logp.owner and library_name(logp.owner.op) in ("Sum", "SpecifyShape"):
+            logp = logp.owner.inputs[0]
+        if not logp.owner or library_name(getattr(logp.owner.op, "scalar_op", None)) != "Mul":
+            return None
+        fixed = [factor for factor in logp.owner.inputs if not self.parents(factor)]
+        rest = [factor for factor in logp.owner.inputs if self.parents(factor)]
+        return Weighted(fixed[0], rest[0]) if len(fixed) == len(rest) == 1 else None
+
+    def distrust(self, ops: set[Any]) -> bool:
+        """Have PyTensor run these operations in every later program. False if there are none."""
+        for op in ops:
+            logger.info("PyTensor will run %s itself, since the batched rule differs from it.", op)
+        self._distrusted |= ops
+        return bool(ops)
 
     def _cut_graphs(self, graphs: Sequence[Any]) -> list[Any]:
         inner = [g for g in graphs if g.owner and g not in self._stand_ins]
@@ -86,11 +102,15 @@ class ModelGraph:
         return owner.clone_with_new_inputs(self._cut_graphs(owner.inputs))
 
     def with_data(self, updates: Mapping[str, Any], typed: bool = True) -> "ModelGraph":
-        """With other values for some observed variables or pm.Data, where the model has them."""
+        """With other values for some observed variables or pm.Data, where the model has them.
+
+        As in pm.set_data, a dimension takes the length of the data that have it.
+        """
         keys = dict(self.model.named_vars) | {name: n.value for name, n in self.observed.items()}
         other = copy(self)
         other.data = self.data.copy()
-        for name in keys.keys() & updates.keys():
+        resized: dict[str, tuple[int, str]] = {}
+        for name in (name for name in updates if name in keys):
             variable, values = keys[name], as_numbers(updates[name], repr(name))
             converted = values.astype(variable.dtype) if typed else values
             if values.ndim != variable.ndim:
@@ -100,6 +120,12 @@ class ModelGraph:
                     f"{name!r} is {variable.dtype} in the model, and these values are not."
                 )
             other.data[variable] = converted
+            for dim, length in zip(self.model.named_vars_to_dims.get(name, ()), values.shape):
+                if dim and (first := resized.setdefault(dim, (length, name)))[0] != length:
+                    raise Refused(f"{first[1]!r} and {name!r} differ in the length of {dim!r}.")
+        for dim, (length, _) in resized.items():
+            if (variable := self.model.dim_lengths[dim]) in self.data:
+                other.data[variable] = np.asarray(length, variable.dtype)
         return other
 
     def with_nodes(self, nodes: Iterable[Node]) -> "ModelGraph":
@@ -137,7 +163,8 @@ class ModelGraph:
         self, outputs: Sequence[Any], inputs: Mapping[Any, Any], givens: Mapping | None = None
     ) -> Program:
         observed = {node.value: node.data for node in self.observed.values()}
-        return Program(outputs, inputs, {**observed, **self.data, **(givens or {})}, self.mode)
+        every = {**observed, **self.data, **(givens or {})}
+        return Program(outputs, inputs, every, self.mode, self._distrusted)
 
     def evaluate(self, outputs: Sequence[Any], point: Mapping[str, np.ndarray]) -> list[np.ndarray]:
         """Graphs at one value of each free variable."""
@@ -157,16 +184,37 @@ class ModelGraph:
 
     def prior_draws(self, point: Mapping[str, np.ndarray], count: int) -> dict[str, np.ndarray]:
         """Rows from the priors. A variable that cannot be drawn at once stays at `point`."""
-        givens = {
-            node.value: node.dist if node.easy_to_draw else np.asarray(point[name])
-            for name, node in self.free.items()
-        }
-        values = [node.value for node in self.free.values()]
-        try:
-            drawn = self.program(values, {pt.dscalar(): 0.0}, givens)(np.zeros(count))
-        except Exception:  # a model is sampled by its density, so its priors need not be drawable
-            drawn = [np.repeat(np.asarray(point[name])[None], count, 0) for name in self.free]
-        return dict(zip(self.free, drawn))
+        draws = {name: np.repeat(np.asarray(point[name])[None], count, 0) for name in self.free}
+        easy = [node for node in self.free.values() if node.easy_to_draw]
+        rng = np.random.default_rng(0)
+        # A model lists each variable after its parents.
+        for node in easy:
+            parents = sorted(self.parents(node.dist) & set(self.free))
+            inputs = {pt.dscalar(): 0.0} | {self.free[k].value: point[k] for k in parents}
+            shapes = {self.free[k].value: np.asarray(x) for k, x in point.items()}
+            try:
+                program = self.program([node.dist], inputs, shapes)
+                [drawn] = program(np.zeros(count), *(draws[k] for k in parents), rng=rng)
+            except (ValueError, NotImplementedError) as error:
+                # NumPy's word for a parameter out of range, which a parent's prior may allow.
+                logger.debug("The prior of %r cannot be drawn: %s", node.name, error)
+            else:
+                draws[node.name] = drawn
+        return draws
+
+    def limits(self, name: str, point: Mapping[str, np.ndarray]) -> Limits:
+        """Of each unbounded coordinate of a variable that has a log or a logit as its transform."""
+        chart, shape = self.free[name].unconstrained, np.shape(point[name])
+        givens = {self.free[k].value: np.asarray(x) for k, x in point.items()}
+        program = self.program([chart.backward.ravel()], {chart.raw: np.zeros(shape)}, givens)
+        far = np.multiply.outer([-1600.0, -800, 800, 1600], np.ones(shape))
+        lowest, low, high, highest = program(far)[0]
+        limits = Limits.of_ends(low, high)
+        # A transform that is still moving there, such as a softplus, loses nothing.
+        return Limits(
+            np.where(lowest == low, limits.lower, -np.inf),
+            np.where(highest == high, limits.upper, np.inf),
+        )
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:

@@ -9,8 +9,9 @@ import pytensor.tensor as pt
 
 from .._numerics.density import Density
 from .chart import Chart
+from .counts import observation_count
 from .graph import ModelGraph
-from .structure import group_effects, observation_count, prior_potentials
+from .structure import group_effects
 
 
 class NotApplicable(Exception):
@@ -28,8 +29,11 @@ class Likelihood:
     def __init__(self, chart: Chart, z: np.ndarray) -> None:
         self.chart, graph = chart, chart.graph
         other = {name: x[0] for name, x in chart.decode(z[-1:]).items()}
-        if names := set(graph.potentials) - set(prior_potentials(graph, graph.free, chart.point)):
-            raise NotApplicable(f"the Potential {min(names)!r} has no observations to count.")
+        if names := {name for name in graph.potentials if graph.roles.get(name) != "prior"}:
+            raise NotApplicable(
+                f"the Potential {min(names)!r} has no observations to count. If it is part of the "
+                'prior, pass potentials="prior".'
+            )
         missing = {name for name in graph.free if name.endswith("_unobserved")}
         if names := (group_effects(graph, chart.point, other) | missing) - set(chart.carriers):
             raise NotApplicable(

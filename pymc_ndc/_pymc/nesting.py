@@ -14,7 +14,7 @@ from .likelihood import without_likelihood
 from .linear import Draws
 from .normalisers import is_normalised, log_normaliser
 from .prior import TestedPrior
-from .structure import descendants, is_standard
+from .structure import is_standard
 from .target import declared
 
 
@@ -65,6 +65,12 @@ def tested_names(null: ModelGraph, full: ModelGraph, named: Collection[str]) -> 
     return (unscaled if scales else tested) or extra
 
 
+def _beside(graph: ModelGraph, prior: TestedPrior) -> list[Any]:
+    """A model's Potentials, but for those in θ's prior."""
+    own = prior.potentials if graph is prior.chart.graph else ()
+    return [term for name, term in graph.potentials.items() if name not in own]
+
+
 @dataclass(frozen=True)
 class DeclaredNull:
     graph: ModelGraph
@@ -90,12 +96,12 @@ class DeclaredNull:
         terms += [term for name in self.orphans(chart) for term in chart.terms()[name]]
         return pinned(chart.density(terms, self._givens(chart.graph)), chart.linear.null)
 
-    def check_nested(self, chart: Chart, z: np.ndarray) -> None:
+    def check_nested(self, prior: TestedPrior, z: np.ndarray) -> None:
         """The likelihoods must agree at the points `z`, where θ is at its null."""
-        informed = descendants(chart.graph, chart.carriers) & set(chart.graph.potentials)
+        chart = prior.chart
 
         def likelihood(graph: ModelGraph) -> Any:
-            potentials = graph.potentials.values() if informed else ()
+            potentials = _beside(graph, prior) if prior.likelihood_potentials else ()
             return total([*(node.logp for node in graph.observed.values()), *potentials])
 
         outputs = [likelihood(self.graph), likelihood(chart.graph)]
@@ -112,30 +118,43 @@ class DeclaredNull:
     ) -> Estimate:
         """What the log Bayes factor lacks through priors that are neither normalised nor shared."""
         chart, full, lacking = prior.chart, prior.chart.graph, Estimate(0.0)
-        if not (prior.closed_form or prior.improper):
+        if prior.joined:
+            raise Refused(
+                f"The Potential {prior.potentials[0]!r} ties the prior of {prior.label} to that of "
+                f"{prior.joined}. Use hypothesis(), which derives the null model from the model."
+            )
+        if not prior.closed_form:
             # θ's prior as the model has it, over its normalised height.
             lacking = Estimate(float(chart.density(prior.remainder).log(z[:1])[0]))
         for name, node in self.graph.free.items():
             other = full.free[name]
-            if all(is_normalised(n) and not n.flat for n in (node, other)):
+            if all(map(is_normalised, (node, other))):
                 continue
             program = chart.program([node.logp.sum(), other.logp.sum()], givens=self._givens(full))
-            same_support = type(node.transform) is type(other.transform)
+            same_support = self._same_support(chart, name)
             mine, theirs = program(spread_out(z, 16))
             if not (same_support and np.allclose(mine, theirs)):
                 own = {key: draws[key] for key in self.graph.free}
                 lacking = lacking.plus(log_normaliser(self.graph, name, own, rng), -1)
                 lacking = lacking.plus(log_normaliser(full, name, draws, rng))
-        self._check_potentials(chart, z)
+        self._check_potentials(prior, z)
         return lacking
 
-    def _check_potentials(self, chart: Chart, z: np.ndarray) -> None:
+    def _same_support(self, chart: Chart, name: str) -> bool:
+        nodes = self.graph.free[name], chart.graph.free[name]
+        if type(nodes[0].transform) is not type(nodes[1].transform):
+            return False
+        raws = [node.as_sampled.forward for node in nodes]
+        mine, theirs = chart.program(raws, givens=self._givens(chart.graph)).examples
+        return bool(np.allclose(mine, theirs))
+
+    def _check_potentials(self, prior: TestedPrior, z: np.ndarray) -> None:
+        chart = prior.chart
         graphs = [self.graph, chart.graph]
         if any(graph.potentials for graph in graphs):
-            outputs = [total(graph.potentials.values()) for graph in graphs]
+            outputs = [total(_beside(graph, prior)) for graph in graphs]
             values = chart.program(outputs, givens=self._givens(chart.graph))(spread_out(z, 16))
-            on_theta = descendants(chart.graph, chart.carriers) & set(chart.graph.potentials)
-            if not on_theta and not np.allclose(values[0], values[1]):
+            if not prior.likelihood_potentials and not np.allclose(values[0], values[1]):
                 raise Refused(
                     f"The Potentials {sorted(graphs[0].potentials | graphs[1].potentials)} differ "
                     "between the models, and a Potential is not normalised. Give both models the "

@@ -2,18 +2,23 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
+from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.distributions.transforms import _default_transform
 from pytensor.graph import FunctionGraph, rewrite_graph
-from pytensor.graph.op import HasInnerGraph
+from pytensor.graph.basic import equal_computations
 from pytensor.graph.traversal import ancestors
 from pytensor.scan.op import Scan
+from pytensor.tensor.random.op import RandomVariable
 
 from .._numerics.density import LOG_2PI
+from .batched import operations
+from .distribution import UnitInformationRV
 
 # Transforms by what they do to a variable's elements.
 KINDS = {
@@ -54,10 +59,33 @@ def plain(graphs: list[Any]) -> list[Any]:
     return rewritten(graphs, "lower_xtensor")
 
 
-def _loops(graphs: list[Any]) -> bool:
-    ops = [v.owner.op for v in ancestors(graphs) if v.owner]
-    inner = (op.inner_outputs for op in ops if isinstance(op, HasInnerGraph))
-    return any(isinstance(op, Scan) for op in ops) or any(map(_loops, inner))
+def family_of(op: Any) -> str | None:
+    """A random operation's distribution, such as "Normal". A user's own density is "Custom"."""
+    if not isinstance(op, RandomVariable | SymbolicRandomVariable):
+        marginal = type(op).__module__.startswith("pymc_extras.model.marginal")
+        return "Marginal" if marginal else None
+    if isinstance(op, UnitInformationRV):
+        return "UnitInformation"
+    if isinstance(op, CustomSymbolicDistRV) and op.inline_logprob:
+        return "Derived"  # by PyMC, from a graph of other distributions
+    custom = isinstance(op, CustomDistRV | CustomSymbolicDistRV)
+    if custom or not type(op).__module__.startswith(("pytensor.", "pymc.")):
+        return "Custom"
+    return type(op).__name__.strip("_").removesuffix("RV")
+
+
+def families_in(dist: Any) -> set[str]:
+    """A distribution's own family, and those of its parts."""
+    ops = list(operations([dist]))
+    ops += [op.base_rv_op for op in ops if hasattr(op, "base_rv_op")]
+    return set(filter(None, map(family_of, ops))) or {"Custom"}
+
+
+class Weighted(NamedTuple):
+    """A log density that is written as a fixed factor times another."""
+
+    factor: Any
+    logp: Any
 
 
 @dataclass(frozen=True)
@@ -79,6 +107,10 @@ class Node:
     transform: Any = None
     data: Any = None
     non_centred: Unconstrained | None = None
+    weighted: Weighted | None = None
+    # What has been measured of a density that is not known otherwise.
+    separable: bool = False
+    integrates_to_one: bool = False
 
     @cached_property
     def dist(self) -> Any:
@@ -90,7 +122,20 @@ class Node:
 
     @property
     def family(self) -> str:
-        return type(self.op).__name__.strip("_").removesuffix("RV")
+        return family_of(self.op) or type(self.op).__name__
+
+    @cached_property
+    def families(self) -> set[str]:
+        return families_in(self.dist)
+
+    @property
+    def from_library(self) -> bool:
+        return not self.families & {"Custom", "Derived", "Marginal"}
+
+    @property
+    def unweighted(self) -> list[Any]:
+        """The log densities that may be a distribution's."""
+        return [self.logp, *([self.weighted.logp] if self.weighted else [])]
 
     @property
     def parameters(self) -> list[Any]:
@@ -108,7 +153,14 @@ class Node:
             return False
         dist = self.dist.owner.inputs[0] if self.family == "DimShuffle" else self.dist
         default = _default_transform(dist.owner.op, dist)
-        return default is None or default.name != self.transform.name
+        if default is None or default.name != self.transform.name:
+            return True
+        if default.name != "interval":
+            return False
+        # Intervals share a name, whatever their ends.
+        chart = self.as_sampled
+        usual = default.backward(chart.raw, *dist.owner.inputs)
+        return not equal_computations([usual], [chart.backward])
 
     @property
     def flat(self) -> bool:
@@ -117,12 +169,14 @@ class Node:
     @property
     def easy_to_draw(self) -> bool:
         """Whether draws exist, and need neither a compiled loop nor the user's own code."""
-        return not (self.flat or "CustomDist" in self.family or _loops([self.dist]))
+        looping = any(isinstance(op, Scan) for op in operations([self.dist]))
+        return not (looping or self.families & {"Custom", "HalfFlat", "Flat", "ICAR"})
 
     @property
     def independent(self) -> bool:
         """Whether the elements are independent given the parents."""
-        return self.logp.ndim == self.value.ndim and self.kind in ("identity", "elementwise")
+        scalar = self.from_library and self.logp.ndim == self.value.ndim
+        return self.separable or (scalar and self.kind in ("identity", "elementwise"))
 
     @cached_property
     def unconstrained(self) -> Unconstrained:

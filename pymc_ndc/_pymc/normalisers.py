@@ -1,57 +1,138 @@
-"""Priors whose density PyMC does not normalise, and their missing constants."""
+"""The constant that a variable's density lacks: zero where a test has shown it, else measured."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.transforms import _default_transform
 from scipy import special
 
 from .._errors import Refused
-from .._numerics.density import Batched, Estimate, prefixed, spread_out
-from .._numerics.importance import MOST_SIZE, log_integrals
-from .chart import Chart
-from .compat import LKJ_SIGN_IS_WRONG
-from .graph import ModelGraph
+from .._numerics.density import Density, Estimate, held, spread_out
+from .._numerics.masses import (
+    MOST_ERROR,
+    Elementwise,
+    elementwise_masses,
+    is_separable,
+    log_mass,
+)
+from .chart import Chart, as_density
+from .graph import ModelGraph, total
 from .linear import Draws
-from .node import Node
+from .node import Node, families_in
+
+Point = Mapping[str, np.ndarray]
+# Each is integrated in the tests, on every supported PyMC.
+TESTED = {
+    *("Normal", "HalfNormal", "LogNormal", "TruncatedNormal", "SkewNormal", "ExGaussian"),
+    *("StudentT", "HalfStudentT", "SkewStudentT", "Cauchy", "HalfCauchy", "Laplace"),
+    *("AsymmetricLaplace", "Logistic", "Gumbel", "Moyal", "Uniform", "Triangular", "BetaClipped"),
+    *("Beta", "Kumaraswamy", "Exponential", "Gamma", "InvGamma", "WeibullBeta", "Pareto", "Wald"),
+    *("Rice", "VonMises", "Bernoulli", "Binomial", "BetaBinomial", "Poisson", "NegBinomial"),
+    *("Geometric", "HyperGeometric", "DiscreteUniform", "DiscreteWeibull", "Categorical"),
+    *("MvNormal", "PrecisionMvNormal", "MvStudentT", "MatrixNormal", "KroneckerNormal"),
+    *("ZeroSumNormal", "Dirichlet", "StickBreakingWeights", "Multinomial", "DirichletMultinomial"),
+    *("UnitInformation", "GARCH11", "EulerMaruyama"),
+    # These are normalised if their parts are.
+    *("Mixture", "Truncated", "Censored", "Hurdle", "DiracDelta", "RandomWalk", "AutoRegressive"),
+    *("PartialObserved", "Derived", "Marginal"),
+}
+# An integral within this of 1, beyond its own error, is 1.
+ROUNDING = 1e-6
+# The supports that a user's formula may be meant for, without saying so.
+SUPPORTS = [(-np.inf, np.inf), (0, np.inf), (0, 1), (1, np.inf)]
 
 
 def is_normalised(node: Node) -> bool:
     """An added transform cuts the support without rescaling the density."""
-    lkj = LKJ_SIGN_IS_WRONG and node.family.startswith("LKJ")
-    return not (node.own_transform or lkj or node.family in ("CAR", "ICAR"))
+    if node.integrates_to_one:
+        return True
+    return not node.own_transform and node.families <= TESTED
 
 
 def refuse_improper(node: Node) -> None:
-    if node.flat or node.family == "ICAR":
+    if flat := node.families & {"Flat", "HalfFlat"}:
         raise Refused(
-            f"{node.name!r} has an improper prior ({node.family}) that nothing cancels, so the "
+            f"{node.name!r} has an improper prior ({flat.pop()}) that nothing cancels, so the "
             "marginal likelihood is undefined. Give it a proper prior."
         )
 
 
-def integrate(
-    log_density: Batched, starts: np.ndarray, what: str, rng: np.random.Generator
-) -> Estimate:
-    """The log integral of a prior, to about 0.003."""
-    error = np.inf
-    if starts.shape[1] <= MOST_SIZE:
-        [value], [error] = log_integrals(lambda x: log_density(x[0])[None], starts, 1, 2**18, rng)
-    if not error < 0.03:
-        raise Refused(
-            f"The prior of {what} has no closed form here, and is improper or has too many "
-            "elements to integrate. Give it a normalised prior of its own."
+def _some(draws: Draws) -> list[Point]:
+    """Two draws whose parents are far apart: the first elements at their least and greatest."""
+    if not draws:
+        return [{}]
+    ranks = {name: np.argsort(x.reshape(len(x), -1)[:, 0]) for name, x in draws.items()}
+    cut = len(next(iter(ranks.values()))) // 20
+    return [{k: draws[k][order[i]] for k, order in ranks.items()} for i in (cut, -1 - cut)]
+
+
+def _points(graph: ModelGraph, node: Node, draws: Draws) -> list[Point]:
+    return _some(draws)[: 2 if graph.parents(node.dist) & set(graph.free) else 1]
+
+
+def _function(graph: ModelGraph, node: Node, logp: Any, point: Point) -> tuple[Any, np.ndarray]:
+    """A program of the variable's flat, unbounded value, with all else held; and that value."""
+    givens = {graph.free[k].value: np.asarray(x) for k, x in point.items() if k != node.name}
+    chart = node.unconstrained
+    [raw] = graph.evaluate([chart.forward], point)
+    flat = pt.vector(dtype=node.value.dtype)
+    givens |= {chart.raw: flat.reshape(raw.shape), node.value: chart.backward}
+    return graph.program([logp], {flat: raw.ravel()}, givens), raw.ravel()
+
+
+def _by_element(
+    graph: ModelGraph, node: Node, logp: Any, point: Point
+) -> tuple[Elementwise, np.ndarray] | None:
+    """The log density of each element, and their values; unless they depend on one another."""
+    if node.kind not in ("identity", "elementwise"):
+        return None
+    jacobian = node.unconstrained.log_jacobian
+    program, x = _function(graph, node, logp.ravel() + jacobian.ravel(), point)
+
+    def logs(points: np.ndarray) -> np.ndarray:
+        return program(points)[0]
+
+    summed = graph.evaluate([logp], point)[0].size != x.size
+    return (
+        None
+        if summed or not is_separable(logs, x, np.roll(x, 1) + (x == np.roll(x, 1)))
+        else (logs, x)
+    )
+
+
+def _are_one(masses: np.ndarray, errors: np.ndarray) -> bool:
+    return bool(np.all((errors < 3 * MOST_ERROR) & (np.abs(masses) < 3 * errors + ROUNDING)))
+
+
+def is_a_distribution(graph: ModelGraph, node: Node, logp: Any, points: Sequence[Point]) -> bool:
+    """Whether each observation's density in `logp` integrates to one."""
+    found = [_by_element(graph, node, logp, point) for point in points]
+    return None not in found and any(
+        all(
+            lower <= x.min() <= x.max() <= upper
+            and _are_one(*elementwise_masses(logs, x, lower, upper))
+            for logs, x in filter(None, found)
         )
-    return Estimate(float(value), float(error))
+        for lower, upper in SUPPORTS
+    )
 
 
-def along(
-    log_density: Batched, base: np.ndarray, columns: Sequence[int] | np.ndarray, x: np.ndarray
-) -> np.ndarray:
-    """The density at `base` with some of its coordinates replaced by x."""
-    points = prefixed(base, np.empty((len(x), 0)))
-    points[:, columns] = x
-    return log_density(points)
+def examined(graph: ModelGraph, names: Collection[str], draws: Draws) -> ModelGraph:
+    """The model, with what can be measured of these variables' priors where it is not known."""
+
+    def measured(node: Node) -> Node:
+        found = [_by_element(graph, node, node.logp, p) for p in _points(graph, node, draws)]
+        if None in found:
+            return node
+        one = all(_are_one(*elementwise_masses(*pair)) for pair in filter(None, found))
+        return replace(node, separable=True, integrates_to_one=one)
+
+    nodes = (graph.free[name] for name in names if name in graph.free)
+    return graph.with_nodes(measured(n) for n in nodes if not (is_normalised(n) or n.flat))
 
 
 def _lkj_log_volume(size: int, eta: float) -> float:
@@ -61,37 +142,126 @@ def _lkj_log_volume(size: int, eta: float) -> float:
     return float((k * ((2 * eta - 2 + k) * np.log(2) + special.betaln(shape, shape))).sum())
 
 
-def _exchangeable(graph: ModelGraph, node: Node, draws: Draws) -> bool:
+def _lkj_excess(graph: ModelGraph, node: Node, point: Point) -> Estimate | None:
+    """PyMC's density over the true one, with no correlation. A funnel is hard to integrate."""
+    if node.family != "LKJCholeskyCov" or node.own_transform or node.value.ndim != 1:
+        return None
+    size, eta, spreads = node.parameters
+    positive = _default_transform(spreads.owner.op, spreads) is pm.distributions.transforms.log
+    if not (positive and families_in(spreads) <= TESTED):
+        return None
+    size, eta = (x.item() for x in graph.evaluate([size, eta], point))
+    rows, columns = np.tril_indices(int(size))
+    sds = np.sqrt(np.bincount(rows, point[node.name] ** 2))
+    at = {**point, node.name: np.where(rows == columns, sds[rows], 0)}
+    theirs, of_sds = graph.evaluate([node.logp, pm.logp(spreads, sds).sum()], at)
+    exact = of_sds - _lkj_log_volume(int(size), eta) - np.arange(size) @ np.log(sds)
+    return Estimate(float(theirs - exact))
+
+
+def _exchangeable(graph: ModelGraph, node: Node, point: Point) -> bool:
     """Whether an ordered variable's elements are identically distributed before ordering."""
-    values = graph.evaluate(node.parameters, {name: x[0] for name, x in draws.items()})
-    same = all(np.all(v == v[..., :1]) for v in values if v.ndim)
+    if not (node.kind == "ordered" and node.from_library and node.families <= TESTED):
+        return False
+    same = all(np.all(v == v[..., :1]) for v in graph.evaluate(node.parameters, point) if v.ndim)
     steps = getattr(node.transform, "transform_list", [node.transform])
     only_order = type(steps[-1]).__name__ == "Ordered" and not getattr(steps[-1], "positive", False)
     return same and only_order and len(steps) == 1 and node.logp.ndim == node.value.ndim
 
 
+def _measure(
+    graph: ModelGraph, node: Node, point: Point, rng: np.random.Generator
+) -> Estimate | None:
+    """The log integral of a variable's density, with its parents at `point`."""
+    if excess := _lkj_excess(graph, node, point):
+        return excess
+    if _exchangeable(graph, node, point):
+        shape = graph.shapes[node.name]
+        return Estimate(float(-np.prod(shape[:-1]) * special.gammaln(shape[-1] + 1)))
+    if found := _by_element(graph, node, node.logp, point):
+        masses, errors = elementwise_masses(*found)
+        whole = Estimate(float(masses.sum()), float(np.linalg.norm(errors)))
+        return whole if whole.mcse < MOST_ERROR and node.name in graph.free else None
+    if "float" not in node.value.dtype:
+        return None
+    program, x = _function(graph, node, total([node.logp, node.unconstrained.log_jacobian]), point)
+    starts = x + 0.1 * (x.std() or np.abs(x).max() or 1) * rng.normal(size=(256, len(x)))
+    return log_mass(as_density(program, min(len(x), 12)), starts, rng)
+
+
 def log_normaliser(
     graph: ModelGraph, name: str, draws: Draws, rng: np.random.Generator
 ) -> Estimate:
-    """The log of the integral of a variable's prior, as the model computes that prior."""
-    node, point = graph.free[name], {key: column[0] for key, column in draws.items()}
-    refuse_improper(node)
-    if is_normalised(node):
+    """The log of the integral of a variable's density, as the model computes that density."""
+    graph = examined(graph, [name], draws)
+    node, observed = (graph.free | graph.observed)[name], name in graph.observed
+    if not observed:
+        refuse_improper(node)
+    points = _points(graph, node, draws)
+    if is_normalised(node) or (
+        observed and any(is_a_distribution(graph, node, g, points) for g in node.unweighted)
+    ):
         return Estimate(0.0)
-    shape = graph.shapes[name]
-    if node.family.startswith("LKJ") and not node.own_transform:
-        size, eta = graph.evaluate(node.parameters[:2], point)
-        return Estimate(2 * np.prod(shape[:-1]) * _lkj_log_volume(int(size.item()), eta.item()))
-    if node.kind == "ordered" and _exchangeable(graph, node, draws):
-        return Estimate(float(-np.prod(shape[:-1]) * special.gammaln(shape[-1] + 1)))
-    if parents := graph.parents(node.dist) & set(graph.free):
+    first, *others = (_measure(graph, node, point, rng) for point in points)
+    cure = (
+        'Use a PyMC distribution, or a Potential with potentials="likelihood" to take it as it is.'
+        if observed
+        else "Use a normalised prior, such as pm.Truncated or cumulative sums of positive gaps."
+    )
+    if first is None or None in others:
         raise Refused(
-            f"PyMC does not normalise the prior of {name!r} (an added transform, or CAR), and the "
-            f"missing constant depends on {sorted(parents)}. Use a normalised prior, such as "
-            "pm.Truncated or cumulative sums of positive gaps."
+            f"The density of {name!r} does not integrate to one, and its constant cannot be "
+            f"measured: it may be improper. {cure}"
         )
+    for gap in (first.plus(other, -1) for other in filter(None, others)):
+        if abs(gap.value) > 4 * gap.mcse + 1e-4:
+            parents = sorted(graph.parents(node.dist) & set(graph.free))
+            raise Refused(
+                f"PyMC does not normalise the {'density' if observed else 'prior'} of {name!r}, "
+                f"and the missing constant depends on {parents}. {cure}"
+            )
+    return first
+
+
+def integrate(
+    density: Density,
+    starts: np.ndarray,
+    columns: Sequence[int] | np.ndarray,
+    rng: np.random.Generator,
+) -> Estimate | None:
+    """The log integral over some coordinates, with the others at the first row of `starts`."""
+    columns = np.asarray(columns, int)
+    return log_mass(held(density, starts[0], columns), starts[:, columns], rng)
+
+
+def ancestry(graph: ModelGraph, names: Collection[str]) -> list[str]:
+    """The free variables that these terms read, and those that their priors read in turn."""
+    terms, found = graph.terms(), set(names)
+    while new := graph.parents(*map(terms.__getitem__, found)) & set(graph.free) - found:
+        found |= new
+    return [name for name in graph.free if name in found]
+
+
+def log_prior_normaliser(
+    graph: ModelGraph, potentials: Sequence[str], draws: Draws, rng: np.random.Generator
+) -> Estimate:
+    """The log integral of all of a model's priors, times the Potentials that belong to them."""
+    joined, constant = ancestry(graph, potentials), Estimate(0.0)
+    for name in (name for name in graph.free if name not in joined):
+        constant = constant.plus(log_normaliser(graph, name, draws, rng))
+    if not potentials:
+        return constant
     chart = Chart(graph, draws)
-    z = chart.encode({key: spread_out(column, 200) for key, column in draws.items()})
-    columns = np.arange(chart.size)[chart.spans[name]]
-    log_prior = partial(along, chart.density(chart.terms()[name]).log, z[0], columns)
-    return integrate(log_prior, z[:, columns], repr(name), rng)
+    terms, columns = chart.terms(), np.arange(chart.size)
+    found = integrate(
+        chart.density([term for name in (*joined, *potentials) for term in terms[name]]),
+        chart.encode({name: spread_out(column, 200) for name, column in draws.items()}),
+        [i for name in joined for i in columns[chart.spans[name]]],
+        rng,
+    )
+    if found is None:
+        raise Refused(
+            f"With the Potential {potentials[0]!r}, the prior of {joined} is improper or cannot be "
+            "integrated. Write it as a distribution, such as pm.Truncated."
+        )
+    return constant.plus(found)

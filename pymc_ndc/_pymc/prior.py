@@ -1,8 +1,7 @@
 """The tested parameter's own prior, given its parents. Dividing by it gives the null model."""
 
-from contextlib import suppress
 from copy import copy
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,15 +10,20 @@ import pytensor.tensor as pt
 
 from .._errors import Refused
 from .._numerics.box import Box
-from .._numerics.density import Density, Estimate, Unreliable, spread_out
+from .._numerics.density import Density, Estimate, spread_out
 from .chart import Chart
 from .distribution import UnitInformationRV
 from .elliptical import Tails
 from .graph import total
 from .linear import substituted
 from .node import Node
-from .normalisers import along, integrate, is_normalised
-from .structure import prior_potentials
+from .normalisers import ancestry, integrate, is_normalised
+from .potentials import prior_potentials
+from .structure import descendants
+
+# An interval over which the log of the distribution function changes by a smaller share than this
+# is measured on a wider one, and scaled. The difference would have too few digits.
+LEAST_CHANGE = 1e-4
 
 
 def _elliptical(node: Node, shape: tuple[int, ...]) -> tuple[Any, Any, Tails] | None:
@@ -67,44 +71,88 @@ class TestedPrior:
         self._z = spread_out(z, 200)
         graph, linear = chart.graph, chart.linear
         self.nodes = [graph.free[name] for name in chart.carriers]
-        self.potentials = prior_potentials(graph, chart.carriers, chart.point)
+        bearing = descendants(graph, chart.carriers) - self._unmoved()
+        self.potentials = prior_potentials(graph, bearing)
+        self.likelihood_potentials = sorted(bearing & set(graph.potentials) - set(self.potentials))
         self.improper = any(node.flat for node in self.nodes)
         parents = graph.parents(*(node.dist for node in self.nodes))
         self._entangled = bool(parents & set(chart.carriers))
         self.parents = sorted(
             (parents | graph.parents(linear.theta)) & set(graph.free) - set(chart.carriers)
         )
+        # Variables that a Potential ties to θ in one prior.
+        self.joined = [k for k in ancestry(graph, self.potentials) if k not in chart.carriers]
         self.height_error = 0.0
         self.closed_form = True
         terms = chart.terms()
-        self._terms = [t for name in (*chart.carriers, *self.potentials) for t in terms.pop(name)]
+        names = (*chart.carriers, *self.joined, *self.potentials)
+        self._terms = [term for name in names for term in terms.pop(name)]
         others = [term for group in terms.values() for term in group]
-        normalised = all(map(is_normalised, self.nodes)) and not self.potentials
-        self._separate = (
+        known = all(is_normalised(n) or (n.flat and not n.own_transform) for n in self.nodes)
+        normalised = known and not self.potentials
+        self.separate = (
             normalised
             and len(linear.used) == chart.tested
             and all(node.independent or self._all_pivots(node) for node in self.nodes)
         )
-        self._ellipse = self._joint_ellipse() if normalised and not self._entangled else None
-        if self._separate:
+        self.ellipse = self._joint_ellipse() if normalised and not self._entangled else None
+        if self.separate:
             self.own, self.remainder = self._split()
-        elif self._ellipse:
-            offset, scale, tails = self._ellipse
+        elif self.ellipse:
+            offset, scale, tails = self.ellipse
             root = pt.linalg.cholesky(scale)
             distance = (pt.linalg.solve_triangular(root, offset, lower=True) ** 2).sum()
             self.own = [tails.logp(distance, chart.tested), -pt.log(pt.diag(root))]
         else:
             self.closed_form = False
-            height = self._flat_height(rng) if self.improper else self._height(rng)
+            found = None if self.improper and known and not self.potentials else self._height(rng)
+            # The NDC does not need the constant.
+            self.improper, height = found is None, found or Estimate(0.0)
             self.own, self.height_error = [pt.constant(np.float64(height.value))], height.mcse
-        if not self._separate:
+        if not self.separate:
             self.remainder = [*self._terms, -total(self.own)]
         self.rest = others + self.remainder
 
     def on(self, chart: Chart) -> "TestedPrior":
         other = copy(self)
         other.chart = chart
+        other.__dict__.pop("shape", None)
         return other
+
+    def _unmoved(self) -> set[str]:
+        """Potentials that read only other, independent elements of θ's variables."""
+        chart, graph = self.chart, self.chart.graph
+        if not (graph.potentials and self.linear.direct and all(n.independent for n in self.nodes)):
+            return set()
+        below = descendants(graph, chart.carriers) - set(chart.carriers)
+        if below & set(graph.free) or graph.parents(*(n.dist for n in self.nodes)) & set(
+            graph.free
+        ):
+            return set()
+        # Far beyond the draws too, where a constraint may begin.
+        z, factors = (
+            spread_out(self._z, 9),
+            np.array([[0, 1e-3, -1, 30, -30, 1e3, -1e3, 1e9, -1e9]]),
+        )
+        moved, null = z.copy(), self.linear.null
+        moved[:, : chart.tested] = null + factors.T * (z[:, : chart.tested] - null)
+        program = chart.program([term.sum() for term in graph.potentials.values()])
+        pairs = zip(graph.potentials, program(z), program(moved))
+        return {name for name, before, after in pairs if np.array_equal(before, after)}
+
+    @cached_property
+    def shape(self) -> Density:
+        """θ's prior up to a constant, even where `own` is only its height."""
+        return self.chart.density(self.own if self.closed_form else self._terms)
+
+    def log_heights(self) -> list[Any] | None:
+        """Each element's own log density and whether it is flat, if θ is independent elements."""
+        if not (self.separate and self.linear.direct and all(n.independent for n in self.nodes)):
+            return None
+        pairs, pivots = list(zip(self.nodes, self.linear.shapes.values())), self.linear.pivots
+        logs = pt.concatenate([pt.broadcast_to(node.logp, shape).ravel() for node, shape in pairs])
+        flat = np.concatenate([np.full(shape, node.flat).ravel() for node, shape in pairs])
+        return [logs[pivots], pt.as_tensor(flat[pivots])]
 
     def _all_pivots(self, node: Node) -> bool:
         count = len(self.linear.local(self.linear.pivots, node.name))
@@ -146,7 +194,9 @@ class TestedPrior:
                 scale = scale + (blocks @ matrices @ blocks.mT).sum(axis=0)
         return offset, scale, tails
 
-    def _integral(self, box: Box | None, base: np.ndarray, rng: np.random.Generator) -> Estimate:
+    def _integral(
+        self, box: Box | None, base: np.ndarray, rng: np.random.Generator
+    ) -> Estimate | None:
         """The carriers' prior integrated over θ in a box, or with θ at the null."""
         chart, linear, columns = self.chart, self.linear, []
         for node in self.nodes:
@@ -156,33 +206,32 @@ class TestedPrior:
             columns += list(
                 own[np.isin(kept, linear.local(linear.used, node.name))] if spare else own
             )
-        density, starts, base = chart.density(self._terms), self._z, base.copy()
+        columns += [i for name in self.joined for i in range(chart.size)[chart.spans[name]]]
+        density, starts, base = chart.density(self._terms), self._z.copy(), base.copy()
         if box is None:
             base[: chart.tested] = linear.null
         else:
             density, columns = box.restrict(density), [*range(chart.tested), *columns]
             starts = box.unconstrain(box.starts_from(starts[None], rng))
-        return integrate(
-            partial(along, density.log, base, columns), starts[:, columns], self.label, rng
-        )
+        others = np.delete(np.arange(chart.size), np.array(columns, int))
+        starts[:, others] = base[others]
+        return integrate(density, starts, columns, rng)
 
-    def _height(self, rng: np.random.Generator) -> Estimate:
+    def _share(
+        self, box: Box | None, base: np.ndarray, rng: np.random.Generator
+    ) -> Estimate | None:
+        whole = self._integral(self.chart.support, base, rng)
+        part = whole and self._integral(box, base, rng)
+        return part.plus(whole, -1) if whole and part else None
+
+    def _height(self, rng: np.random.Generator) -> Estimate | None:
+        """None if the prior is improper, or cannot be integrated."""
         if self.parents:
             raise Refused(
                 f"The prior of {self.label} has no closed form, and depends on {self.parents}. "
                 "Use normal priors, or give the tested quantity a prior of its own."
             )
-        whole = self._integral(self.chart.support, self._z[0], rng)
-        return self._integral(None, self._z[0], rng).plus(whole, -1)
-
-    def _flat_height(self, rng: np.random.Generator) -> Estimate:
-        """A Potential may make a flat prior proper."""
-        if self.potentials:
-            with suppress(ValueError, Unreliable, np.linalg.LinAlgError), np.errstate(all="ignore"):
-                height = self._height(rng)
-                self.improper = False
-                return height
-        return Estimate(0.0)
+        return self._share(None, self._z[0], rng)
 
     def _log_cdfs(self, theta: np.ndarray) -> Any:
         """Of each element of θ, from the model's own distributions."""
@@ -199,10 +248,10 @@ class TestedPrior:
 
     def _marginal_log_cdfs(self, theta: np.ndarray) -> Any | None:
         finite, slopes = np.where(np.isfinite(theta), theta, self.linear.null), self.linear.example
-        if self._ellipse:
-            offset, scale, tails = self._ellipse
+        if self.ellipse:
+            offset, scale, tails = self.ellipse
             logs = tails.logcdf((finite - self.chart.theta + offset) / pt.sqrt(pt.diag(scale)))
-        elif self._separate and not self._entangled and all(n.independent for n in self.nodes):
+        elif self.separate and not self._entangled and all(n.independent for n in self.nodes):
             square = slopes[:, self.linear.pivots]
             if np.any(square != np.diag(np.abs(np.diag(square)))):
                 return None
@@ -214,21 +263,31 @@ class TestedPrior:
             return None
         return pt.switch(np.isfinite(theta), logs, np.where(theta > 0, 0.0, -np.inf))
 
-    def tail_probability(self, z: np.ndarray) -> float:
-        """The least prior probability, over θ's elements, of being beyond the null."""
-        if self.improper or (logs := self._marginal_log_cdfs(self.linear.null)) is None:
-            return 0.5
-        below = np.exp(self.chart.program([logs])(z)[0]).mean(axis=0)
-        support, null = self.chart.support, self.linear.null
-        interior = (support.lower < null) & (null < support.upper)
-        return float(np.minimum(below, 1 - below)[interior].min(initial=0.5))
+    def _with_digits(self, box: Box) -> tuple[Box, float]:
+        """A box whose probability can be had from its ends, and the log of how much wider it is."""
+        factors, half = np.ones(box.size), (box.upper - box.lower) / 2
+        wide, finite = box, np.isfinite(half)
+        while finite.any() and (ends := self._log_cdfs_at_ends(wide))[0] is not None:
+            upper, lower = (x[0] for x in self.chart.program(ends)(self._z[:1]))
+            with np.errstate(invalid="ignore"):
+                narrow = finite & (upper - lower < LEAST_CHANGE * -lower) & (factors < 1e200)
+            if not narrow.any():
+                break
+            factors[narrow] *= 30
+            more = np.where(finite, (factors - 1) * np.nan_to_num(half, posinf=0), 0)
+            wide = Box(box.lower - more, box.upper + more)
+        return wide, float(np.log(factors).sum())
+
+    def _log_cdfs_at_ends(self, box: Box) -> list[Any]:
+        return [self._marginal_log_cdfs(edge) for edge in (box.upper, box.lower)]
 
     def log_mass(self, box: Box, outside: bool, rng: np.random.Generator) -> tuple[Density, float]:
         """The log prior probability of a box, or its outside, given θ's parents; and its error."""
-        upper, lower = (self._marginal_log_cdfs(edge) for edge in (box.upper, box.lower))
+        wide, log_factor = self._with_digits(box)
+        upper, lower = self._log_cdfs_at_ends(wide)
         mass = Estimate(0.0)
         if upper is not None and self._uncorrelated():
-            log = _log_difference(upper, lower).sum()
+            log = _log_difference(upper, lower).sum() - log_factor
         else:
             mass = self._constant_mass(box, rng)
             log = pt.constant(np.float64(mass.value))
@@ -236,17 +295,21 @@ class TestedPrior:
         return self.chart.density([pt.log1mexp(log) if outside else log]), float(error)
 
     def _uncorrelated(self) -> bool:
-        if not self._ellipse or self.chart.tested == 1:
+        if not self.ellipse or self.chart.tested == 1:
             return True
-        scale = self.chart.program([self._ellipse[1]]).examples[0]
+        scale = self.chart.program([self.ellipse[1]]).examples[0]
         spread = np.sqrt(np.diag(scale))
         diagonal = np.allclose(scale / np.outer(spread, spread), np.eye(len(scale)), atol=1e-9)
-        return diagonal and self._ellipse[2].gaussian
+        return diagonal and self.ellipse[2].gaussian
 
     def _constant_mass(self, box: Box, rng: np.random.Generator) -> Estimate:
         def at(base: np.ndarray) -> Estimate:
-            whole = self._integral(self.chart.support, base, rng)
-            return self._integral(box.within(self.chart.support), base, rng).plus(whole, -1)
+            if (share := self._share(box.within(self.chart.support), base, rng)) is None:
+                raise Refused(
+                    f"The prior probability of that range of {self.label} cannot be found. Test "
+                    "fewer elements at a time, or a point null."
+                )
+            return share
 
         mass = at(self._z[0])
         if self.parents:

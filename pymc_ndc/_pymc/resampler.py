@@ -1,16 +1,16 @@
 """NUTS on one model with many data sets, compiled once."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import nutpie
+from pytensor.graph.traversal import ancestors
 
 from .._errors import Refused, WrongType
 from .compat import as_tree
 from .graph import ModelGraph, total
-from .traces import Fit
+from .traces import Fit, checked
 
 DEFAULTS = {"draws": 500, "tune": 300, "chains": 4, "target_accept": 0.8}
 
@@ -18,6 +18,9 @@ DEFAULTS = {"draws": 500, "tune": 300, "chains": 4, "target_accept": 0.8}
 class Resampler:
     def __init__(self, graph: ModelGraph, arguments: Mapping[str, Any]) -> None:
         self._compiled = nutpie.compile_pymc_model(graph.model, var_names=list(graph.free))
+        self._data, self._shapes = graph.data, graph.shapes
+        # Data that only a Deterministic reads are not in the compiled model.
+        self._read = [v for v in ancestors([graph.model.logp()]) if v in graph.data]
         self._arguments: dict[str, Any] = DEFAULTS | dict(arguments)
 
     @staticmethod
@@ -29,22 +32,32 @@ class Resampler:
         """The posterior for the data that `graph` holds."""
         # Compiled code does not check lengths and indices, so NumPy does it first.
         try:
-            graph.evaluate([total(graph.terms().values())], graph.typical_point())
+            point = graph.typical_point()
+            graph.evaluate([total(graph.terms().values())], point)
         except (ValueError, IndexError) as error:
             raise Refused(f"The data's shapes or indices do not fit the model: {error}") from None
-        compiled = self._compiled
-        for variable in graph.model.data_vars:
-            with suppress(KeyError):  # data that only a Deterministic reads
-                compiled = compiled.with_data(**{variable.name: graph.data[variable]})
-        seed = int(rng.integers(2**31))
-        tree = as_tree(
-            nutpie.sample(
-                compiled, seed=seed, progress_bar=False, save_warmup=False, **self._arguments
-            )
+        for name, shape in self._shapes.items():
+            if point[name].shape != shape:
+                raise Refused(f"These data change the shape of {name!r}, which must stay {shape}.")
+        compiled = self._compiled.with_data(
+            **{
+                v.name: graph.data[v]
+                for v in self._read
+                if not np.array_equal(graph.data[v], self._data[v])
+            }
         )
+        seed = int(rng.integers(2**31))
+        options = {"seed": seed, "progress_bar": False, "save_warmup": False} | self._arguments
+        try:
+            tree = as_tree(nutpie.sample(compiled, **options))
+        except RuntimeError as error:
+            raise Refused(
+                "The sampler found no point at which these data are possible. Check that they are "
+                f"in the likelihood's range. ({str(error).splitlines()[0]})"
+            ) from None
         draws = {name: tree["posterior"][name].values for name in graph.free}
         if any(x.shape[1] < self._arguments["draws"] for x in draws.values()):
             raise KeyboardInterrupt  # nutpie swallows it
         draws = {name: x.reshape(-1, *x.shape[2:]) for name, x in draws.items()}
         divergences = int(tree["sample_stats"]["diverging"].values.sum())
-        return Fit(None, draws, self._arguments["chains"], True, divergences)
+        return checked(graph, draws, self._arguments["chains"], divergences)

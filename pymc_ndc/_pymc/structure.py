@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
-from pytensor.graph.traversal import ancestors
 
 from .distribution import UnitInformationRV
 from .graph import ModelGraph
@@ -126,39 +125,8 @@ def descendants(graph: ModelGraph, names: Collection[str]) -> set[str]:
 
 
 def informing(graph: ModelGraph, carriers: Collection[str]) -> list[str]:
-    """Observed variables that depend on θ, or share a parameter with one that does."""
+    """Observed variables that may inform θ: they depend on it, or share a parameter with one."""
     downstream = descendants(graph, carriers)
     parents = {name: graph.parents(n.dist) & set(graph.free) for name, n in graph.observed.items()}
     shared = set().union(*(parents[name] for name in parents if name in downstream))
     return [name for name in graph.observed if name in downstream or parents[name] & shared]
-
-
-def prior_potentials(graph: ModelGraph, carriers: Collection[str], point: Point) -> list[str]:
-    """Potentials that are part of θ's prior: they read θ alone, and the data are elsewhere."""
-    size = sum(np.size(point[name]) for name in carriers)
-
-    def holds_data(term: Any) -> bool:
-        leaves = [
-            graph.data.get(v, getattr(v, "data", 0)) for v in ancestors([term]) if not v.owner
-        ]
-        return any(np.size(leaf) > size for leaf in leaves)
-
-    return [
-        name
-        for name, term in graph.potentials.items()
-        if (parents := graph.parents(term)) and parents <= set(carriers)
-        if informing(graph, carriers) and not holds_data(term)
-    ]
-
-
-def observation_count(graph: ModelGraph, node: Node, point: Point) -> float:
-    """Trials of a Binomial or Multinomial, rows of a multivariate variable, otherwise elements."""
-    data, logp = graph.evaluate([node.value, node.logp], point)
-    if node.family == "Multinomial":
-        return float(data.sum())
-    if node.family == "Binomial":
-        return float(
-            np.broadcast_to(graph.evaluate(node.parameters[:1], point)[0], data.shape).sum()
-        )
-    series = node.family in ("RandomWalk", "AutoRegressive", "GARCH11", "EulerMaruyama")
-    return float(logp.size if logp.size > 1 and not series else data.size)

@@ -1,6 +1,6 @@
 """From the user's names and labels to the elements under test."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, NamedTuple
@@ -11,9 +11,13 @@ import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 
 from .._errors import Refused, WrongType
+from .._inputs import as_numbers
 from .distribution import UnitInformationRV, check_settings
 from .elliptical import Tails
 from .graph import ModelGraph
+
+# The most that any call takes. Each has its own limit too.
+MOST_SELECTED = 5000
 
 
 @dataclass(frozen=True)
@@ -40,10 +44,14 @@ def _listed(values: Sequence[Any], most: int = 30) -> str:
 
 def known_names(graph: ModelGraph, var_names: Any, prefix: str = "") -> list[str]:
     one = isinstance(var_names, str) or hasattr(var_names, "owner")
+    if not (one or isinstance(var_names, Iterable)):
+        raise WrongType(f"var_names must be a name or a list of names, not {var_names!r}.")
     names = [getattr(v, "name", v) for v in ([var_names] if one else var_names)]
     valid = [*graph.free, *(d.name for d in graph.model.deterministics)]
     names = [f"{prefix}{name}" if f"{prefix}{name}" in valid else name for name in names]
     for name in names:
+        if not isinstance(name, str):
+            raise WrongType(f"var_names must be the names of variables, not {name!r}.")
         if name not in valid:
             hint = " To test some elements, pass coords=." if "[" in str(name) else ""
             raise Refused(
@@ -62,10 +70,16 @@ def _axes(graph: ModelGraph, name: str, shape: tuple[int, ...]) -> dict[str, pd.
     }
 
 
+def _is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray) or hasattr(value, "dims")
+
+
 def _chosen(index: pd.Index, wanted: Any, dim: str) -> list[int]:
     single = pd.api.types.is_scalar(wanted) or (isinstance(wanted, tuple) and index.nlevels > 1)
     chosen: list[int] = []
-    for label in [wanted] if single else list(wanted):
+    if not (single or isinstance(wanted, Iterable)):
+        raise WrongType(f"coords for {dim!r} must be a label or a list of labels, not {wanted!r}.")
+    for label in [wanted] if single else np.atleast_1d(wanted) if _is_array(wanted) else wanted:
         dated = pd.api.types.infer_dtype(index) in ("date", "datetime", "datetime64")
         try:
             found = (
@@ -73,7 +87,7 @@ def _chosen(index: pd.Index, wanted: Any, dim: str) -> list[int]:
                 if dated
                 else index.get_loc(label)
             )
-        except (KeyError, TypeError, ValueError):
+        except (KeyError, TypeError, ValueError, pd.errors.InvalidIndexError):
             raise Refused(
                 f"{label!r} is not a label of {dim!r}. Choose from {_listed(index.tolist())}."
             ) from None
@@ -122,8 +136,12 @@ def declared_null(graph: ModelGraph, name: str, point: Mapping[str, np.ndarray])
 
 
 class DeclaredScale(NamedTuple):
-    log_tau: float  # the mean over the tested elements
+    log_taus: np.ndarray  # of each tested element
     log_height: float  # at the null, for τ = 1 and an information of 1
+
+    @property
+    def log_tau(self) -> float:
+        return float(self.log_taus.mean())
 
 
 def declared_scale(
@@ -149,7 +167,7 @@ def declared_scale(
         )
         log_taus += [np.log(tau.item())] * len(part.labels)
         log_height += float(sum(heights))
-    return DeclaredScale(float(np.mean(log_taus)), log_height)
+    return DeclaredScale(np.array(log_taus), log_height)
 
 
 def tau_data(graph: ModelGraph, parts: Sequence[Part]) -> dict[str, np.ndarray]:
@@ -173,6 +191,10 @@ def select_parts(
     point: Mapping[str, np.ndarray],
 ) -> list[Part]:
     """`null` is None, numbers, or a mapping from names to numbers."""
+    if coords is not None and not isinstance(coords, Mapping):
+        raise WrongType(f"coords must be a dict from dimensions to labels, not {coords!r}.")
+    if null is not None and not isinstance(null, Mapping):
+        null = as_numbers(null, "null")
     shapes = [value.shape for value in graph.evaluate(list(map(graph.expression, names)), point)]
     every_axis = [_axes(graph, name, shape) for name, shape in zip(names, shapes)]
     dims = list(dict.fromkeys(dim for axes in every_axis for dim in axes))
@@ -189,6 +211,11 @@ def select_parts(
             _chosen(index, coords[dim], dim) if coords and dim in coords else range(len(index))
             for dim, index in axes.items()
         ]
+        if (count := np.prod([len(pick) for pick in picks])) > MOST_SELECTED:
+            raise Refused(
+                f"That is {count} elements of {name!r}, and the limit is {MOST_SELECTED}. Select "
+                "some with coords=."
+            )
         cells = list(product(*picks))
         if not cells:
             raise Refused(f"{name!r} has no elements to test.")

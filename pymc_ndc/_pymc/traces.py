@@ -1,25 +1,30 @@
 """Read a trace, check that it belongs to the model, and make new ones."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 
 from .._errors import Refused
 from .._numerics.density import spread_out
-from .._numerics.posterior import MOST_DIVERGENT
+from .._numerics.hmc import MOST_DIVERGENT, Checks
+from .batched import Program, audit
 from .chart import Chart
 from .compat import as_trace, as_tree, backend_arguments
+from .convergence import MOST_ROUNDED, assess
 from .graph import ModelGraph, total
 from .linear import substituted
 from .node import Node
 
 # Statistics of samplers that leave the log density of a draw unrecorded or partial.
 OTHER_SAMPLERS = {"accept", "nstep_in", "beta", "p_jump"}
+# A Deterministic with more elements, such as each row's mean, adds nothing to R-hat but time.
+MOST_DETERMINISTIC = 1000
 
 
 @dataclass(frozen=True)
@@ -29,8 +34,8 @@ class Fit:
     trace: Any
     draws: dict[str, np.ndarray]
     chains: int
-    # The sampler's log densities are the model's, so the draws are of this very posterior.
-    verified: bool = False
+    # None unless the sampler's log densities show that the draws are of this very posterior.
+    checks: Checks | None = None
     divergences: int = 0
 
     def point(self, index: int = 0) -> dict[str, np.ndarray]:
@@ -104,27 +109,54 @@ def _check_data(graph: ModelGraph, tree: xr.DataTree, argument: str) -> bool:
     return bool(recorded)
 
 
-def _log_density(graph: ModelGraph, draws: Mapping[str, np.ndarray]) -> np.ndarray:
+def _log_density(graph: ModelGraph, draws: Mapping[str, np.ndarray]) -> Program:
     """What PyMC's samplers record: the log density on their own unconstrained space."""
     charts = [node.as_sampled for node in graph.free.values() if node.transform is not None]
     jacobians = [substituted(c.log_jacobian, {c.raw: c.forward}) for c in charts]
-    return graph.on_draws([total([*graph.terms().values(), *jacobians])], draws)[0]
+    inputs = {graph.free[name].value: column[0] for name, column in draws.items()}
+    return graph.program([total([*graph.terms().values(), *jacobians])], inputs)
 
 
-def _verify(graph: ModelGraph, fit: Fit, stats: xr.Dataset, argument: str) -> bool:
+def _rounded(graph: ModelGraph, fit: Fit) -> np.ndarray:
+    """Which draws are too near a bound for their values to say how near."""
+    rounded = np.zeros(len(next(iter(fit.draws.values()))), bool)
+    for name, node in graph.free.items():
+        if node.kind == "simplex" and np.mean(fit.draws[name] < 1e-290) > MOST_ROUNDED:
+            raise Refused(
+                f"Elements of {name!r} underflow to zero, so part of the posterior cannot be "
+                "represented. Use a concentration of 0.1 or more."
+            )
+        if node.kind == "elementwise":
+            [raw] = graph.on_draws([node.unconstrained.forward.ravel()], fit.draws)
+            lower, upper = graph.limits(name, fit.point())
+            rounded |= ~((lower <= raw) & (raw <= upper)).all(axis=1)
+    return rounded
+
+
+def _verify(
+    graph: ModelGraph, fit: Fit, stats: xr.Dataset, kept: np.ndarray, argument: str
+) -> bool:
+    """Whether the recorded log densities are the model's, at some of the `kept` draws."""
     key = next((key for key in ("lp", "logp") if key in stats and stats[key].ndim == 2), None)
     if key is None or OTHER_SAMPLERS & set(stats.data_vars):
         return False
-    recorded = spread_out(stats[key].transpose("chain", "draw").values.ravel(), 32)
+    if len(kept) < 8:
+        return False
+    kept = spread_out(kept, 32)
+    recorded = stats[key].transpose("chain", "draw").values.ravel()[kept]
     if not np.ptp(recorded) > 0:
         return False
-    computed = _log_density(graph, {name: spread_out(x, 32) for name, x in fit.draws.items()})
+    draws = {name: column[kept] for name, column in fit.draws.items()}
+    program = _log_density(graph, draws)
+    [computed] = program(*draws.values())
     single = any(node.value.dtype == "float32" for node in graph.free.values())
     tolerance = (1e-4 if single else 1e-6) * np.abs(recorded) + (0.02 if single else 1e-3)
-    # Some samplers record the potential energy. A few draws may be rounded onto a boundary.
+    # Some samplers record the potential energy.
     gaps = min((np.abs(computed - sign * recorded) for sign in (1, -1)), key=np.nanmedian)
     if np.mean(gaps < tolerance) >= 0.7:
         return True
+    if graph.distrust(audit.wrong_values(program, *draws.values())):
+        return _verify(graph, fit, stats, kept, argument)
     raise _mismatch(argument, f"its log densities are off by {np.nanmedian(gaps):.3g}")
 
 
@@ -147,19 +179,49 @@ def _scattered(graph: ModelGraph, draws: Mapping[str, np.ndarray]) -> dict[str, 
     )
 
 
+def _by_chain(group: xr.Dataset) -> xr.Dataset:
+    """A group with the dimensions chain and draw, even if it was stacked or cut to one chain."""
+    if "sample" in group.dims:
+        index = group.indexes.get("sample")
+        if index is not None and index.nlevels == 2 and len(index) == np.prod(index.levshape):
+            return group.unstack("sample")
+        group = group.drop_vars(["sample", "chain", "draw"], errors="ignore").rename(sample="draw")
+    return (
+        group if "chain" in group.dims or "draw" not in group.dims else group.expand_dims("chain")
+    )
+
+
+def _aligned(stats: xr.Dataset, posterior: xr.Dataset) -> tuple[xr.Dataset, bool]:
+    """The statistics of the posterior's draws, and whether there was no doubt which they are."""
+    dims = ("chain", "draw")
+    if all(
+        dim in stats.dims and stats[dim].variable.equals(posterior[dim].variable) for dim in dims
+    ):
+        return stats, True
+    try:
+        return stats.sel({dim: posterior[dim].values for dim in dims}), False
+    except (KeyError, ValueError, pd.errors.InvalidIndexError):
+        return xr.Dataset(), False
+
+
+def _monitored(posterior: xr.Dataset, fit: Fit) -> list[np.ndarray]:
+    """Every free variable, and the Deterministics."""
+    others = [
+        array.transpose("chain", "draw", ...).values
+        for name, array in posterior.data_vars.items()
+        if name not in fit.draws and array.dtype.kind == "f" and {"chain", "draw"} <= {*array.dims}
+        if array.size <= MOST_DETERMINISTIC * fit.chains * posterior.sizes["draw"]
+    ]
+    return [*map(fit.by_chain, fit.draws.values()), *others]
+
+
 def read(graph: ModelGraph, trace: Any, argument: str = "idata", adapter: Any = None) -> Fit:
     """`adapter` turns the posterior as stored into that of the model's own variables."""
-    tree = as_tree(trace)
+    tree = as_tree(trace, argument)
     if "posterior" not in tree:
         raise Refused(f"{argument} has no posterior group. Pass what pm.sample returns.")
     stats = tree["sample_stats"].to_dataset() if "sample_stats" in tree else xr.Dataset()
-    posterior = tree["posterior"].to_dataset()
-    if "sample" in posterior.dims:
-        posterior = posterior.unstack("sample")
-    posterior, stats = (
-        group if "chain" in group.dims or "draw" not in group.dims else group.expand_dims("chain")
-        for group in (posterior, stats)
-    )
+    posterior, stats = _by_chain(tree["posterior"].to_dataset()), _by_chain(stats)
     if not posterior.sizes.get("draw") or not posterior.sizes.get("chain"):
         raise Refused(f"{argument} has no draws.")
     posterior = adapter(posterior) if adapter else posterior
@@ -167,27 +229,64 @@ def read(graph: ModelGraph, trace: Any, argument: str = "idata", adapter: Any = 
         raise _mismatch(argument, f"it has no draws of {missing}")
     has_data = _check_data(graph, tree, argument)
     draws = {name: _column(graph, name, posterior[name], argument) for name in graph.free}
-    fit = Fit(trace, draws, posterior.sizes["chain"])
-    try:
-        stats = stats.sel(chain=posterior["chain"].values, draw=posterior["draw"].values)
-    except (KeyError, ValueError):
-        # The draws were renumbered, so no statistic can be matched to them.
-        stats = xr.Dataset()
+    stats, certain = _aligned(stats, posterior)
     divergences = int(stats["diverging"].sum()) if "diverging" in stats else 0
-    verified = _verify(graph, fit, stats, argument)
-    if not (verified or has_data):
+    fit = Fit(trace, draws, posterior.sizes["chain"], None, divergences)
+    rounded = _rounded(graph, fit)
+    try:
+        verified = _verify(graph, fit, stats, np.flatnonzero(~rounded), argument)
+    except Refused:
+        if certain:
+            raise
+        # The draws may have been renumbered, so that the statistics are those of others.
+        verified = has_data = False
+    if not (verified or has_data or rounded.any()):
         _check_location(graph, fit, argument)
     if all(len(np.unique(spread_out(x, 4), axis=0)) < 4 for x in draws.values()):
         return Fit(trace, _scattered(graph, draws), 1)
-    return Fit(trace, draws, fit.chains, verified, divergences)
+    checks = assess(_monitored(posterior, fit), divergences, rounded.mean())
+    return replace(fit, checks=checks if verified or checks.failure else None)
+
+
+def checked(graph: ModelGraph, draws: dict[str, np.ndarray], chains: int, divergences: int) -> Fit:
+    """The fit of draws that are known to be of this posterior."""
+    fit = Fit(None, draws, chains, None, divergences)
+    variables = list(map(fit.by_chain, draws.values()))
+    return replace(fit, checks=assess(variables, divergences, _rounded(graph, fit).mean()))
+
+
+def _recordable(graph: ModelGraph) -> list[str] | None:
+    """The variables for a trace, if a Deterministic's shape is not that of its dimensions."""
+    model = graph.model
+    labelled = [v.name for v in model.deterministics if v.name in model.named_vars_to_dims]
+    if not labelled:
+        return None
+    values = graph.evaluate(list(map(graph.expression, labelled)), graph.typical_point())
+    misshapen = {
+        name
+        for name, value in zip(labelled, values)
+        for dim, length in zip(graph.dims(name), value.shape)
+        if graph.coords.get(dim) is not None and len(graph.coords[dim]) != length
+    }
+    every = [*graph.free, *(v.name for v in model.deterministics)]
+    return [name for name in every if name not in misshapen] if misshapen else None
 
 
 def sample(
-    model: pm.Model, seed: int, progressbar: bool, backend: str | None, arguments: Mapping[str, Any]
+    graph: ModelGraph,
+    seed: int,
+    progressbar: bool,
+    backend: str | None,
+    arguments: Mapping[str, Any],
 ) -> Any:
-    defaults = {"chains": 4, "compute_convergence_checks": False, "quiet": not progressbar}
-    settings = defaults | backend_arguments(backend) | dict(arguments)
-    trace = pm.sample(model=model, random_seed=seed, progressbar=progressbar, **settings)
+    defaults: dict[str, Any] = {
+        "chains": 4,
+        "compute_convergence_checks": False,
+        "quiet": not progressbar,
+    }
+    defaults["var_names"] = _recordable(graph)
+    settings: dict[str, Any] = defaults | backend_arguments(backend) | dict(arguments)
+    trace = pm.sample(model=graph.model, random_seed=seed, progressbar=progressbar, **settings)
     posterior = as_tree(trace)["posterior"]
     # pm.sample swallows an interrupt and returns what it has.
     if posterior.sizes["draw"] < settings.get("draws", 1000) or (

@@ -8,10 +8,11 @@ from scipy import signal, special, stats
 
 from pymc_ndc._numerics.anneal import anneal
 from pymc_ndc._numerics.bridge import bridge
-from pymc_ndc._numerics.chains import rhat, variance_of_sum
+from pymc_ndc._numerics.chains import variance_of_sum
 from pymc_ndc._numerics.density import Density, pinned
 from pymc_ndc._numerics.flow import Flow, Weights
 from pymc_ndc._numerics.fold import Fold
+from pymc_ndc._numerics.hmc import Checks
 from pymc_ndc._numerics.lattice import lattice
 from pymc_ndc._numerics.metric import Metric
 from pymc_ndc._numerics.posterior import Posterior
@@ -37,7 +38,7 @@ def test_ratio_of_gaussians(seed, extra, nuisance, distance):
     draws = mean + rng.normal(size=(4, 500, 2 * size)) @ root.T
     density = gaussian(mean, covariance)
     ratio = Ratio(
-        Posterior(density, draws, exact=True),
+        Posterior(density, draws, checks=Checks()),
         Posterior(pinned(density, np.zeros(extra))),
         extra,
         rng,
@@ -86,7 +87,6 @@ def test_errors_allow_for_autocorrelation(chains):
         [1], [1, -0.9], np.random.default_rng(0).normal(size=(chains, 128_000 // chains))
     )
     assert variance_of_sum(draws) == pytest.approx(draws.size / 0.1**2, rel=0.35)
-    assert rhat(draws[..., None]) < 1.02 < rhat((draws + np.arange(chains)[:, None])[..., None])
 
 
 def test_the_flow_inverts_and_has_the_right_jacobian():

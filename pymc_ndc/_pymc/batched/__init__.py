@@ -5,5 +5,7 @@ interpreted instead, on batches large enough to hide the interpreter's overhead.
 """
 
 from .program import Program
+from .sampling import operations
+from .step import library_name
 
-__all__ = ["Program"]
+__all__ = ["Program", "library_name", "operations"]

@@ -1,0 +1,85 @@
+"""Whether draws can stand for their posterior: proposals from the prior look for what they lack.
+
+A chain can pass every convergence check and never find a low, wide shelf, which has no peak for the
+search for modes to climb.
+"""
+
+import numpy as np
+from scipy import special
+
+from .adaptive import MOST_COORDINATES
+from .chains import resample
+from .density import LOG_2PI, Density, spread_out
+from .peaks import Bump
+from .proposals import Defensive
+
+# Less of the posterior than this would move the log by a fifth of the default error.
+MOST_LOST = 0.002
+# The spread of the log density about a normal's, above which a posterior is not regular. A sample
+# of 10 with unknown mean and variance is near it.
+MOST_MISFIT = 0.8
+WORK = 2e6  # array elements in one look
+FEWEST_PROPOSALS, MOST_PROPOSALS = 96, 2048
+
+
+def is_regular(own: Bump) -> bool:
+    """Whether the draws are near enough to normal for chains to be trusted with their tails."""
+    squares = (own.metric.whiten(own.points) ** 2).sum(axis=1)
+    return bool(np.std(own.logs + squares / 2) < MOST_MISFIT)
+
+
+def _unvisited(own: Bump, x: np.ndarray, logs: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Well beyond the draws in one of these coordinates, or far higher than any of them."""
+    seen = own.points[:, columns]
+    margin = 1.5 * seen.std(axis=0)
+    beyond = (x[:, columns] < seen.min(axis=0) - margin) | (
+        x[:, columns] > seen.max(axis=0) + margin
+    )
+    return np.asarray(beyond.any(axis=1) | (logs > own.logs.max() + 2 + own.logs.std()))
+
+
+def _all_at_once(
+    density: Density, own: Bump, prior: np.ndarray, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    proposal, size = Defensive.fit(own.points, prior), prior.shape[1]
+    x = proposal.draw(count, rng)
+    logs, log_mass = density.log(x), own.log_mass + size / 2 * (LOG_2PI + 1)
+    shares = logs - proposal.log(x) - log_mass - np.log(count)
+    return x, np.where(_unvisited(own, x, logs, np.arange(size)), shares, -np.inf)
+
+
+def _one_at_a_time(
+    density: Density, own: Bump, prior: np.ndarray, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each draw has one of its leading coordinates replaced."""
+    columns = np.arange(min(density.watched, prior.shape[1]))
+    proposal = Defensive.fit(own.points[:, columns], prior[:, columns])
+    each = max(count // len(columns), 24)
+    values, base = proposal.draw(each, rng), spread_out(np.arange(len(own.points)), each)
+    x = np.tile(own.points[base], (len(columns), 1, 1))
+    x[columns, :, columns] = values.T
+    # A coordinate's width given the others.
+    inverse = own.metric.whiten(
+        own.metric.centre + np.eye(len(columns), x.shape[2]) * own.metric.scale
+    )
+    widths = own.metric.scale[columns] / np.linalg.norm(inverse, axis=1)
+    log_masses = own.logs[base] + (np.log(widths) + (LOG_2PI + 1) / 2)[:, None]
+    x = x.reshape(-1, x.shape[2])
+    logs = density.log(x)
+    shares = logs - (proposal.logs(values).T + log_masses).ravel() - np.log(each)
+    return x, np.where(_unvisited(own, x, logs, columns), shares, -np.inf)
+
+
+@np.errstate(all="ignore")
+def lost_mass(
+    density: Density, own: Bump, prior: np.ndarray, rng: np.random.Generator
+) -> np.ndarray | None:
+    """Points from the mass that the draws of `own` lack, if that is enough to matter."""
+    look = _all_at_once if prior.shape[1] <= MOST_COORDINATES else _one_at_a_time
+    count = int(np.clip(WORK / density.cost, FEWEST_PROPOSALS, MOST_PROPOSALS))
+    # One lucky proposal can overstate a thin tail, so a larger look has to agree.
+    for size in (count, 8 * count):
+        x, shares = look(density, own, prior, size, rng)
+        if not special.logsumexp(shares) > np.log(MOST_LOST):
+            return None
+    return x[resample(shares, 256, rng)]

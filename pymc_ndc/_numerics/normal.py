@@ -1,0 +1,63 @@
+"""A normal prior centred on the null: its density, and its probability of a box."""
+
+from functools import lru_cache
+
+import numpy as np
+from scipy import special
+
+from .box import Box
+from .density import LOG_2PI, Density
+
+# Of a probability in several dimensions, which is found by quasi-Monte Carlo.
+RELATIVE_ERROR = 3e-3
+
+
+@lru_cache(256)
+def _standard_mass(lower: tuple, upper: tuple, correlation: tuple) -> float:
+    from scipy import stats
+
+    matrix = np.reshape(correlation, (len(lower), -1)) + 1e-4 * np.eye(len(lower))
+
+    def mass(error: float) -> float:
+        normal = stats.multivariate_normal(cov=matrix, seed=0, abseps=error, allow_singular=True)
+        return float(normal.cdf(upper, lower_limit=lower))
+
+    rough = mass(0.1)
+    return mass(RELATIVE_ERROR * min(rough, 1 - rough) + 1e-300)
+
+
+@np.errstate(divide="ignore")
+def log_box_mass(box: Box, centre: np.ndarray, precision: np.ndarray) -> float:
+    used = np.isfinite(box.lower) | np.isfinite(box.upper)
+    covariance = np.linalg.inv(precision)[np.ix_(used, used)]
+    spread = np.sqrt(np.diag(covariance))
+    lower, upper = ((edge - centre)[used] / spread for edge in (box.lower, box.upper))
+    correlation = (covariance / np.outer(spread, spread)).round(4)
+    if np.any(correlation != np.eye(len(spread))):
+        # A very narrow side is widened until it has digits, which scales the probability.
+        factor = np.maximum(1, 1e-4 / (upper - lower))
+        lower, upper = (np.where(factor > 1, edge * factor, edge) for edge in (lower, upper))
+        keys = (tuple(x.ravel().tolist()) for x in (lower, upper, correlation))
+        return float(np.log(_standard_mass(*keys)) - np.log(factor).sum())
+    lower, upper = np.where(lower > 0, [-upper, -lower], [lower, upper])
+    below, above = special.log_ndtr([lower, upper])
+    with np.errstate(invalid="ignore"):
+        in_tail = above + np.log1p(-np.exp(below - above))
+    central = np.log((special.erf(upper / 2**0.5) - special.erf(lower / 2**0.5)) / 2)
+    return float(np.where(upper < -1, in_tail, central).sum())
+
+
+def normal_density(
+    centre: np.ndarray, precision: np.ndarray, support: Box, leading: int
+) -> Density:
+    """Of the first coordinates of a point, normalised within their support."""
+    size = len(centre)
+    constant = (np.linalg.slogdet(precision)[1] - size * LOG_2PI) / 2
+    constant -= log_box_mass(support, centre, precision)
+
+    def with_gradient(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        offset, gradient = z[:, :size] - centre, np.zeros(z.shape)
+        gradient[:, :size] = -offset @ precision
+        return constant + np.vecdot(offset, gradient[:, :size]) / 2, gradient
+
+    return Density(lambda z: with_gradient(z)[0], with_gradient, leading)

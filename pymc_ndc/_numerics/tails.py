@@ -1,0 +1,84 @@
+"""Continue a log density past the point where floats can no longer tell a value from its bound.
+
+Under Beta(0.01, 0.01), most of a posterior can have 1 - p below 1e-16. Near a bound a density is a
+power of the gap, or log-normal, so on the unbounded scale its log is a line or a parabola.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .density import Density
+
+# A gap of this share of its bound still has six digits.
+RELATIVE_GAP = 1e-10
+# exp(±230) is 1e±100, which can be cubed without overflow.
+FURTHEST = 230.0
+# Nearer in than this, a density need not be a power of the gap yet.
+NEAREST = 15.0
+# A smaller second difference is rounding.
+LEAST_BEND = 1e-4
+
+
+class Limits(NamedTuple):
+    """Of each unbounded coordinate: where a model can still be evaluated."""
+
+    lower: np.ndarray
+    upper: np.ndarray
+
+    @classmethod
+    def of_ends(cls, start: np.ndarray, end: np.ndarray) -> "Limits":
+        """For a log or a logit that goes from `start` at -∞ to `end` at +∞."""
+        with np.errstate(all="ignore"):
+            unit = np.where(np.isfinite(end - start), np.abs(end - start), 1)
+            depths = (
+                np.where(np.isinf(edge), np.inf, -np.log(RELATIVE_GAP * np.abs(edge) / unit))
+                for edge in (start, end)
+            )
+            below, above = (np.clip(depth, NEAREST, FURTHEST) for depth in depths)
+        return cls(-below, above)
+
+
+def continued(density: Density, limits: Limits) -> Density:
+    """`limits` are those of the first coordinates."""
+    columns = np.flatnonzero(np.isfinite(limits).any(axis=0))
+    if not len(columns):
+        return density
+    lower, upper = limits.lower[columns], limits.upper[columns]
+
+    @np.errstate(all="ignore")
+    def evaluate(x: np.ndarray, slopes: bool) -> tuple[np.ndarray, np.ndarray]:
+        def at(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return density.with_gradient(points) if slopes else (density.log(points), points)
+
+        some = x[:, columns]
+        if not ((some < lower) | (some > upper)).any():
+            return at(x)
+        edge = x.copy()
+        edge[:, columns] = np.clip(some, lower, upper)
+        excess = np.where(np.isnan(x), 0, x - edge)
+        far = np.flatnonzero(excess.any(axis=1))
+        # Newton's backward formula, on three points of the line that leads out to x.
+        count = np.abs(excess[far]).max(axis=1, keepdims=True) / np.where(
+            np.abs(np.where(excess, edge, FURTHEST)[far]).min(axis=1, keepdims=True) < FURTHEST,
+            1,
+            40,
+        )
+        step = excess[far] / count
+        logs, gradients = at(np.vstack([edge, edge[far] - step, edge[far] - 2 * step]))
+        log, gradient = logs[: len(x)], gradients[: len(x)]
+        near, nearer = np.split(logs[len(x) :, None], 2)
+        bend = log[far, None] - 2 * near + nearer
+        curve = np.where(bend < -LEAST_BEND, count * (count + 1) / 2, 0)
+        value = log[far, None] + count * (log[far, None] - near) + curve * bend
+        log[far] = np.where(np.isfinite(value), value, -np.inf)[:, 0]
+        if slopes:
+            own, (near, nearer) = gradient[far], np.split(gradients[len(x) :], 2)
+            change = count * (own - near)
+            gradient[far] = own + np.where((step == 0) | (curve > 0), change, 0)
+        return log, gradient
+
+    return replace(
+        density, log=lambda x: evaluate(x, False)[0], with_gradient=lambda x: evaluate(x, True)
+    )

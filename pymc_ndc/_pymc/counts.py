@@ -1,0 +1,94 @@
+"""How many observations an observed variable holds, however its likelihood is written."""
+
+from collections.abc import Iterator, Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from pytensor.graph import graph_replace
+from pytensor.graph.op import HasInnerGraph
+from pytensor.graph.traversal import ancestors
+
+from .batched import library_name
+from .graph import ModelGraph
+from .node import Node, family_of
+from .normalisers import is_a_distribution
+
+Point = Mapping[str, np.ndarray]
+SERIES = ("RandomWalk", "AutoRegressive", "GARCH11", "EulerMaruyama")
+
+
+def _trials(dist: Any) -> Iterator[Any]:
+    """Of each Binomial in a distribution, be it truncated, censored, mixed or otherwise wrapped."""
+    for variable in (v for v in ancestors([dist]) if v.owner):
+        op, inputs = variable.owner.op, variable.owner.inputs
+        if family_of(getattr(op, "base_rv_op", op)) == "Binomial":
+            yield inputs[2]
+        elif isinstance(op, HasInnerGraph) and family_of(op):
+            outer = dict(zip(op.inner_inputs, inputs))
+            for inner in _trials(op.inner_outputs[variable.index]):
+                yield outer[inner] if inner in outer else graph_replace(inner, outer, strict=False)
+
+
+def weights(graph: ModelGraph, node: Node, point: Point) -> np.ndarray:
+    """Fixed factors on a log density that is a distribution's without them."""
+    if node.weighted and is_a_distribution(graph, node, node.weighted.logp, [point]):
+        return graph.evaluate([node.weighted.factor], point)[0].astype(float)
+    return np.ones(())
+
+
+def _exposure(graph: ModelGraph, rate: Any) -> np.ndarray:
+    """The fixed factor of a rate, written as a product or as an offset inside an exponential."""
+    if not graph.parents(rate):
+        return graph.evaluate([rate], {})[0]
+    name = rate.owner and library_name(getattr(rate.owner.op, "scalar_op", rate.owner.op))
+    inputs = rate.owner.inputs if name else []
+    if name == "DimShuffle":
+        return _exposure(graph, inputs[0])
+    if name == "Exp":
+        return np.exp(_offset(graph, inputs[0]))
+    if name == "Mul":
+        return reduce(np.multiply, (_exposure(graph, factor) for factor in inputs))
+    return np.ones(())
+
+
+def _offset(graph: ModelGraph, total: Any) -> Any:
+    """The fixed part of a sum."""
+    if not graph.parents(total):
+        return graph.evaluate([total], {})[0]
+    added = total.owner and library_name(getattr(total.owner.op, "scalar_op", None)) == "Add"
+    return sum(_offset(graph, term) for term in total.owner.inputs) if added else 0
+
+
+def pooled_rows(graph: ModelGraph, node: Node, point: Point) -> np.ndarray | None:
+    """The rows behind each Poisson total, in a model with a parameter for every total.
+
+    So few totals cannot be the sample. A whole number that multiplies the rate counts the rows
+    that were added up.
+    """
+    if node.family != "Poisson" or not graph.parents(node.dist):
+        return None
+    if sum(x.size for x in graph.observations().values()) > sum(map(np.size, point.values())):
+        return None
+    exposure = _exposure(graph, node.parameters[0])
+    whole = np.allclose(exposure, exposure.round(), 1e-6, 0) and exposure.min() >= 1
+    return exposure.round() if whole and exposure.max() > 1 else None
+
+
+def observation_count(graph: ModelGraph, node: Node, point: Point) -> float:
+    """Trials of a Binomial or Multinomial, rows of a multivariate variable, otherwise elements.
+
+    Each counts as often as its weight says.
+    """
+    data, logp = graph.evaluate([node.value, node.logp], point)
+    by_row = logp.size > 1 and node.family not in SERIES
+    each = np.ones(logp.shape if by_row else data.shape)
+    if "Multinomial" in node.families and "DirichletMultinomial" not in node.families:
+        each = data.sum(axis=-1)
+    elif "BetaBinomial" not in node.families and (trials := list(_trials(node.dist))):
+        [n] = graph.evaluate(trials[:1], point)
+        # A mixture's last axis is its components.
+        each = each * (n if n.shape == each.shape else n.mean())
+    elif (pooled := pooled_rows(graph, node, point)) is not None:
+        each = each * pooled
+    return float((each * weights(graph, node, point)).sum())

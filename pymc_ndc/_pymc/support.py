@@ -1,0 +1,57 @@
+"""Refuse a model that has no density to weigh, before any work is done on it."""
+
+import numpy as np
+import pymc as pm
+from pytensor.graph.traversal import ancestors
+
+from .._errors import Refused
+from .graph import ModelGraph
+from .node import Node
+
+WITH_ATOMS = {"Censored", "DiracDelta", "Hurdle"}
+
+
+def _refuse_discrete_or_random(model: pm.Model) -> None:
+    for rv in model.free_RVs:
+        if "float" not in rv.dtype:
+            raise Refused(
+                f"{rv.name!r} is a discrete latent variable, so the model has no gradient. "
+                "Marginalise it: use pm.Mixture or pymc_extras.marginalize, or drop the rows "
+                "whose discrete outcome is missing."
+            )
+    for rv in model.observed_RVs:
+        nodes = (v.owner for v in ancestors([rv, model.rvs_to_values[rv]]) if v.owner)
+        if found := {type(n.op).__name__[:9] for n in nodes} & {"Minibatch", "Simulator"}:
+            raise Refused(
+                f"{rv.name!r} uses {found.pop()}, which makes its likelihood random. Build the "
+                "model on the full data, with an exact likelihood."
+            )
+
+
+def _has_atom(graph: ModelGraph, node: Node) -> bool:
+    if node.families & WITH_ATOMS:
+        return True
+    if node.from_library or not node.easy_to_draw:
+        return False
+    draws = graph.prior_draws(graph.typical_point(), 256)[node.name].reshape(256, -1)
+    # Where a prior could not be drawn, all of its draws are one.
+    return any(1 < len(np.unique(column)) < len(column) for column in draws.T[:100])
+
+
+def supported(model: pm.Model, backend: str | None, potentials: object) -> ModelGraph:
+    _refuse_discrete_or_random(model)
+    graph = ModelGraph(model, backend, potentials)
+    for name, node in graph.free.items():
+        if not (node.flat or node.transform or name in graph.parents(node.logp)):
+            raise Refused(
+                f"The log density of {name!r} ({type(node.op).__name__}) is a placeholder: it does "
+                "not depend on the value. Use a term that has a density, such as a spline or a "
+                "Gaussian process, or pm.Flat for a flat prior."
+            )
+        if _has_atom(graph, node):
+            raise Refused(
+                f"The prior of {name!r} puts probability on a single value, which no sampler of a "
+                "density can reach. Use pm.Truncated for a bound, or a Deterministic that clips a "
+                "continuous variable."
+            )
+    return graph

@@ -1,0 +1,76 @@
+"""How wide the tested parameter's prior is, and how far the null is from its centre."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from .._numerics.box import Box
+from .._numerics.density import LOG_2PI, prefixed, spread_out
+from .prior import TestedPrior
+
+# Where a prior's peak is looked for, in units of the posterior's spread from the null.
+DISTANCES = np.geomspace(1e-2, 1e8, 120)
+# Stands for the width of a flat prior, in the same units.
+FLAT = 1e6
+
+
+class Spread(NamedTuple):
+    """The prior as the normal distribution with the same height at its peak and at the null."""
+
+    # Of the covariance, up to a factor. None if the prior's shape is not known.
+    root: np.ndarray | None
+    # The null from the centre, in the root's units.
+    offset: np.ndarray
+
+
+def _drop(prior: TestedPrior, axis: int, at_null: np.ndarray, z: np.ndarray) -> float:
+    """How far the log density falls from its peak to the null, along one element of θ.
+
+    A bounded element is also judged on the scale on which it is sampled, where a vague prior such
+    as Gamma(0.001, 0.001) is wide and low. The smaller drop counts.
+    """
+    support, own = prior.chart.support, prior.shape
+    box = Box(support.lower[[axis]], support.upper[[axis]])
+    null, seen, drawn = (
+        box.unconstrain(x[:, [axis]]) for x in (at_null[:1], z, prior.chart.from_prior)
+    )
+    steps = seen.std() * np.r_[-DISTANCES, DISTANCES][:, None]
+    inside = box.lower < at_null[0, axis] < box.upper
+    u = np.vstack([null, spread_out(seen, 32), drawn, (null if inside else seen.mean()) + steps])
+    values, log_slopes = box.constrain(u)[:2]
+    values[0], logs = at_null[0, axis], []
+    for point in at_null:
+        line = np.tile(point, (len(u), 1))
+        line[:, axis] = values[:, 0]
+        logs.append(own.log(line))
+    scales = [np.array(logs), np.array(logs) + log_slopes][: 1 + int(inside.item())]
+    return min(special.logsumexp(np.nanmax(x, axis=1)) - special.logsumexp(x[:, 0]) for x in scales)
+
+
+@np.errstate(all="ignore")
+def spread(prior: TestedPrior, phi: np.ndarray, z: np.ndarray) -> Spread:
+    """`phi` are a few of M0's draws, and `z` some of M1's."""
+    chart, size = prior.chart, prior.chart.tested
+    at_null = prefixed(prior.linear.null, phi[: 8 if prior.parents else 1])
+    if prior.ellipse:
+        offsets, scales = chart.program(prior.ellipse[:2])(at_null)
+        root = np.linalg.cholesky(scales.mean(axis=0))
+        offset = np.linalg.solve(root, offsets.mean(axis=0))
+        if not prior.ellipse[2].gaussian and offset.any():
+            squares = [np.zeros(()), np.array(offset @ offset)]
+            top, here = chart.graph.evaluate([prior.ellipse[2].at(x, size) for x in squares], {})
+            offset *= np.sqrt(2 * (top - here) / squares[1])
+        return Spread(root, offset)
+    if not prior.separate and len(prior.linear.used) > size:
+        # No density of θ alone is at hand, so its draws have to serve.
+        drawn = chart.from_prior[:, :size]
+        offset = (prior.linear.null - np.nanmean(drawn, axis=0)) / np.nanstd(drawn, axis=0)
+        return Spread(None, np.nan_to_num(offset, posinf=0, neginf=0))
+    drops = np.nan_to_num([_drop(prior, axis, at_null, z) for axis in range(size)], posinf=0)
+    offset = np.sqrt(2 * np.maximum(drops, 0))
+    if size == 1 or (heights := prior.log_heights()) is None:
+        return Spread(None, offset)
+    logs, flat = chart.program(heights)(at_null)
+    widths = np.exp(-logs.mean(axis=0) - drops - LOG_2PI / 2)
+    return Spread(np.diag(np.where(flat[0], FLAT * z[:, :size].std(axis=0), widths)), offset)
