@@ -126,7 +126,7 @@ class Analysis:
             if self.mcse > max(0.9 * before, 2 * mcse):
                 break
             before = self.mcse
-            if not evidence.main.grow(1.5 * (self.mcse / mcse) ** 2):
+            if not budget.spare() or not evidence.main.grow(1.5 * (self.mcse / mcse) ** 2):
                 break
         overall = Estimate(self.log_bf01.value, self.mcse)
         if failure := self.failure or evidence.failure or too_noisy(overall, mcse):

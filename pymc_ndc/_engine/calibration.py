@@ -13,8 +13,16 @@ import numpy as np
 
 from .._errors import Refused
 from .._numerics.box import Box
-from .._numerics.density import LOG_2PI, Batched, Estimate, rows, thinned
-from .._numerics.expectation import Surrogate, correction, tilted_mean
+from .._numerics.budget import OutOfBudget
+from .._numerics.density import LOG_2PI, Batched, Estimate, Unreliable, rows, thinned
+from .._numerics.expectation import (
+    MOST_SHARE,
+    Surrogate,
+    Tilted,
+    correction,
+    tilted_by_weights,
+    tilted_mean,
+)
 from .._numerics.information import Information, UnitInformation
 from .._numerics.normal import log_box_mass
 from .._pymc.counts import observation_count
@@ -32,8 +40,11 @@ from .._pymc.target import declared_scale
 from .._pymc.widths import spread
 from .evidence import Evidence
 from .problem import Problem
+from .sampling import is_small
 from .settings import Settings
 from .verdict import Widths
+
+UNSTABLE = f"the calibration varies too much to have a stable mean. {CURE}"
 
 
 @dataclass(frozen=True)
@@ -87,14 +98,16 @@ class Calibrator:
     @cached_property
     def _engine(self) -> UnitInformation:
         problem, ratio = self.problem, self.evidence.main
+        phi = ratio.null_draws(9, self.rng)
+        phi = phi[[problem.null_density.log(phi).argmax()]]
         engine = UnitInformation(
-            information_terms(problem.prior, self.roles),
+            information_terms(problem.prior, self.roles, problem.at_null(phi)[0]),
             problem.null,
             problem.chart.support,
             ratio.null_metric,
             self._z[:, : problem.size].std(axis=0),
         )
-        if not engine.start(ratio.null_draws(1, self.rng), self.rng):
+        if not engine.start(phi, self.rng):
             raise NoCalibration(
                 "simulated data do not follow the likelihood: its random= function is another "
                 f"distribution's, or its support moves with the parameter. {CURE}"
@@ -259,6 +272,17 @@ class Calibrator:
                     "the prior's height at the null is infinite, like a horseshoe's."
                 )
 
+    def _tilted_anew(self, log_inverse: Batched, mcse: float) -> Tilted:
+        """Where 1 / c is large only in the tail of M0's posterior, its draws will not do."""
+        problem, ratio = self.problem, self.evidence.main
+        starts, prior = ratio.null_draws(256, self.rng), problem.chart.from_prior[:, problem.size :]
+        try:
+            return tilted_by_weights(log_inverse, ratio.null, starts, prior, mcse, self.rng)
+        except OutOfBudget:
+            raise
+        except Unreliable:
+            raise NoCalibration(UNSTABLE) from None
+
     def calibrate(self, mcse: float, brief: bool = False) -> Calibration:
         """`brief` skips what only the display needs."""
         problem, settings, ratio = self.problem, self.settings, self.evidence.main
@@ -294,11 +318,13 @@ class Calibrator:
 
         smooth = None if ratio.walled else problem.null_density
         tilted = tilted_mean(log_inverse, smooth, *ratio.null_sample(), mcse / 8)
+        if is_small(problem.joint, problem.chart.size) and not tilted.even:
+            tilted = self._tilted_anew(log_inverse, mcse / 2)
         mean = tilted.estimate
-        if np.abs(surrogate(design) - values)[usable].max() > 1e-4:
+        if not tilted.even or np.abs(surrogate(design) - values)[usable].max() > 1e-4:
             mean = mean.plus(correction(residual, tilted, (min(24, first), most), mcse, self.rng))
-        if tilted.largest_share > 0.1 or not np.isfinite(mean.value):
-            raise NoCalibration(f"the calibration varies too much to have a stable mean. {CURE}")
+        if tilted.largest_share > MOST_SHARE or not np.isfinite(mean.value):
+            raise NoCalibration(UNSTABLE)
         n = np.exp(np.mean((found.log_det_total - found.log_det_unit)[usable]) / problem.size)
         if self._given and not brief:
             n = self._sample_size(design[:16], found.log_det_unit[:16])

@@ -90,7 +90,7 @@ class Evidence:
     ) -> None:
         self.problem, self._rng, self._draws, self._mcse = problem, rng, draws, mcse
         self._full, self._null, self._centres = full, null, problem.null_centres(full.points)
-        self._small, self._weighted = is_small(problem.chart.size), False
+        self._small, self._weighted = is_small(problem.joint, problem.chart.size), False
         self._count = min(draws, TRACE) * 5 // 4
         trouble = replace(full, trouble=full.trouble or (null.trouble if null else None))
         by_chains_or_weights(problem.joint, trouble, self._by_chains, self._by_weights)
@@ -192,7 +192,9 @@ class Evidence:
                 density, constant, checks = product(density, mass, -1), Estimate(0.0), None
         cut = bool(region) or problem.stretch < 1
         boxes = region.boxes(support) if region else [support]
-        boxes = [box.along_ridge(density, z, problem.null) for box in boxes]
+        # The ridge of chains that failed is not to be trusted, and a mixture can follow a bent one.
+        if not (self._weighted and self._full.trouble):
+            boxes = [box.along_ridge(density, z, problem.null) for box in boxes]
         ratios = [self._against_null(density, box, checks, cut) for box in boxes]
         return Hypothesis(density, constant, boxes, ratios)
 

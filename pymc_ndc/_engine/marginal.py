@@ -51,7 +51,8 @@ def _without_skew(posterior: Posterior) -> Posterior:
 def _against_nothing(
     chart: Chart, sample: Sample, mcse: float | None, rng: np.random.Generator, report: Callable
 ) -> AnyRatio:
-    density, prior, small = chart.joint(), chart.from_prior, is_small(chart.size)
+    density, prior = chart.joint(), chart.from_prior
+    small = is_small(density, chart.size)
 
     def by_chains() -> AnyRatio:
         draws = first_draws(density.cost, mcse)
@@ -83,6 +84,7 @@ class Marginal:
     def __init__(self, subject: Subject) -> None:
         self.subject, self.graph = subject, subject.graph
         self._of_prior = prior_potentials(self.graph, self.graph.terms())
+        self._of_data = Estimate(0.0)
         # A Potential may make a flat prior proper.
         for name in self.graph.free.keys() - ancestry(self.graph, self._of_prior):
             refuse_improper(self.graph.free[name])
@@ -96,8 +98,7 @@ class Marginal:
     ) -> tuple[Estimate, dict[str, Any]]:
         graph = self.graph
         if not graph.free:
-            terms = (term for name, term in graph.terms().items() if name not in self._of_prior)
-            value = Estimate(float(graph.evaluate([total(terms)], {})[0]))
+            value = Estimate(self._without_parameters())
             return value.plus(self._log_constant({}, rng), -1), describe([])
         fit = self._fit
         if names := switchable(graph, fit):
@@ -121,27 +122,27 @@ class Marginal:
             }
         return found, describe([ratio])
 
+    def _without_parameters(self) -> float:
+        terms = (term for name, term in self.graph.terms().items() if name not in self._of_prior)
+        return float(self.graph.evaluate([total(terms)], {})[0])
+
     def _log_constant(self, draws: dict[str, np.ndarray], rng: np.random.Generator) -> Estimate:
         """What the model's densities lack of being distributions."""
         constant = log_prior_normaliser(self.graph, self._of_prior if draws else [], draws, rng)
         for name in self.graph.observed:
-            constant = constant.plus(log_normaliser(self.graph, name, draws, rng))
-        return constant
+            self._of_data = self._of_data.plus(log_normaliser(self.graph, name, draws, rng))
+        return constant.plus(self._of_data)
 
     def best_fit(self) -> tuple[float, int, float, str]:
         """Minus twice the greatest log likelihood, parameters, observations, and why not."""
         graph = self.graph
         if not graph.free:
             count = sum(observation_count(graph, node, {}) for node in graph.observed.values())
-            return (
-                -2 * float(graph.evaluate([total(graph.terms().values())], {})[0]),
-                0,
-                max(count, 1),
-                "",
-            )
+            return -2 * (self._without_parameters() - self._of_data.value), 0, max(count, 1), ""
         z = thinned(self._z, 256)
         try:
             likelihood = Likelihood(self._chart, z)
         except NotApplicable as reason:
             return np.nan, 0, 1, f"No BIC: {reason}"
-        return -2 * maximum(likelihood.density, z)[0], z.shape[1], likelihood.sample_size, ""
+        log = maximum(likelihood.density, z)[0] - self._of_data.value
+        return -2 * log, z.shape[1], likelihood.sample_size, ""

@@ -23,8 +23,10 @@ from .._pymc.structure import scales_of
 logger = logging.getLogger("pymc_ndc")
 AnyRatio = Ratio | DirectRatio
 Output = TypeVar("Output")
-# Chains on a small model get this long, or so many evaluations, before weights take over.
+# Chains on a small model get this long at least, or so many evaluations, before weights take over.
 TRIAL_WORK, TRIAL_EVALUATIONS = 1.5 * budget.SECOND, 200_000
+# Weights take a few seconds at this cost, which is that of some thousands of rows.
+MOST_COST = 30_000
 # With less, the bridge between two posteriors rests on their tails.
 LEAST_OVERLAP = 0.5
 
@@ -56,8 +58,8 @@ class Irregular(Unreliable):
     """A small model's posterior is of a shape that weights measure better than chains."""
 
 
-def is_small(size: int) -> bool:
-    return size <= MOST_COORDINATES
+def is_small(density: Density, size: int) -> bool:
+    return size <= MOST_COORDINATES and density.cost <= MOST_COST
 
 
 def with_all_mass(
@@ -117,7 +119,7 @@ def by_chains_or_weights(
     by_weights: Callable[[], Output],
 ) -> Output:
     """Chains are faster and more exact where they work. On a small model they need not."""
-    if not is_small(sample.points.shape[2]):
+    if not is_small(density, sample.points.shape[2]):
         return by_chains()
     if not sample.trouble:
         try:

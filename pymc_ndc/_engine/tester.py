@@ -34,7 +34,8 @@ class Tester:
         """Ready for workers. The trace is searched, and if need be replaced, once for all tests."""
         fit = replace(self.fit, trace=None)
         chart, sample = whole_model(self.graph, fit)
-        density, small = chart.joint(), is_small(chart.size)
+        density = chart.joint()
+        small = is_small(density, chart.size)
 
         def searched() -> Tester:
             posterior = sample.posterior(density)

@@ -5,6 +5,7 @@ the mass (Del Moral, Doucet and Jasra 2006), a mixture is fitted to it, and impo
 how much each part holds. A defensive share of the proposals comes from the prior (Hesterberg 1995).
 """
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -21,6 +22,7 @@ from .peaks import Bump
 from .posterior import Posterior
 from .proposals import Defensive, Mixture
 
+logger = logging.getLogger("pymc_ndc")
 # With more coordinates, a mixture needs more components than can be fitted.
 MOST_COORDINATES = 8
 PARTICLES = 4096
@@ -112,7 +114,7 @@ class Weighted(Posterior):
     """A posterior held as weighted points, which give its integral too.
 
     `starts` are rows near some of its mass, `prior` has draws of the prior, and each of the `leads`
-    is a set of points near which a mode is suspected.
+    is a set of points near which a mode is suspected. Given `peaks`, none are searched for.
     """
 
     @np.errstate(all="ignore")
@@ -123,17 +125,19 @@ class Weighted(Posterior):
         prior: np.ndarray,
         rng: np.random.Generator,
         leads: Sequence[np.ndarray] = (),
+        peaks: list[Bump] | None = None,
     ) -> None:
         super().__init__(density, starts[None])
-        self._rng, self.resampled = rng, True
+        self._rng, self._prior, self.peaks, self.resampled = rng, prior, peaks or [], True
         if not starts.shape[1]:
             self.points = np.empty((PARTICLES, 0))
             self.log_weights = np.repeat(density.log(self.points[:1]), PARTICLES)
         else:
             particles = _tempered(density, Defensive.fit(starts, prior), rng)
             homes = [spread_out(rng.permutation(particles), 256), starts, *leads]
-            self._peaks, self._prior = with_every_peak(density, homes, prior, rng), prior
-            modes = separate(self._peaks, density)
+            if peaks is None:
+                self.peaks = with_every_peak(density, homes, prior, rng)
+            modes = separate(self.peaks, density)
             self.fold = Fold([mode.metric for mode in modes] if len(modes) > 1 else ())
             self._adapt(particles)
         self.draws = self.more(PARTICLES, rng)
@@ -145,11 +149,12 @@ class Weighted(Posterior):
         for _ in range(MOST_FITS):
             budget.spend(10 * PARTICLES * PROPOSAL_COST)
             mixture, defensive = Mixture.fit(particles), Defensive.fit(particles, self._prior)
-            if self._peaks:
-                mixture = mixture.joined(_around(self._peaks), PEAKS_SHARE)
+            if self.peaks:
+                mixture = mixture.joined(_around(self.peaks), PEAKS_SHARE)
             self._proposal = _Proposal(mixture, defensive)
             x, log_weights = self._proposal.weighed(density, TRIAL, rng)
             efficiency, before = _efficiency(log_weights), efficiency
+            logger.debug("A mixture's proposals are %.1f%% effective.", 100 * efficiency)
             if efficiency > GOOD_EFFICIENCY or 0.05 < efficiency < 1.2 * before:
                 x, log_weights = self._proposal.weighed(density, BLOCK, rng)
                 self.points, self.log_weights = x, log_weights
@@ -180,7 +185,7 @@ class Weighted(Posterior):
     def grow(self, factor: float) -> bool:
         """Work with about `factor` times the points. False once the budget is spent."""
         have = len(self.points) // BLOCK
-        affordable = budget.left() / 2 / (BLOCK * (self.density.cost + 2 * PROPOSAL_COST))
+        affordable = budget.spare() / (BLOCK * (self.density.cost + 2 * PROPOSAL_COST))
         count = int(min(np.ceil(have * (factor - 1)), MOST_BLOCKS - have, affordable))
         if count < 1:
             return False

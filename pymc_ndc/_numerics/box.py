@@ -11,6 +11,9 @@ from .density import Density, thinned
 from .metric import Metric
 from .tails import Limits, continued
 
+# A factor, which is generous since draws that are only starting points have the wrong spread.
+MOST_ADDED_VARIANCE = 1e4
+
 
 class Shear(NamedTuple):
     origin: np.ndarray
@@ -165,6 +168,12 @@ class Box:
 def ridge(density: Density, draws: np.ndarray, size: int) -> np.ndarray:
     """The regression of the other coordinates on the first `size`."""
     z = thinned(draws, min(256, draws.shape[0] * draws.shape[1]))
-    metric = Metric.fit(z, np.nan_to_num(density.with_gradient(z)[1]), density.leading)
+    gradient = density.with_gradient(z)[1]
+    if (usable := np.abs(np.hstack([z, gradient])).max(axis=1) < 1e100).sum() < 8:
+        return np.zeros((size, z.shape[1] - size))
+    metric = Metric.fit(z[usable], gradient[usable], density.leading)
     axes = metric.stretch(np.eye(size, z.shape[1]))
-    return np.linalg.solve(axes[:, :size], axes[:, size:])
+    slopes = np.linalg.solve(axes[:, :size], axes[:, size:])
+    # Gradients that blow up at a bound can point anywhere. A true ridge does not add spread.
+    theta, phi = z[usable, :size], z[usable, size:]
+    return slopes * ((phi - theta @ slopes).var(axis=0) < MOST_ADDED_VARIANCE * phi.var(axis=0))

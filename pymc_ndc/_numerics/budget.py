@@ -18,6 +18,7 @@ from .density import Unreliable
 SECOND = 6e8
 # A test gets half a minute, or on a large model about the evaluations that pm.sample would make.
 TEST_WORK, TEST_EVALUATIONS = 30 * SECOND, 200_000
+SPARE_SHARE = 0.5
 
 
 class OutOfBudget(Unreliable):
@@ -67,10 +68,19 @@ def spend(work: float) -> None:
             )
 
 
-def left() -> float:
-    """The work that may still be done. Time is converted at the pace so far."""
+def left(share: float = 1) -> float:
+    """The work that may be done before a share of the budget is spent.
+
+    Time is converted at the pace so far.
+    """
     amounts = [np.inf]
     for budget in _open.get():
         pace = (budget.spent + 1) / (time() - budget.start + 1e-9)
-        amounts += [budget.work - budget.spent, (budget.deadline - time()) * pace]
+        in_time = pace * (budget.deadline - budget.start)
+        amounts.append(share * min(budget.work, in_time) - budget.spent)
     return max(0.0, min(amounts))
+
+
+def spare() -> float:
+    """What may go on a smaller error. The rest is kept for what an answer cannot do without."""
+    return left(SPARE_SHARE)

@@ -1,15 +1,23 @@
 """The mean over M0's posterior of a function that is too costly to evaluate at every draw."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from . import budget
+from .adaptive import Weighted
 from .chains import log_mean, normalised, resample
 from .density import Batched, Density, Estimate, chunks, rows
+from .posterior import Posterior
 
 MOST_SHIFTED = 200
+# Relative to the squared mean. A standard deviation's posterior from eight rows has about this.
+EVEN_VARIANCE = 0.1
+# A mean that one point has more of than this has no error that can be stated.
+MOST_SHARE = 0.1
+CORRECTION_SHARE = 0.7  # of the budget
 
 
 @dataclass(frozen=True)
@@ -60,6 +68,8 @@ class Tilted(NamedTuple):
     points: np.ndarray
     log_weights: np.ndarray
     largest_share: float
+    # Whether exp(f) varies so little that no tail of the posterior can hold much of its mean.
+    even: bool
 
 
 def on_block(function: Batched, block: np.ndarray) -> np.ndarray:
@@ -85,7 +95,10 @@ def tilted_mean(
         ]
         tilted = [v + w for v, w in zip(values, weights)]
         largest = max(share.max() for share in normalised(tilted)[1])
-        return Tilted(log_mean(values, weights), rows(blocks[0]), tilted[0].ravel(), largest)
+        estimate = log_mean(values, weights)
+        squares = log_mean([2 * v for v in values], weights).value - 2 * estimate.value
+        even = bool(np.expm1(min(squares, 1)) < EVEN_VARIANCE)
+        return Tilted(estimate, rows(blocks[0]), tilted[0].ravel(), largest, even)
 
     values = [on_block(log_function, block) for block in points]
     plain = summarise(points, values)
@@ -106,7 +119,33 @@ def tilted_mean(
             on_block(log_function, new) + on_block(null.log, new) - on_block(null.log, old)
             for old, new in zip(points, moved)
         ]
-    return min(plain, summarise(moved, values), key=lambda result: result.estimate.mcse)
+    best = min(plain, summarise(moved, values), key=lambda result: result.estimate.mcse)
+    return best._replace(even=plain.even)
+
+
+def tilted_by_weights(
+    log_function: Batched,
+    posterior: Posterior,
+    starts: np.ndarray,
+    prior: np.ndarray,
+    mcse: float,
+    rng: np.random.Generator,
+) -> Tilted:
+    """log E[exp f] as a ratio of two integrals, each by importance sampling of its own."""
+    density = posterior.density
+
+    def log(x: np.ndarray) -> np.ndarray:
+        total = density.log(x) + log_function(x)
+        return np.where(np.isfinite(total), total, -np.inf)
+
+    below = posterior if isinstance(posterior, Weighted) else Weighted(density, starts, prior, rng)
+    # The gradient serves only the search for peaks, which are the posterior's own.
+    above = Weighted(replace(density, log=log), starts, prior, rng, peaks=below.peaks)
+    for model in (above, below):
+        if (error := model.log_integral.mcse) > mcse:
+            model.grow(min((error / mcse) ** 2, 8))
+    estimate = above.log_integral.plus(below.log_integral, -1)
+    return Tilted(estimate, above.points, above.log_weights, 0.0, False)
 
 
 def correction(
@@ -119,13 +158,18 @@ def correction(
     """log E[exp residual] under the tilted sample, from between the fewest and the most points."""
     (count, most), values = counts, np.empty(0)
     while True:
+        before = budget.left(CORRECTION_SHARE)
         values = np.r_[values, residual(tilted.points[resample(tilted.log_weights, count, rng)])]
+        if (left := budget.left(CORRECTION_SHARE)) < before or not left:
+            most = min(most, len(values) + int(count * left / (before - left + 1)))
         usable = values[np.isfinite(values)]
         if len(usable) < 0.9 * len(values):
             return Estimate(np.nan, np.nan)
         ratios = np.exp(usable - usable.max())
         error = ratios.std(ddof=1) / ratios.mean() / np.sqrt(len(ratios))
         if error <= mcse or len(values) >= most:
+            if ratios.max() > max(MOST_SHARE, 3 / len(ratios)) * ratios.sum():
+                return Estimate(np.nan, np.nan)
             return Estimate(float(usable.max() + np.log(ratios.mean())), float(error))
         count = int(
             np.clip(len(values) * (1.2 * (error / mcse) ** 2 - 1), 8, max(8, most - len(values)))

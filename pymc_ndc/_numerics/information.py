@@ -20,12 +20,16 @@ from .metric import Metric
 LONG_STEP, SHORT_STEP = 0.1, 0.005
 MOST_ITERATIONS = 60
 MOST_RECHECKED = 3
+NOISE_POINTS = 6
 MOST_ELEMENTS = 400_000  # in the simulated data sets of one point, unless they are very noisy
 # Data sets on which the simulator is checked. A user's own gets more, to check its spread too.
 CHECKED, CHECKED_OWN = 48, 2000
 # Below this share of the information, an observed variable says nothing on θ. Simulated curvature
 # leaves it a little by chance.
 NO_SHARE, NO_NOISY_SHARE = 1e-7, 0.01
+# Above this squared coefficient of variation, a small model's curvature gives way to its scores.
+NOISY, MOST_SCORED = 0.3, 12
+FEWEST_SCORES, MOST_SCORES = 512, 2048
 Data = list[np.ndarray]
 
 
@@ -39,6 +43,7 @@ class Terms:
     from_data: np.ndarray  # likelihoods and group-effect priors, unlike fixed priors
     profiled: np.ndarray  # coordinates of φ that are not variance components
     cost: int
+    simulates_priors: bool
     observed: int  # how many of the first terms are observed variables that may inform θ
     # The least and the greatest weight on an observation, if the density is a user's own.
     weight_range: tuple[float, float] | None
@@ -78,6 +83,29 @@ class _Curvature:
         return (below - above).reshape(*shape, -1).mean(axis=2) / (2 * step)
 
 
+class _ScoreCovariance(_Curvature):
+    """The same, with the data's part from the covariance of their score.
+
+    On a few rows a simulated curvature is noisy, and one step is too coarse for its kinks. A score
+    needs no step, and one gradient for each data set serves every direction.
+    """
+
+    def __init__(self, terms: Terms, z: np.ndarray, repeats: int, rng: np.random.Generator) -> None:
+        super().__init__(terms, z, repeats if terms.simulates_priors else 1, rng)
+        count = int(np.clip(MOST_ELEMENTS / terms.cost, FEWEST_SCORES, MOST_SCORES))
+        points = np.repeat(z, count, axis=0)
+        data, alone = terms.simulate(points, rng), np.eye(len(terms.counts))[: terms.observed]
+        scores = np.array(
+            [terms.gradient(points, np.tile(w, (len(points), 1)), data) for w in alone]
+        ).reshape(terms.observed, len(z), count, -1)
+        self._matrices = scores.mT @ scores / count
+
+    def times(self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float) -> np.ndarray:
+        observed = self.terms.observed
+        priors = super().times(v, np.r_[np.zeros(observed), weights[observed:]], step)
+        return priors + v @ np.tensordot(weights[:observed], self._matrices, 1)
+
+
 def _t_values(scores: np.ndarray, least_spread: float) -> np.ndarray:
     spread = np.maximum(scores.std(axis=0), least_spread)
     return np.abs(scores.mean(axis=0)) / spread * np.sqrt(len(scores))
@@ -95,6 +123,7 @@ class UnitInformation:
         room = np.minimum(null - support.lower, support.upper - null)
         self.room = np.where(room > 0, room, np.inf)
         self.repeats: int | None = None
+        self._kind: type[_Curvature] = _Curvature
         self.counts = terms.counts if terms.observed < 2 else None
 
     def _scores(self, phi: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -142,7 +171,9 @@ class UnitInformation:
         return counts
 
     def about(self, theta: np.ndarray) -> "UnitInformation":
-        return UnitInformation(self.terms, theta, self.support, self.metric, self.spread)
+        other = UnitInformation(self.terms, theta, self.support, self.metric, self.spread)
+        other.counts = self.counts
+        return other
 
     def _whiten(self, v: np.ndarray) -> np.ndarray:
         rest = v[..., self.size :].reshape(v.shape[0] * v.shape[1], -1)
@@ -220,12 +251,20 @@ class UnitInformation:
         theta = self._axes(_Curvature(self.terms, z[:1], 4, rng)).sum(axis=1, keepdims=True)
         # A full step in every coordinate of φ, both ways, so that no noisy one is overlooked.
         phi = self._precondition(np.sign(rng.normal(size=theta.shape)) / self._units())
-        v = np.repeat(np.hstack([theta + phi, theta - phi]), 20, axis=0)
-        curvature = _Curvature(self.terms, np.repeat(z[:1], len(v), axis=0), 1, rng)
+        # The noise can differ much from one point to another.
+        places = z[:NOISE_POINTS]
+        trials = int(np.clip(MOST_ELEMENTS / 10 / self.terms.cost, 24, 400)) // len(places)
+        v = np.repeat(np.hstack([theta + phi, theta - phi]), trials * len(places), axis=0)
+        curvature = _Curvature(self.terms, np.repeat(places, trials, axis=0), 1, rng)
         bends = np.diagonal(self._gram(curvature, v, self.ones), axis1=1, axis2=2)
-        noise = np.nan_to_num(bends.var(axis=0) / bends.mean(axis=0) ** 2, nan=1).max()
+        bends = bends.reshape(len(places), trials, -1)
+        noise = np.nan_to_num(bends.var(axis=1) / bends.mean(axis=1) ** 2, nan=1).max()
         if noise < 1e-10:
             return 1
+        unweighted = self.terms.weight_range in (None, (1, 1))
+        small = z.shape[1] <= MOST_SCORED and self.terms.cost * FEWEST_SCORES <= 2 * MOST_ELEMENTS
+        if noise > NOISY and small and unweighted:
+            self._kind = _ScoreCovariance
         # Noise biases a log determinant by about its variance times the matrix's entries.
         entries = self.size * (self.size + 1 + 2 * self.terms.profiled.sum())
         repeats = min(100 * entries * noise + 1, MOST_ELEMENTS / self.terms.cost)
@@ -237,11 +276,13 @@ class UnitInformation:
     def _curvature(self, phi: np.ndarray, rng: np.random.Generator) -> _Curvature:
         z = prefixed(self.null, phi)
         self.repeats = self.repeats or self._repeats(z, rng)
-        return _Curvature(self.terms, z, self.repeats, rng)
+        return self._kind(self.terms, z, self.repeats, rng)
 
     @property
     def cost(self) -> int:
         """Of one point, roughly."""
+        if self._kind is _ScoreCovariance and not self.terms.simulates_priors:
+            return 3 * MOST_ELEMENTS
         return 20 * self.terms.cost * self.size * (self.repeats or 1)
 
     @np.errstate(all="ignore")

@@ -210,8 +210,7 @@ class Ratio:
         used = sum(side.log_ratios.size for side in self.at_full)
         models = [self.full, self.null] if self.at_null else [self.full]
         evaluations = sum(self.nodes + 3 * model.gradients_per_draw for model in models)
-        # Half of the budget is kept for retries, and for the calibration.
-        affordable = budget.left() / 2 / (evaluations * (self.full.folded.cost + CALL_OVERHEAD))
+        affordable = budget.spare() / (evaluations * (self.full.folded.cost + CALL_OVERHEAD))
         left = min(MOST_DRAWS - self._spent, affordable)
         count = int(min(max(used * (factor - 1), 2048), left, KEPT_ELEMENTS // self.size))
         if self._annealed:

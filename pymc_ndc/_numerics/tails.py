@@ -17,6 +17,8 @@ RELATIVE_GAP = 1e-10
 FURTHEST = 230.0
 # Nearer in than this, a density need not be a power of the gap yet.
 NEAREST = 15.0
+# At a bound of zero no digits are lost, so a long step can measure a slight bend.
+LONG_STEP = 40
 # A smaller second difference is rounding.
 LEAST_BEND = 1e-4
 
@@ -60,23 +62,22 @@ def continued(density: Density, limits: Limits) -> Density:
         excess = np.where(np.isnan(x), 0, x - edge)
         far = np.flatnonzero(excess.any(axis=1))
         # Newton's backward formula, on three points of the line that leads out to x.
-        count = np.abs(excess[far]).max(axis=1, keepdims=True) / np.where(
-            np.abs(np.where(excess, edge, FURTHEST)[far]).min(axis=1, keepdims=True) < FURTHEST,
-            1,
-            40,
-        )
+        furthest = np.abs(np.where(excess, edge, FURTHEST)[far]).min(axis=1, keepdims=True)
+        count = np.abs(excess[far]).max(axis=1, keepdims=True)
+        count /= np.where(furthest < FURTHEST, 1, LONG_STEP)
         step = excess[far] / count
         logs, gradients = at(np.vstack([edge, edge[far] - step, edge[far] - 2 * step]))
         log, gradient = logs[: len(x)], gradients[: len(x)]
         near, nearer = np.split(logs[len(x) :, None], 2)
         bend = log[far, None] - 2 * near + nearer
         curve = np.where(bend < -LEAST_BEND, count * (count + 1) / 2, 0)
-        value = log[far, None] + count * (log[far, None] - near) + curve * bend
-        log[far] = np.where(np.isfinite(value), value, -np.inf)[:, 0]
+        # A density that still rises there must turn further out, and so follows no line.
+        rise = np.minimum(count * (log[far, None] - near) + curve * bend, 0)
+        log[far] = np.where(np.isfinite(rise), log[far, None] + rise, -np.inf)[:, 0]
         if slopes:
-            own, (near, nearer) = gradient[far], np.split(gradients[len(x) :], 2)
-            change = count * (own - near)
-            gradient[far] = own + np.where((step == 0) | (curve > 0), change, 0)
+            own, near = gradient[far], gradients[len(x) : len(x) + len(far)]
+            followed = own + np.where((step == 0) | (curve > 0), count * (own - near), 0)
+            gradient[far] = np.where(rise < 0, followed, own * (step == 0))
         return log, gradient
 
     return replace(

@@ -64,12 +64,15 @@ def roles_in(prior: TestedPrior, other: Mapping[str, np.ndarray]) -> Roles:
     profiled = np.ones(chart.size, bool)
     for name in variance_components(graph, point, other, chart.carriers) - set(chart.carriers):
         profiled[chart.spans[name]] = False
-    latent = (effects | descendants(graph, chart.carriers)) & set(graph.free) - set(chart.carriers)
+    many = {name for name in graph.free if np.size(point[name]) >= FEWEST_GROUPS}
+    latent = effects | many | descendants(graph, chart.carriers) & set(graph.free)
+    latent -= set(chart.carriers)
     names = [*graph.observed, *prior.likelihood_potentials, *sorted(latent)]
     return Roles(effects, [t for name in names for t in terms[name]], profiled[chart.tested :])
 
 
-def information_terms(prior: TestedPrior, roles: Roles) -> Terms:
+def information_terms(prior: TestedPrior, roles: Roles, example: np.ndarray) -> Terms:
+    """`example` is a point of M0's posterior."""
     chart, graph, point = prior.chart, prior.chart.graph, prior.chart.point
     if hidden := prior.likelihood_potentials:
         raise NoCalibration(
@@ -100,7 +103,9 @@ def information_terms(prior: TestedPrior, roles: Roles) -> Terms:
             terms.append((term, 1, True))
     graphs, counts, from_data = zip(*terms)
     try:
-        simulator = chart.program(list(simulated.values()), givens={n.value: n.dist for n in nodes})
+        simulator = chart.program(
+            list(simulated.values()), {chart.z: example}, {n.value: n.dist for n in nodes}
+        )
     except NotImplementedError:
         raise NoCalibration(
             f"{[node.name for node in nodes]} cannot be simulated, so the unit information is "
@@ -115,7 +120,9 @@ def information_terms(prior: TestedPrior, roles: Roles) -> Terms:
                 f"{observed.shape}. Give it the shape of its data. Or: {CURE}"
             )
     shares = pt.dvector()
-    inputs = {shares: np.ones(len(graphs))} | dict(zip(simulated, simulator.examples))
+    inputs = {chart.z: example, shares: np.ones(len(graphs))} | dict(
+        zip(simulated, simulator.examples)
+    )
     program = chart.program([(pt.stack(graphs) * shares).sum()], inputs)
 
     def gradient(z: np.ndarray, shares: np.ndarray, data: Data) -> np.ndarray:
@@ -137,6 +144,7 @@ def information_terms(prior: TestedPrior, roles: Roles) -> Terms:
         np.array(from_data),
         roles.profiled,
         program.cost + simulator.cost // 10,
+        len(simulated) > len(nodes),
         len(nodes),
         (every[every > 0].min(), every.max()) if custom else None,
     )

@@ -1,16 +1,18 @@
 """NUTS on one model with many data sets, compiled once."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import nutpie
-from pytensor.graph.traversal import ancestors
+import xarray as xr
 
 from .._errors import Refused, WrongType
 from .compat import as_tree
 from .graph import ModelGraph, total
-from .traces import Fit, checked
+from .traces import Fit, read
 
 DEFAULTS = {"draws": 500, "tune": 300, "chains": 4, "target_accept": 0.8}
 
@@ -18,9 +20,7 @@ DEFAULTS = {"draws": 500, "tune": 300, "chains": 4, "target_accept": 0.8}
 class Resampler:
     def __init__(self, graph: ModelGraph, arguments: Mapping[str, Any]) -> None:
         self._compiled = nutpie.compile_pymc_model(graph.model, var_names=list(graph.free))
-        self._data, self._shapes = graph.data, graph.shapes
-        # Data that only a Deterministic reads are not in the compiled model.
-        self._read = [v for v in ancestors([graph.model.logp()]) if v in graph.data]
+        self._shapes = graph.shapes
         self._arguments: dict[str, Any] = DEFAULTS | dict(arguments)
 
     @staticmethod
@@ -39,13 +39,11 @@ class Resampler:
         for name, shape in self._shapes.items():
             if point[name].shape != shape:
                 raise Refused(f"These data change the shape of {name!r}, which must stay {shape}.")
-        compiled = self._compiled.with_data(
-            **{
-                v.name: graph.data[v]
-                for v in self._read
-                if not np.array_equal(graph.data[v], self._data[v])
-            }
-        )
+        compiled = self._compiled
+        for variable, value in graph.data.items():
+            # The compiled model drops what it does not need. Its log densities are checked below.
+            with suppress(KeyError):
+                compiled = compiled.with_data(**{str(variable.name): value})
         seed = int(rng.integers(2**31))
         options = {"seed": seed, "progress_bar": False, "save_warmup": False} | self._arguments
         try:
@@ -55,9 +53,9 @@ class Resampler:
                 "The sampler found no point at which these data are possible. Check that they are "
                 f"in the likelihood's range. ({str(error).splitlines()[0]})"
             ) from None
-        draws = {name: tree["posterior"][name].values for name in graph.free}
-        if any(x.shape[1] < self._arguments["draws"] for x in draws.values()):
+        if tree["posterior"].sizes["draw"] < self._arguments["draws"]:
             raise KeyboardInterrupt  # nutpie swallows it
-        draws = {name: x.reshape(-1, *x.shape[2:]) for name, x in draws.items()}
-        divergences = int(tree["sample_stats"]["diverging"].values.sum())
-        return checked(graph, draws, self._arguments["chains"], divergences)
+        groups = {name: tree[name].to_dataset() for name in ("posterior", "sample_stats")}
+        return replace(
+            read(graph, xr.DataTree.from_dict(groups), "The sampler's trace"), trace=None
+        )

@@ -248,13 +248,6 @@ def read(graph: ModelGraph, trace: Any, argument: str = "idata", adapter: Any = 
     return replace(fit, checks=checks if verified or checks.failure else None)
 
 
-def checked(graph: ModelGraph, draws: dict[str, np.ndarray], chains: int, divergences: int) -> Fit:
-    """The fit of draws that are known to be of this posterior."""
-    fit = Fit(None, draws, chains, None, divergences)
-    variables = list(map(fit.by_chain, draws.values()))
-    return replace(fit, checks=assess(variables, divergences, _rounded(graph, fit).mean()))
-
-
 def _recordable(graph: ModelGraph) -> list[str] | None:
     """The variables for a trace, if a Deterministic's shape is not that of its dimensions."""
     model = graph.model
@@ -286,7 +279,16 @@ def sample(
     }
     defaults["var_names"] = _recordable(graph)
     settings: dict[str, Any] = defaults | backend_arguments(backend) | dict(arguments)
-    trace = pm.sample(model=graph.model, random_seed=seed, progressbar=progressbar, **settings)
+    try:
+        trace = pm.sample(model=graph.model, random_seed=seed, progressbar=progressbar, **settings)
+    except RuntimeError as error:
+        # PyMC's SamplingError is one, and nutpie has no class of its own.
+        if "nitial" not in str(error):
+            raise
+        raise Refused(
+            "pm.sample found no starting point at which the model is defined. Pass initvals= that "
+            "are near the data."
+        ) from error
     posterior = as_tree(trace)["posterior"]
     # pm.sample swallows an interrupt and returns what it has.
     if posterior.sizes["draw"] < settings.get("draws", 1000) or (

@@ -229,7 +229,8 @@ class Generated:
         rows = np.arange(len(self.y))
         if rewrite == "shuffled rows":
             rows = np.random.default_rng(0).permutation(rows)
-        pieces = np.array_split(rows, min(2, len(rows)) if rewrite == "split rows" else 1)
+        # A variable of its own that says nothing of b is no part of the sample.
+        pieces = np.array_split(rows, 2 if rewrite == "split rows" and len(rows) > 3 else 1)
         with pm.Model() as model:
             effect = LINKS[self.link][1](self._tested(rewrite))
             a, s = (

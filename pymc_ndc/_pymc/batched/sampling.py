@@ -58,7 +58,11 @@ def _plain(op: RandomVariable, operands: list[Operand], rng: Source) -> Step:
     if size is None:
         size = np.broadcast_shapes(*(np.shape(o.value)[: np.ndim(o.value) - k] for o, k in core))
 
-    def forward(clock: np.ndarray, _: Any, *parameters: np.ndarray) -> np.ndarray:
+    # pm.Data stores a count of trials as a float, which NumPy's generators reject.
+    whole = ["int" in op.dtype and not o.varies and not np.any(o.value % 1) for o in operands[2:]]
+
+    def forward(clock: np.ndarray, _: Any, *values: np.ndarray) -> np.ndarray:
+        parameters = (p.astype(int) if is_whole else p for p, is_whole in zip(values, whole))
         aligned = [
             p.reshape(len(p), *(1,) * (len(size) + k + 1 - p.ndim), *p.shape[1:])
             for p, k in zip(parameters, op.ndims_params)
