@@ -39,7 +39,7 @@ def sample(model, seed=1, **kwargs):
     return pm.sample(model=model, random_seed=seed, progressbar=False, **settings)
 
 
-def trace_of(draws, observed=None):
+def trace_of(draws, observed=None, stats=None):
     """A trace from (chain, draw, ...) arrays."""
 
     def group(arrays, lead):
@@ -52,6 +52,8 @@ def trace_of(draws, observed=None):
     groups = {"posterior": group(draws, ("chain", "draw"))}
     if observed is not None:
         groups["observed_data"] = group(observed, ())
+    if stats is not None:
+        groups["sample_stats"] = group(stats, ("chain", "draw"))
     return as_trace(xr.DataTree.from_dict(groups))
 
 

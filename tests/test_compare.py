@@ -1,5 +1,7 @@
 """Declared models, against the paper's formulas and R's BayesFactor."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -41,7 +43,7 @@ def known_variance(z, tau):
 
 @pytest.mark.parametrize(("tau", "value"), [(1, 1.1754), (10, -1.3182), (100, -1.4989)])
 def test_yarn(tau, value):
-    result = ndc.compare(*ndc.models.behrens_fisher(**YARN, tau=tau), **QUIET)
+    result = ndc.compare(*ndc.models.behrens_fisher(**YARN, tau=tau, origin=0), **QUIET)
     assert_matches(result, {"log_ndc01": value, "log_bf01": value + np.log(tau)})
     assert result.mcse <= 0.01
     assert result.tau == pytest.approx(tau)
@@ -80,7 +82,7 @@ def test_normal_mean_has_formulas_2_and_4(z, tau):
     assert_matches(
         result, {"log_bf01": formula_2(z, tau), "log_ndc01": formula_2(z, tau) - np.log(tau)}
     )
-    assert result.basis == "ndc"
+    assert result.basis == ("ndc" if tau >= 1 else "bayes_factor")
     assert result.n == pytest.approx(100, rel=1e-4)
     assert formula_2(np.sqrt(result.neutral_z2), tau) == pytest.approx(np.log(tau), abs=1e-3)
 
@@ -182,7 +184,7 @@ def test_overwhelming_evidence_does_not_overflow():
     )
     result = ndc.compare(*ndc.models.t_test(t=t, n=(100, 100)), **QUIET)
     assert_matches(result, {"log_bf01": value})
-    assert "inf" not in repr(result) + result._repr_html_()
+    assert not re.search(r"\binf\b", repr(result) + result._repr_html_())
 
 
 def test_mixing_is_integrated_out():
@@ -291,7 +293,7 @@ def test_a_tested_prior_that_pymc_does_not_normalise():
     assert_matches(run_pair(m0, cut, {"theta": 0.1}), {"log_bf01": value})
     with (shrunk := normal_mean(y)):
         pm.Potential("shrink", -0.5 * shrunk["theta"] ** 2)
-    assert_matches(run_pair(m0, shrunk), {"log_bf01": formula_2(1, 1.01**-0.5)})
+    assert_matches(run_pair(m0, shrunk, potentials="prior"), {"log_bf01": formula_2(1, 1.01**-0.5)})
 
 
 def test_an_ordered_tested_vector():

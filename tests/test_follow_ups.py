@@ -39,7 +39,7 @@ def assert_criteria(table, expected, most=0.03):
 
 
 def test_figure_1():
-    m0, m1 = ndc.models.behrens_fisher(**YARN, tau=10)
+    m0, m1 = ndc.models.behrens_fisher(**YARN, tau=10, origin=0)
     curve = ndc.spectrum(ndc.compare(m0, m1, **QUIET), np.geomspace(1, 100, 20), progressbar=False)
     assert_curve(curve, exact.behrens_fisher)
     assert m1["tau"].get_value() == 10
@@ -180,13 +180,13 @@ def test_criteria_with_unknown_variance():
 
 def test_laplace_is_formula_22_and_a_wide_prior_reaches_the_limit():
     tau, (n1, n2) = 1e4, YARN["n"]
-    wide = ndc.compare(*ndc.models.behrens_fisher(**YARN, tau=tau), **QUIET)
+    wide = ndc.compare(*ndc.models.behrens_fisher(**YARN, tau=tau, origin=0), **QUIET)
     table = ndc.criteria(wide, progressbar=False)
     assert_criteria(table, {"limit": exact.behrens_fisher(tau)["log_ndc01"]})
     assert_close(wide.log_ndc01, wide.mcse, table.loc["limit", "log_evidence01"])
     assert "summary statistics" in table.loc["intrinsic_median", "note"]
     tau = 10
-    result = ndc.compare(*ndc.models.behrens_fisher(**YARN, tau=tau), **QUIET)
+    result = ndc.compare(*ndc.models.behrens_fisher(**YARN, tau=tau, origin=0), **QUIET)
     posterior = result.idata["posterior"]
     mu, (v1, v2) = posterior["mu"].values, np.moveaxis(posterior["variance"].values, 2, 0)
     score, information = n1 * (50 - mu) - n2 * (55 - mu), n1 * v1 + n2 * v2

@@ -84,12 +84,6 @@ def test_a_transform_added_to_the_tested_prior_is_normalised():
     )
 
 
-def test_a_potential_on_the_tested_parameter_is_part_of_its_prior():
-    with (model := normal_mean(with_z(2))):
-        pm.Potential("shrink", -0.5 * model["theta"] ** 2)
-    assert_matches(run("theta", model), {"log_bf01": formula_2(2, 1.01**-0.5)})
-
-
 @pytest.mark.parametrize(("z", "half"), [(1.5, 0.1), (0, 0.6), (9, 0.1)])
 def test_interval_null(z, half):
     def log_odds(mean, sd):
@@ -115,17 +109,6 @@ def test_interval_null_for_a_vector():
     assert_matches(
         run("mu", model, coords={"group": ["a", "b"]}, rope=(-0.4, 0.4)), {"log_bf01": value}
     )
-
-
-def test_a_potential_can_make_a_flat_prior_proper():
-    with (model := normal_mean(with_z(2), lambda: pm.Flat("theta"))):
-        pm.Potential("prior", -0.5 * (model["theta"] / 5) ** 2)
-    assert_matches(run("theta", model), {"log_bf01": formula_2(2, 5)})
-    with (model := normal_mean(with_z(2), lambda: pm.Flat("theta"))):
-        pm.Potential("bound", pm.math.log(model["theta"] > -1))
-    result = run("theta", model)
-    assert_matches(result, {"log_ndc01": 0.5 * np.log(100) - 2})
-    assert np.isnan(result.log_bf01)
 
 
 def test_flat_prior_has_formula_13():
@@ -221,14 +204,6 @@ def test_null_on_the_boundary():
     assert np.isnan(none.log_ndc01)
     assert coin(1).prob_null == 0
     assert "inf" not in repr(coin(1))
-
-
-def test_informative_priors_rest_on_the_bayes_factor():
-    for prior, reason in (((0, 0.2), "narrower"), ((9, 3), "tail")):
-        result = run("theta", normal_mean(with_z(2), lambda p=prior: pm.Normal("theta", *p)))
-        assert reason in " ".join(result.notes)
-        assert result.prob_null == pytest.approx(special.expit(result.log_bf01))
-        assert np.isfinite(result.log_ndc01)
 
 
 def test_a_horseshoe_has_a_bayes_factor_only():

@@ -148,46 +148,9 @@ def test_binomial_marginal_likelihood():
     assert_close(found.log_value, found.mcse, -np.log(11))
 
 
-@pytest.mark.parametrize(
-    "prior",
-    [
-        lambda: pm.LKJCorr("x", n=3, eta=2),
-        lambda: pm.Dirichlet("x", [2, 3, 4]),
-        lambda: pm.ZeroSumNormal("x", shape=(2, 3), n_zerosum_axes=2),
-        lambda: pm.Normal("x", [0, 1], transform=pm.distributions.transforms.ordered),
-        lambda: pm.Normal("x", transform=pm.distributions.transforms.Interval(-1, 1)),
-        lambda: pm.VonMises("x", 3, 1),
-        lambda: pm.Uniform("x", pm.Normal("edge", 0, 0.5), 5),
-        lambda: pm.GaussianRandomWalk("x", init_dist=pm.Normal.dist(), steps=3),
-        lambda: pm.CAR("x", np.zeros(3), np.ones((3, 3)) - np.eye(3), 0.5, 1),
-    ],
-    ids=[
-        "LKJ",
-        "Dirichlet",
-        "ZeroSum",
-        "ordered",
-        "cut",
-        "circular",
-        "random bound",
-        "walk",
-        "CAR",
-    ],
-)
-def test_priors_integrate_to_one(prior):
-    with pm.Model() as model:
-        prior()
-        pm.Normal("y", observed=0.0)
-    found = ndc.marginal_likelihood(rough_trace(model), model=model, **QUIET)
-    assert_close(found.log_value, found.mcse, stats.norm.logpdf(0))
-
-
 def test_marginal_likelihood_refusals():
     with pytest.raises(ValueError, match="'theta' has an improper prior"):
         ndc.marginal_likelihood(model=normal_mean(with_z(0), lambda: pm.Flat("theta")))
-    with (model := normal_mean(with_z(0))):
-        pm.Potential("positive", pm.math.log(model["theta"] > 0))
-    with pytest.raises(ValueError, match="Potential 'positive'"):
-        ndc.marginal_likelihood(model=model)
     model = normal_mean(
         with_z(0), lambda: pm.Normal("a", pm.Normal("b"), transform=pm.distributions.transforms.log)
     )

@@ -35,7 +35,7 @@ from .helpers import (
     with_z,
 )
 
-SAVED = sorted((Path(__file__).parent / "saved").glob("*.nc"))
+SAVED = sorted((Path(__file__).parent / "saved").glob("version1_*.nc"))
 
 
 def age(trace, model=None, **options):
@@ -208,8 +208,8 @@ def test_work_continues_until_the_error_is_met():
 
 
 def assert_same(first, second):
-    for field in fields(ndc.Result)[:-1]:
-        np.testing.assert_equal(getattr(first, field.name), getattr(second, field.name))
+    for name in {field.name for field in fields(ndc.Result)} - {"details"}:
+        np.testing.assert_equal(getattr(first, name), getattr(second, name))
     xr.testing.assert_identical(first.conditional, second.conditional)
     np.testing.assert_array_equal(
         first.idata["posterior"]["beta"], second.idata["posterior"]["beta"]
@@ -223,7 +223,7 @@ def test_results_are_saved_and_pickled(tmp_path):
     assert_same(pickle.loads(pickle.dumps(result)), result)
     with xr.open_dataset(path) as plain:
         assert plain["log_ndc01"] == result.log_ndc01
-        assert plain.attrs["pymc_ndc_format_version"] == 1
+        assert plain.attrs["pymc_ndc_format_version"] == 2
     assert age(ndc.from_netcdf(path).idata).log_ndc01 == result.log_ndc01
 
 
@@ -257,7 +257,7 @@ def test_other_files_are_refused(tmp_path):
     rough_trace(regression()[0]).to_netcdf(path)
     with pytest.raises(ValueError, match="not a pymc-ndc result"):
         ndc.from_netcdf(path)
-    xr.Dataset(attrs={"pymc_ndc_format_version": 2}).to_netcdf(path, engine="h5netcdf")
+    xr.Dataset(attrs={"pymc_ndc_format_version": 3}).to_netcdf(path, engine="h5netcdf")
     with pytest.raises(ValueError, match="Upgrade"):
         ndc.from_netcdf(path)
     path.write_text("log_ndc01,1.2")

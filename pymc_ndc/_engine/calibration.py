@@ -225,7 +225,7 @@ class Calibrator:
             height = problem.own.log(problem.at_null(phi)) + problem.size * log_tau
             n = self._sample_size(phi, 2 * (height - scale.log_height))
         tau, logs = float(np.exp(log_tau)), scale.log_taus + np.log(problem.stretch)
-        widths = partial(Widths, logs, 0 * logs, np.eye(problem.size))
+        widths = partial(Widths, logs, np.zeros(len(logs)), np.eye(problem.size))
         if not problem.question.rope:
             # At infinite stretch the prior's height has been held, not lowered.
             log_c = problem.size * (log_tau if np.isfinite(log_tau) else scale.log_tau) - log_gamma

@@ -4,6 +4,8 @@ A chain can pass every convergence check and never find a low, wide shelf, which
 search for modes to climb.
 """
 
+import logging
+
 import numpy as np
 from scipy import special
 
@@ -13,11 +15,14 @@ from .density import LOG_2PI, Density, spread_out
 from .peaks import Bump
 from .proposals import Defensive
 
+logger = logging.getLogger("pymc_ndc")
 # Less of the posterior than this would move the log by a fifth of the default error.
 MOST_LOST = 0.002
-# The spread of the log density about a normal's, above which a posterior is not regular. A sample
-# of 10 with unknown mean and variance is near it.
-MOST_MISFIT = 0.8
+# The range of the log density about a normal's, over the middle 80% of the draws, above which a
+# posterior is not regular. The log of a half-normal, as in a one-sided test, is just below.
+MOST_MISFIT = 2.0
+# In standard deviations. An exponential tail has 2e-4 beyond this and the furthest of 256 draws.
+MARGIN = 3
 WORK = 2e6  # array elements in one look
 FEWEST_PROPOSALS, MOST_PROPOSALS = 96, 2048
 
@@ -25,13 +30,14 @@ FEWEST_PROPOSALS, MOST_PROPOSALS = 96, 2048
 def is_regular(own: Bump) -> bool:
     """Whether the draws are near enough to normal for chains to be trusted with their tails."""
     squares = (own.metric.whiten(own.points) ** 2).sum(axis=1)
-    return bool(np.std(own.logs + squares / 2) < MOST_MISFIT)
+    low, high = np.quantile(own.logs + squares / 2, [0.1, 0.9])
+    return bool(high - low < MOST_MISFIT)
 
 
 def _unvisited(own: Bump, x: np.ndarray, logs: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Well beyond the draws in one of these coordinates, or far higher than any of them."""
     seen = own.points[:, columns]
-    margin = 1.5 * seen.std(axis=0)
+    margin = MARGIN * seen.std(axis=0)
     beyond = (x[:, columns] < seen.min(axis=0) - margin) | (
         x[:, columns] > seen.max(axis=0) + margin
     )
@@ -82,4 +88,5 @@ def lost_mass(
         x, shares = look(density, own, prior, size, rng)
         if not special.logsumexp(shares) > np.log(MOST_LOST):
             return None
+    logger.debug("The draws lack about %.2g of the posterior.", np.exp(shares).sum())
     return x[resample(shares, 256, rng)]

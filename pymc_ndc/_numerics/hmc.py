@@ -4,6 +4,7 @@ It draws from the densities that a test derives from the user's model. NUTS woul
 them compiled, since it evaluates one point at a time; here one batch moves every chain.
 """
 
+import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ from .chains import nested_rhat, normal_scores
 from .density import Density, Unreliable, rows
 from .metric import Metric
 
+logger = logging.getLogger("pymc_ndc")
 WINDOW = 10
 MOST_WINDOWS = 40
 METRIC_POINTS = 384
@@ -22,6 +24,8 @@ MOST_LEAPFROGS = 64
 MOST_RHAT = 1.025
 # A divergent trajectory is rejected, so a few do no harm. More are a sign of a region not reached.
 MOST_DIVERGENT, MOST_DIVERGENCES = 0.005, 200
+# At this rate, all the draws that a test may take stay near that count.
+RARELY_DIVERGENT = 5e-4
 MOST_ATTEMPTS = 6
 CALL_OVERHEAD = 4e5  # of one gradient of all chains, in array elements
 # Chains that mix are failed this seldom for any one of their other coordinates.
@@ -181,22 +185,28 @@ class Ensemble:
                 mixing = max(mixing, rest.max())
         return float(mixing)
 
+    def _shorten_steps(self) -> None:
+        self.acceptance = 1 - (1 - self.acceptance) / 3
+        self._warm_up(self.x, self.gradient)
+
     def sketch(self) -> np.ndarray:
         return self._run(max(4, 256 // len(self.x)))[0]
 
     def draw(self, count: int) -> np.ndarray:
         """About `count` draws, as (chain, draw, coordinate). `checks` says how they fared."""
         length = max(32, -(-count // len(self.x)))
+        if self.checks.divergences > RARELY_DIVERGENT * self.checks.draws:
+            self._shorten_steps()
         for _ in range(MOST_ATTEMPTS):
             x, self.checks, divergent = self._run(length)
+            logger.debug("%s at %.1f gradients a draw.", self.checks, self.leapfrogs)
             total = self._divergences + self.checks.divergences
-            if divergent > MOST_DIVERGENT or total > MOST_DIVERGENCES:
+            if divergent > (MOST_DIVERGENT if total <= MOST_DIVERGENCES else RARELY_DIVERGENT):
                 self.checks.failure = (
                     f"{self.checks.divergences} of the sampler's trajectories diverged, however "
                     "short their steps. Use firmer priors, with lighter tails."
                 )
-                self.acceptance = 1 - (1 - self.acceptance) / 3
-                self._warm_up(self.x, self.gradient)
+                self._shorten_steps()
             elif self.checks.rhat > MOST_RHAT:
                 self.checks.failure = (
                     f"the chains do not agree (R-hat {self.checks.rhat:.2f}): the posterior has "

@@ -262,8 +262,7 @@ class UnitInformation:
         if noise < 1e-10:
             return 1
         unweighted = self.terms.weight_range in (None, (1, 1))
-        small = z.shape[1] <= MOST_SCORED and self.terms.cost * FEWEST_SCORES <= 2 * MOST_ELEMENTS
-        if noise > NOISY and small and unweighted:
+        if noise > NOISY and z.shape[1] <= MOST_SCORED and unweighted:
             self._kind = _ScoreCovariance
         # Noise biases a log determinant by about its variance times the matrix's entries.
         entries = self.size * (self.size + 1 + 2 * self.terms.profiled.sum())
@@ -282,7 +281,7 @@ class UnitInformation:
     def cost(self) -> int:
         """Of one point, roughly."""
         if self._kind is _ScoreCovariance and not self.terms.simulates_priors:
-            return 3 * MOST_ELEMENTS
+            return 2 * max(MOST_ELEMENTS, FEWEST_SCORES * self.terms.cost)
         return 20 * self.terms.cost * self.size * (self.repeats or 1)
 
     @np.errstate(all="ignore")

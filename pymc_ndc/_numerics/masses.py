@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
+from .budget import OutOfBudget
 from .density import LOG_2PI, UNIT, Density, Estimate, Unreliable
 from .importance import MOST_SIZE, log_integrals
 from .posterior import Posterior
@@ -17,6 +18,7 @@ FEWEST_INTEGERS, MOST_INTEGERS = 1000, 20_000
 # An integral is no use with a larger error, and is then most likely infinite.
 MOST_ERROR = 0.03
 MOST_GAUSSIAN = 3000  # coordinates: the Hessian is dense
+PROBES = 128
 Elementwise = Callable[[np.ndarray], np.ndarray]
 
 
@@ -66,20 +68,22 @@ def _gaussian(density: Density, starts: np.ndarray, rng: np.random.Generator) ->
     size, centre, scale = starts.shape[1], starts.mean(axis=0), starts.std(axis=0)
     if not 0 < size <= MOST_GAUSSIAN:
         return None
-    probes = rng.normal(size=(4, size)) * [[1], [3], [30], [1000]]
-    logs, slopes = density.with_gradient(
-        centre + scale * np.vstack([np.zeros(size), probes, np.eye(size)])
-    )
-    slopes = slopes * scale
-    precision = slopes[0] - slopes[5:]
-    predicted = probes @ slopes[0] - np.vecdot(probes @ precision, probes) / 2
-    if not (np.isfinite(logs).all() and np.allclose(logs[1:5] - logs[0], predicted, 1e-6, 1e-6)):
+    logs, slopes = density.with_gradient(centre + scale * np.vstack([np.zeros(size), np.eye(size)]))
+    height, slope, precision = logs[0], slopes[0] * scale, (slopes[0] - slopes[1:]) * scale
+    if not (np.isfinite(logs).all() and np.isfinite(precision).all()):
         return None
     values, vectors = np.linalg.eigh(precision)
     if not values.min() > 1e-13 * values.max():
-        return Estimate(np.inf, np.inf)
-    rise = ((slopes[0] @ vectors) ** 2 / values).sum() / 2
-    return Estimate(float(logs[0] + rise + (LOG_2PI - np.log(values / scale**2)).sum() / 2))
+        return None
+    # It must be exact all over its own mass and well beyond, where a bound may cut it.
+    root = vectors / np.sqrt(values)
+    mode, w = root @ (root.T @ slope), rng.normal(size=(PROBES, size))
+    w *= np.geomspace(0.3, 10, PROBES)[:, None]
+    top, w = height + slope @ mode / 2, np.vstack([w, -w])
+    actual = density.log(centre + scale * (mode + w @ root.T))
+    if not np.allclose(actual - top, -np.vecdot(w, w) / 2, 1e-5, 1e-5):
+        return None
+    return Estimate(float(top + (LOG_2PI - np.log(values)).sum() / 2 + np.log(scale).sum()))
 
 
 @np.errstate(all="ignore")
@@ -88,6 +92,8 @@ def log_mass(density: Density, starts: np.ndarray, rng: np.random.Generator) -> 
     if (found := _gaussian(density, starts, rng)) is None:
         try:
             found = _sampled(density, starts, rng)
+        except OutOfBudget:
+            raise
         except (Unreliable, np.linalg.LinAlgError):
             # An improper density sends the proposal off to infinity.
             return None

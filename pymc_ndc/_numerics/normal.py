@@ -1,4 +1,4 @@
-"""A normal prior centred on the null: its density, and its probability of a box."""
+"""A normal prior: its density, and its probability of a box."""
 
 from functools import lru_cache
 
@@ -16,7 +16,7 @@ RELATIVE_ERROR = 3e-3
 def _standard_mass(lower: tuple, upper: tuple, correlation: tuple) -> float:
     from scipy import stats
 
-    matrix = np.reshape(correlation, (len(lower), -1)) + 1e-4 * np.eye(len(lower))
+    matrix = np.reshape(correlation, (len(lower), -1)) + 1e-7 * np.eye(len(lower))
 
     def mass(error: float) -> float:
         normal = stats.multivariate_normal(cov=matrix, seed=0, abseps=error, allow_singular=True)
@@ -32,11 +32,12 @@ def log_box_mass(box: Box, centre: np.ndarray, precision: np.ndarray) -> float:
     covariance = np.linalg.inv(precision)[np.ix_(used, used)]
     spread = np.sqrt(np.diag(covariance))
     lower, upper = ((edge - centre)[used] / spread for edge in (box.lower, box.upper))
-    correlation = (covariance / np.outer(spread, spread)).round(4)
+    correlation = (covariance / np.outer(spread, spread)).round(8)
     if np.any(correlation != np.eye(len(spread))):
         # A very narrow side is widened until it has digits, which scales the probability.
         factor = np.maximum(1, 1e-4 / (upper - lower))
-        lower, upper = (np.where(factor > 1, edge * factor, edge) for edge in (lower, upper))
+        more = np.where(factor > 1, (1e-4 - (upper - lower)) / 2, 0)
+        lower, upper = lower - more, upper + more
         keys = (tuple(x.ravel().tolist()) for x in (lower, upper, correlation))
         return float(np.log(_standard_mass(*keys)) - np.log(factor).sum())
     lower, upper = np.where(lower > 0, [-upper, -lower], [lower, upper])

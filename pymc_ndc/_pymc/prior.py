@@ -11,6 +11,7 @@ import pytensor.tensor as pt
 from .._errors import Refused
 from .._numerics.box import Box
 from .._numerics.density import Density, Estimate, spread_out
+from .._numerics.normal import RELATIVE_ERROR, log_box_mass
 from .chart import Chart
 from .distribution import UnitInformationRV
 from .elliptical import Tails
@@ -84,6 +85,7 @@ class TestedPrior:
         self.joined = [k for k in ancestry(graph, self.potentials) if k not in chart.carriers]
         self.height_error = 0.0
         self.closed_form = True
+        self._masses: dict[bytes, Estimate] = {}
         terms = chart.terms()
         names = (*chart.carriers, *self.joined, *self.potentials)
         self._terms = [term for name in names for term in terms.pop(name)]
@@ -116,6 +118,7 @@ class TestedPrior:
     def on(self, chart: Chart) -> "TestedPrior":
         other = copy(self)
         other.chart = chart
+        other._masses = {}
         other.__dict__.pop("shape", None)
         return other
 
@@ -289,7 +292,10 @@ class TestedPrior:
         if upper is not None and self._uncorrelated():
             log = _log_difference(upper, lower).sum() - log_factor
         else:
-            mass = self._constant_mass(box, rng)
+            # The Bayes factor and the calibration must have one value, so that it cancels.
+            if (key := np.array([box.lower, box.upper]).tobytes()) not in self._masses:
+                self._masses[key] = self._constant_mass(box, rng)
+            mass = self._masses[key]
             log = pt.constant(np.float64(mass.value))
         error = mass.mcse / np.expm1(-mass.value) if outside and mass.mcse else mass.mcse
         return self.chart.density([pt.log1mexp(log) if outside else log]), float(error)
@@ -304,6 +310,10 @@ class TestedPrior:
 
     def _constant_mass(self, box: Box, rng: np.random.Generator) -> Estimate:
         def at(base: np.ndarray) -> Estimate:
+            if self.ellipse and self.ellipse[2].gaussian:
+                [offset], [scale] = self.chart.program(self.ellipse[:2])(base[None])
+                centre = base[: box.size] - offset
+                return Estimate(log_box_mass(box, centre, np.linalg.inv(scale)), RELATIVE_ERROR / 3)
             if (share := self._share(box.within(self.chart.support), base, rng)) is None:
                 raise Refused(
                     f"The prior probability of that range of {self.label} cannot be found. Test "

@@ -8,7 +8,7 @@ from scipy import signal, special, stats
 
 from pymc_ndc._numerics.anneal import anneal
 from pymc_ndc._numerics.bridge import bridge
-from pymc_ndc._numerics.chains import variance_of_sum
+from pymc_ndc._numerics.chains import nested_rhat, variance_of_sum
 from pymc_ndc._numerics.density import Density, pinned
 from pymc_ndc._numerics.flow import Flow, Weights
 from pymc_ndc._numerics.fold import Fold
@@ -87,6 +87,17 @@ def test_errors_allow_for_autocorrelation(chains):
         [1], [1, -0.9], np.random.default_rng(0).normal(size=(chains, 128_000 // chains))
     )
     assert variance_of_sum(draws) == pytest.approx(draws.size / 0.1**2, rel=0.35)
+
+
+def test_nested_rhat_needs_no_long_chains():
+    rng = np.random.default_rng(0)
+    draws = signal.lfilter([1], [1, -0.5], rng.normal(size=(256, 20)))[:, 16:, None]
+    assert nested_rhat(draws, 8) < 1.02
+    # Superchains that remember their starts: B / W is their variance over the draws'.
+    starts = np.linspace(-1, 1, 8)
+    expected = np.sqrt(1 + starts.var(ddof=1) * 0.75)
+    apart = draws + starts.repeat(32)[:, None, None]
+    assert nested_rhat(apart, 8) == pytest.approx(expected, abs=0.04)
 
 
 def test_the_flow_inverts_and_has_the_right_jacobian():

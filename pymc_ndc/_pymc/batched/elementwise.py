@@ -1,7 +1,8 @@
 """Elementwise operations and their partial derivatives."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -24,13 +25,19 @@ def softplus(x: np.ndarray) -> np.ndarray:
     return out
 
 
+def _smallest_first(function: np.ufunc, *arrays: np.ndarray) -> np.ndarray:
+    if len(arrays) == 2:
+        return function(*arrays)
+    return reduce(function, sorted(arrays, key=attrgetter("size")))
+
+
 def _identity(x: np.ndarray) -> np.ndarray:
     return x
 
 
 FUNCTIONS: dict[str, Any] = {
-    "Add": lambda *terms: reduce(np.add, sorted(terms, key=np.size)),
-    "Mul": lambda *factors: reduce(np.multiply, sorted(factors, key=np.size)),
+    "Add": partial(_smallest_first, np.add),
+    "Mul": partial(_smallest_first, np.multiply),
     "Cast": _identity,
     "Identity": _identity,
     # Unlike NumPy's, the lower bound wins: PyMC censors from below with clip(x, lower, x).

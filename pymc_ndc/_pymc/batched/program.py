@@ -18,11 +18,12 @@ np.empty(30 * 2**20, np.uint8)
 STEP_OVERHEAD = 3000
 
 
-def _accumulate(total: Any, part: Any, shape: tuple[int, ...]) -> Any:
+def _accumulate(total: Any, part: Any, like: Any) -> Any:
     if isinstance(part, list):
         pairs = zip(total or [None] * len(part), part)
         return [a if b is None else b if a is None else a + b for a, b in pairs]
-    if part.shape[1:] != shape and part.dtype != object:
+    if part.shape != like.shape and part.dtype != object:
+        shape = like.shape[1:]
         spread = tuple(k + 1 for k, n in enumerate(shape) if n == 1 and part.shape[k + 1] != 1)
         part = np.broadcast_to(part.sum(spread, keepdims=True), (len(part), *shape))
     return part if total is None else total + part
@@ -63,6 +64,16 @@ class Program:
         index = {slot: i for i, slot in enumerate(self._slots)}
         self._start = [None if s.varies else s.batch for s in self._slots]
         self._steps = [(index[s], s.step, [index[a] for a in s.inputs]) for s in live]
+        self._pullbacks = [
+            (
+                out,
+                step,
+                sources,
+                [(k, i) for k, i in enumerate(sources) if self._slots[i].differentiable],
+            )
+            for out, step, sources in reversed(self._steps)
+            if self._slots[out].differentiable
+        ]
         self._outputs = [index[slot] for slot in results]
         self.examples = [slot.value for slot in results]
         self.varies = [slot.varies for slot in results]
@@ -83,18 +94,16 @@ class Program:
         spend(len(values[0]) * self.cost + len(self._steps) * STEP_OVERHEAD)
         cotangents: list[Any] = [None] * len(values)
         cotangents[self._outputs[0]] = np.ones(len(values[0]))
-        for out, step, inputs in reversed(self._steps):
+        for out, step, inputs, smooth in self._pullbacks:
             g, cotangents[out] = cotangents[out], None
-            if g is None or not self._slots[out].differentiable:
+            if g is None:
                 continue
             args = [values[i] for i in inputs]
-            for position, i in enumerate(inputs):
-                if self._slots[i].differentiable:
-                    part = step.backward(position, g, values[out], *args)  # type: ignore
-                    if self._careful and _alike(part, g):
-                        part = np.where((g == 0) & np.isnan(part), 0, part)
-                    shape = () if isinstance(part, list) else values[i].shape[1:]
-                    cotangents[i] = _accumulate(cotangents[i], part, shape)
+            for position, i in smooth:
+                part = step.backward(position, g, values[out], *args)  # type: ignore
+                if self._careful and _alike(part, g):
+                    part = np.where((g == 0) & np.isnan(part), 0, part)
+                cotangents[i] = _accumulate(cotangents[i], part, values[i])
         return np.zeros(values[1].shape) if cotangents[1] is None else cotangents[1]
 
     def own_steps(self, *inputs: np.ndarray) -> Iterator[tuple[Slot, Any, list[Any]]]:

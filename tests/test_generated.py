@@ -1,0 +1,36 @@
+"""A few of the generated models. benchmarks/ runs a thousand, from real traces."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from .helpers import assert_agree, assert_matches, run
+from .reference.generated import REWRITES, generate
+from .reference.quadrature import log_integral
+
+
+def result(case, rewrite="none"):
+    return run("b", case.model(rewrite), {"b": case.null}, null=case.null)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 12, 16, 19, 21, 63, 94, 104, 113, 189, 217])
+def test_against_quadrature(seed):
+    case = generate(seed)
+    assert_matches(result(case), case.exact())
+
+
+@given(st.integers(0, 200), st.sampled_from(REWRITES[1:]))
+def test_a_harmless_rewrite_changes_nothing(seed, rewrite):
+    plain, rewritten = (result(generate(seed), how) for how in ("none", rewrite))
+    assert_agree(plain, rewritten, "log_bf01")
+    assert_agree(plain, rewritten, "log_evidence01")
+
+
+def test_the_quadrature_finds_a_narrow_ridge_far_from_its_grid():
+    def log_density(a, b):
+        return stats.cauchy.logpdf(a, 40, 3) + stats.norm.logpdf(b, a / 100, 0.01)
+
+    grid = np.sinh(np.linspace(-16, 16, 25))
+    assert log_integral(log_density, [grid, grid]).item() == pytest.approx(0, abs=0.003)

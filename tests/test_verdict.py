@@ -1,0 +1,243 @@
+"""What the verdict rests on, and the sample size behind the unit information."""
+
+import pickle
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special, stats
+
+import pymc_ndc as ndc
+
+from .helpers import (
+    QUIET,
+    assert_agree,
+    assert_close,
+    assert_matches,
+    formula_2,
+    log_quad,
+    normal_mean,
+    rough_trace,
+    run,
+    run_pair,
+    with_z,
+)
+
+
+def assert_evidence(result, basis, exact):
+    assert result.basis == basis
+    assert_close(result.log_evidence01, result.mcse, exact)
+    assert result.prob_null == pytest.approx(special.expit(result.log_evidence01))
+
+
+@given(st.floats(-1.5, 3), st.booleans())
+def test_the_divisor_is_the_width_or_one(power, declared):
+    tau = 10**power
+    prior = lambda: ndc.UnitInformation("b", 1, tau=tau) if declared else pm.Normal("b", 0, tau)  # noqa: E731
+    result = run("b", normal_mean(with_z(2), prior))
+    assert_close(result.log_evidence01, result.mcse, formula_2(2, tau) - max(0, np.log(tau)))
+
+
+@pytest.mark.parametrize(
+    ("prior", "basis"),
+    [
+        (lambda: pm.Normal("b", 1, 0.2), "bayes_factor"),
+        (lambda: pm.Laplace("b", 2, 0.2), "bayes_factor"),
+        (lambda: pm.Normal("b", 9, 3), "ndc"),
+        (lambda: pm.Normal("b", 200, 100), "ndc"),
+        (lambda: pm.SkewNormal("b", mu=200, sigma=100, alpha=0), "ndc"),
+        (lambda: pm.StudentT("b", 3, mu=500, sigma=100), "ndc"),
+    ],
+)
+def test_width_decides_wherever_the_prior_is_centred(prior, basis):
+    assert run("b", normal_mean(with_z(3), prior), {"b": 0.3}).basis == basis
+
+
+def test_widening_a_bounded_prior_leaves_the_verdict():
+    def spread(width):
+        with pm.Model() as model:
+            pm.Normal("y", 0, pm.HalfNormal("x", width), observed=1.55 * with_z(0, 20))
+        return run("x", model, {"x": 1.5}, null=1)
+
+    def rate(a):
+        with pm.Model() as model:
+            pm.Poisson("y", pm.Gamma("x", a, a), observed=[1, 2, 3, 2, 3, 1, 2, 2, 1, 3])
+        return run("x", model, null=1)
+
+    for first, second in [(spread(30), spread(1000)), (rate(0.01), rate(0.001))]:
+        assert first.basis == second.basis == "ndc"
+        assert first.prob_null == pytest.approx(second.prob_null, abs=0.003)
+
+
+def test_basis_overrides_the_rule():
+    narrow, wide = (normal_mean(with_z(2), lambda s=s: pm.Normal("b", 0, s)) for s in (0.2, 10))
+    assert_evidence(run("b", narrow, basis="ndc"), "ndc", formula_2(2, 0.2) - np.log(0.2))
+    assert_evidence(run("b", wide, basis="bayes_factor"), "bayes_factor", formula_2(2, 10))
+    selection = ndc.select("b", model=wide, idata=rough_trace(wide), basis="bayes_factor", **QUIET)
+    assert selection.basis == "bayes_factor"
+    assert selection.inclusion["prob"].item() == pytest.approx(
+        special.expit(-formula_2(2, 10)), 0.01
+    )
+    with pytest.raises(ndc.Refused, match="no Bayes factor"):
+        run("b", normal_mean(with_z(2), lambda: pm.Flat("b")), basis="bayes_factor")
+    with pytest.raises(ndc.Refused, match="first-order"):
+        run("b", normal_mean(with_z(2), lambda: pm.Normal("b") ** 3), basis="ndc")
+
+
+@pytest.mark.parametrize("family", ["Normal", "Flat", "Laplace"])
+def test_each_direction_is_judged_alone(family):
+    y = np.c_[with_z(3), with_z(2)]
+    with pm.Model() as model:
+        vague = pm.Flat("a") if family == "Flat" else getattr(pm, family)("a", 0, 1000)
+        pm.Normal("y", pt.stack([vague, pm.Normal("b", 0.3, 0.1)]), 1, observed=y)
+    informed = stats.norm.logpdf(0.2, 0, 0.1) - stats.norm.logpdf(0.2, 0.3, 0.02**0.5)
+    assert_evidence(run(["a", "b"], model), "mixed", np.log(10) - 4.5 + informed)
+
+
+@pytest.mark.parametrize("noise", [1e-1, 1e-5])
+def test_a_near_copy_does_not_hide_a_predictor(noise):
+    x, other, e = np.random.default_rng(0).normal(size=(3, 60))
+    design, y = np.c_[x, x + noise * other], 0.5 * x + e
+    model = normal_mean(y, lambda: design @ pm.Normal("b", 0, 10, shape=2))
+    full = stats.multivariate_normal.logpdf(y, cov=np.eye(60) + 100 * design @ design.T)
+    taus = 10 * np.linalg.svd(design / 60**0.5).S
+    exact = stats.norm.logpdf(y).sum() - full - np.log(np.maximum(taus, 1)).sum()
+    models = ndc.select("b", model=model, idata=rough_trace(model), **QUIET).models
+    neither = models[~models["b[0]"] & ~models["b[1]"]].iloc[0]
+    assert_close(neither["log_evidence"], neither["mcse"], exact)
+
+
+X = np.array([-2, -1, -0.5, 0.5, 1, 2])
+UNBOUNDED = {
+    "one toss": (lambda b: pm.Bernoulli("y", logit_p=b, observed=[1]), special.log_expit, 1 / 4),
+    "separation": (
+        lambda b: pm.Bernoulli("y", logit_p=b * X, observed=X > 0),
+        lambda b: special.log_expit(np.multiply.outer(b, np.abs(X))).sum(-1),
+        np.mean(X**2) / 4,
+    ),
+    "no events": (lambda b: pm.Poisson("y", pt.exp(b), observed=[0]), lambda b: -np.exp(b), 1),
+}
+
+
+@pytest.mark.parametrize("width", [10, 1000])
+@pytest.mark.parametrize("case", UNBOUNDED)
+def test_unbounded_effects_get_the_unit_information_prior(case, width, tmp_path):
+    observe, log_likelihood, information = UNBOUNDED[case]
+    with pm.Model() as model:
+        observe(pm.Normal("b", 0, width))
+    prior = stats.norm(0, information**-0.5)
+    exact = log_likelihood(0.0) - log_quad(lambda b: log_likelihood(b) + prior.logpdf(b), -20, 20)
+    result = run("b", model)
+    assert_evidence(result, "unit_information", exact)
+    assert "do not bound" in result.notes[0]
+    if width == 10:
+        result.to_netcdf(tmp_path / "r.nc")
+        for copy in (ndc.from_netcdf(tmp_path / "r.nc"), pickle.loads(pickle.dumps(result))):
+            assert repr(copy) == repr(result)
+        curve = ndc.spectrum(result, [3, 30], progressbar=False)
+        np.testing.assert_allclose(curve["prob_null"], result.prob_null)
+
+
+def test_an_empty_cell_beside_an_intercept():
+    def result(width, events):
+        with pm.Model() as model:
+            eta = pm.Normal("a", 0, width) + pm.Normal("b", 0, width) * np.arange(2)
+            pm.Binomial("y", 20, logit_p=eta, observed=events)
+        return run("b", model)
+
+    narrow, wide = result(30, [0, 6]), result(1000, [0, 6])
+    assert narrow.basis == wide.basis == "unit_information"
+    assert_agree(narrow, wide, "log_evidence01")
+    assert result(30, [1, 19]).basis == "ndc"
+
+
+def test_fewer_rows_than_coefficients():
+    model = normal_mean([3.0], lambda: pm.Normal("a", 0, 2) + pm.Normal("b", 0, 100))
+    exact = stats.norm.logpdf(3, 0, 5**0.5) - stats.norm.logpdf(3, 0, 10005**0.5)
+    assert_matches(run("b", model), {"log_bf01": exact})
+
+
+def test_an_order_does_not_follow_the_spelling_of_its_prior():
+    means = 0.15 * np.arange(4)
+    y, steps = with_z(0, 25)[:, None] + means, np.diff(np.eye(4), axis=0)
+    after = stats.multivariate_normal(-steps @ means, steps @ steps.T / 25, seed=0)
+    unit = stats.multivariate_normal.logpdf(np.zeros(3), cov=4 * steps @ steps.T)
+    exact = after.logpdf(np.zeros(3)) - unit - np.log(24 * after.cdf(np.zeros(3)))
+    for prior in (
+        lambda: pm.Normal("mu", 0, 100, shape=4),
+        lambda: pm.Flat("mu", shape=4),
+        lambda: pm.Normal("steps", 0, 100, shape=4).cumsum(),
+    ):
+        with pm.Model() as model:
+            mu = prior()
+            pm.Deterministic("rise", mu[1:] - mu[:-1])
+            pm.Normal("y", mu, 1, observed=y)
+        assert_matches(run("rise", model, alternative="greater"), {"log_ndc01": exact})
+
+
+def test_a_side_of_a_prior_that_is_off_centre():
+    model = normal_mean(with_z(1), lambda: pm.Normal("b", -150, 100))
+    exact = np.log(10) - 0.5 - np.log(2 * stats.norm.cdf(1))
+    assert_matches(run("b", model, {"b": 0}, alternative="greater"), {"log_ndc01": exact})
+
+
+def binomial(p):
+    return pm.Binomial.dist(1000, p)
+
+
+def weighted(p):
+    def logp(value, p):
+        return np.array([535, 465]) * pm.logp(pm.Bernoulli.dist(p), value)
+
+    def dist(p, size):
+        return pm.Bernoulli.dist(p, size=size)
+
+    return pm.CustomDist("y", p, logp=logp, dist=dist, observed=[1, 0], dtype="int64")
+
+
+SPELLINGS = {
+    "inflated": lambda p: pm.ZeroInflatedBinomial("y", psi=1 - 1e-9, n=1000, p=p, observed=535),
+    "censored": lambda p: pm.Censored("y", binomial(p), lower=None, upper=900, observed=535),
+    "truncated": lambda p: pm.Truncated("y", binomial(p), lower=1, observed=535),
+    "wrapped": lambda p: pm.CustomDist("y", p, dist=lambda p, size: binomial(p), observed=535),
+    "weighted": weighted,
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_trials_are_counted_however_they_are_written(spelling):
+    with pm.Model() as model:
+        SPELLINGS[spelling](pt.sigmoid(pm.Normal("b", 0, 10)))
+    result = run("b", model)
+    assert result.n == pytest.approx(1000, rel=0.01)
+    assert_close(result.log_bf01 - result.log_ndc01, result.mcse, np.log(5))
+
+
+@pytest.mark.parametrize("rate", [lambda b: 30 * pt.exp(b), lambda b: pt.exp(b + np.log(30))])
+def test_a_poisson_total_counts_its_rows(rate):
+    with pm.Model() as model:
+        pm.Poisson("y", rate(pm.Normal("b", 0, 10)), observed=42)
+    result = run("b", model)
+    assert_close(result.log_bf01 - result.log_ndc01, result.mcse, np.log(10))
+    assert "counted as rows" in result.notes[0]
+
+
+def test_only_variables_with_information_are_counted():
+    with pm.Model() as model:
+        b, sigma = pm.Normal("b", 0, 10, shape=2), pm.HalfNormal("sigma")
+        pm.Normal("y", b[0], sigma, observed=with_z(2, 20))
+        pm.Normal("z", b[1], sigma, observed=with_z(0, 500))
+        pm.Deterministic("gap", b[0] - b[1])
+    assert run("b", model, coords={"b_dim_0": 0}).n == pytest.approx(20, rel=0.01)
+    assert run("gap", model).n == pytest.approx(520, rel=0.01)
+
+
+def test_behrens_fisher_ignores_the_origin():
+    def result(shift):
+        statistics = {"n": (47, 42), "mean": np.add((1.91, 0.36), shift), "variance": (36.25, 6.33)}
+        return run_pair(*ndc.models.behrens_fisher(**statistics), near={"mu": shift})
+
+    assert_agree(result(0), result(100))
