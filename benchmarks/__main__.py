@@ -7,7 +7,7 @@ import warnings
 
 import pymc as pm
 
-from . import calibration, calls, modes, peers, scale, timing
+from . import calibration, calls, generated, modes, peers, scale, timing
 from .cases import EVERY_CASE
 
 PARTS = {
@@ -17,6 +17,7 @@ PARTS = {
     "scale": scale.run,
     "calibration": calibration.run,
     "modes": modes.run,
+    "generated": generated.run,
 }
 
 

@@ -18,6 +18,8 @@ from ._engine.settings import (
     working,
 )
 from ._errors import Refused, WrongType
+from ._inputs import as_numbers
+from ._numerics import budget
 from ._numerics.density import Unreliable
 from ._pymc.likelihood import NotApplicable
 from ._result import Result
@@ -29,7 +31,8 @@ NAMES = (
 
 
 def _row_numbers(training_rows: Any) -> np.ndarray:
-    chosen = np.asarray(training_rows)
+    numbers = as_numbers(training_rows, "training_rows")
+    chosen = np.asarray(training_rows).reshape(numbers.shape)
     chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
     if chosen.ndim != 1 or chosen.dtype.kind not in "iu" or not len(chosen) or chosen.min() < 0:
         raise Refused("training_rows must be a list of row numbers from 0, or a mask.")
@@ -111,7 +114,8 @@ def criteria(
     with working(settings, "Computing criteria") as report:
         for name in chosen:
             try:
-                rows.append((*getattr(engine, name)(), ""))
+                with budget.limited():
+                    rows.append((*getattr(engine, name)(), ""))
             except (NotApplicable, Unreliable) as reason:
                 rows.append((np.nan, np.nan, f"Not given: {reason}"))
             report(len(rows) / len(chosen))

@@ -1,6 +1,6 @@
 """Pictures of results. Evidence is drawn as 2 log odds for M1, on Kass and Raftery's scale."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from textwrap import fill
 from typing import Any
 
@@ -13,11 +13,16 @@ from matplotlib.scale import SymmetricalLogScale
 from matplotlib.ticker import FuncFormatter, NullLocator
 
 from ._display import GRADES
-from ._errors import Refused
+from ._errors import Refused, WrongType
 from ._result import Result
 
 EVIDENCE = "Evidence for M1 (2 log odds)"
 LINEAR_UP_TO = 30
+
+
+def _check(name: str, valid: bool, call: str) -> None:
+    if not valid:
+        raise WrongType(f"{name} must be what {call} returns.")
 
 
 def _axes(ax: Axes | None, width: float, height: float) -> Axes:
@@ -124,6 +129,8 @@ def plot_spectrum(
         from ._spectrum import spectrum as compute
 
         spectrum = compute(spectrum)
+    _check("spectrum", isinstance(spectrum, xr.Dataset) and "tau" in spectrum, "spectrum")
+    _check("criteria", isinstance(criteria, pd.DataFrame | pd.Series | Mapping | None), "criteria")
     ax, curve = _axes(ax, 7, 4.2), spectrum.sortby("tau")
     tau, error = curve["tau"].values, 4 * curve["mcse"].values
     lines = {"NDC": -2 * curve["log_ndc01"].values, "Bayes factor": -2 * curve["log_bf01"].values}
@@ -169,6 +176,7 @@ def plot_conditional(result: Result, *, ax: Axes | None = None) -> Axes:
     --------
     >>> ax = ndc.plot_conditional(result)
     """
+    _check("result", isinstance(result, Result), "hypothesis or compare")
     conditional = result.conditional
     if not conditional.data_vars:
         raise Refused("This result has no conditional values, because nothing was sampled.")
@@ -218,6 +226,8 @@ def plot_summary(summary: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     --------
     >>> ax = ndc.plot_summary(ndc.summary(idata, model=model))
     """
+    is_table = isinstance(summary, pd.DataFrame) and "log_ndc01" in summary
+    _check("summary", is_table, "summary or for_each")
     ax, rows = _labelled_rows(ax, list(summary.index))
     ndc, factor = (-2 * summary[column].to_numpy(float) for column in ("log_ndc01", "log_bf01"))
     ax.hlines(rows, factor, ndc, color="0.6", linewidth=0.8)
@@ -239,6 +249,7 @@ def plot_inclusion(selection: Any, *, ax: Axes | None = None) -> Axes:
     --------
     >>> ax = ndc.plot_inclusion(ndc.select("beta", model=model, idata=idata))
     """
+    _check("selection", hasattr(selection, "inclusion"), "select")
     table = selection.inclusion.sort_values("prob", ascending=False, kind="stable")
     ax, rows = _labelled_rows(ax, list(table.index))
     bars = ax.barh(rows, table["prob"], height=0.65, color="C0")

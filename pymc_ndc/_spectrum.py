@@ -17,6 +17,7 @@ from ._engine.settings import (
 )
 from ._errors import Refused
 from ._inputs import as_numbers
+from ._numerics import budget
 from ._numerics.density import Unreliable
 from ._result import Result, UnreliableWarning
 
@@ -75,8 +76,9 @@ def spectrum(
         # Working outwards lets each new sample serve the points beyond it.
         for done, i in enumerate(np.argsort(np.abs(np.log(taus / rescaler.tau)))):
             try:
-                points[i, :3] = rescaler.at(taus[i])
-                points[i, 3] = rescaler.log_evidence01(taus[i], *points[i, :2])
+                with budget.limited():
+                    points[i, :3] = rescaler.at(taus[i])
+                    points[i, 3] = rescaler.log_evidence01(taus[i], *points[i, :2])
             except Unreliable as error:
                 rescaler.failures[taus[i]] = str(error)
             report((done + 1) / len(taus))

@@ -60,7 +60,7 @@ def test_r_hat_is_arvizs_on_every_coordinate():
 
         return with_spare(change)
 
-    result, rhat = shifted(0.5)
+    result, rhat = shifted(0.6)
     assert 1.02 < rhat < 1.05
     assert result.diagnostics["rhat"] == pytest.approx(rhat)
     result, rhat = shifted(3)

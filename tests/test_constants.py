@@ -35,7 +35,7 @@ COUNTS, PAIRS = np.arange(200), np.array(list(product(range(5), repeat=2)))
 SCALARS = {
     "Normal": (REAL, lambda d: d(1, 2)),
     "SkewNormal": (REAL, lambda d: d(mu=1, sigma=2, alpha=3)),
-    "ExGaussian": (REAL / 1e3, lambda d: d(0, 1, 2)),
+    "ExGaussian": (REAL / 1e3, lambda d: d(0, 1, nu=2)),
     "StudentT": (REAL, lambda d: d(3, mu=1, sigma=2)),
     "SkewStudentT": (REAL, lambda d: d(a=2, b=3, mu=1, sigma=2)),
     "Cauchy": (REAL, lambda d: d(1, 2)),
@@ -110,8 +110,9 @@ MEASURED = {
     "CAR": lambda d: d("x", np.zeros(6), RING, 0.5, pm.Gamma("tau", 20, 20)),
     "ICAR": lambda d: d("x", RING, sigma=2, zero_sum_stdev=0.1),
     "CustomDist": lambda d: d("x", logp=lambda x: -(pt.abs(x) ** 3), shape=20),
-    "CustomDist ": lambda d: d(
-        "x", logp=lambda x: -((x**2).sum() ** 2), shape=3, signature="->(k)"
+    "CustomDist ": lambda d: d("x", logp=lambda x: -((x**2).sum() ** 2) / 3 + 0 * x, shape=3),
+    "CustomDist  ": lambda d: d(
+        "x", logp=lambda p: -0.99 * pt.log(p * (1 - p)), default_transform=Interval(0, 1)
     ),
 }
 
@@ -137,8 +138,19 @@ def test_priors_integrate_to_one(name, prior):
     with pm.Model() as model:
         prior(getattr(pm, name.strip()))
         pm.Normal("y", observed=0.0)
-    found = log_marginal(model, {"x": [1, 0, 1]} if name == "LKJCholeskyCov " else None)
+    near = {"LKJCholeskyCov ": [1, 0, 1], "Uniform": 0.5, "CustomDist  ": 0.5}
+    found = log_marginal(model, {"x": near[name]} if name in near else None)
     assert_close(found.log_value, found.mcse, stats.norm.logpdf(0))
+
+
+def test_series_are_products_of_normal_densities():
+    y, start, mode = np.array([0.3, -1.0]), pm.Normal.dist(), Mode("py", None)
+    garch = pm.GARCH11.dist(omega=1, alpha_1=0.2, beta_1=0.3, initial_vol=2, steps=1)
+    expected = stats.norm.logpdf(y, 0, [2, np.sqrt(1 + 0.2 * 0.09 + 0.3 * 4)]).sum()
+    assert pm.logp(garch, y).eval(mode=mode) == pytest.approx(expected)
+    sde = pm.EulerMaruyama.dist(0.25, lambda x, s: (-x, s), [3.0], init_dist=start, steps=1)
+    expected = stats.norm.logpdf(y, [0, 0.225], [1, 1.5]).sum()
+    assert pm.logp(sde, y).eval(mode=mode) == pytest.approx(expected)
 
 
 def test_only_tested_families_are_trusted():
@@ -146,8 +158,12 @@ def test_only_tested_families_are_trusted():
     for name, build in VECTORS.items():
         with pm.Model():
             shown.append(families_in(build(getattr(pm, name))))
+    # Which class pm.Beta uses depends on the version.
+    others = {"GARCH11", "EulerMaruyama", *({"Beta", "BetaClipped"} - set().union(*shown))}
     # These have tests of their own: the helper, a marginalised variable, and missing data.
-    assert TESTED - set().union(*shown) <= {"UnitInformation", "Marginal", "PartialObserved"}
+    assert (
+        TESTED - set().union(*shown) <= {"UnitInformation", "Marginal", "PartialObserved"} | others
+    )
 
 
 def test_a_marginalised_variable():

@@ -70,7 +70,7 @@ def test_junk_is_refused_by_name(call, no_sampling):
         (lambda m, r: ndc.spectrum(r, "wide"), "tau"),
         (lambda m, r: ndc.spectrum(m), "result"),
         (lambda m, r: r.to_netcdf(3), "path"),
-        (lambda m, r: ndc.plot_spectrum(r), "spectrum"),
+        (lambda m, r: ndc.plot_spectrum(m), "spectrum"),
         (lambda m, r: ndc.plot_summary(r), "summary"),
         (lambda m, r: ndc.plot_inclusion(r), "selection"),
         (lambda m, r: ndc.plot_conditional(m), "result"),

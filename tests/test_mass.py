@@ -1,4 +1,4 @@
-"""No mass is lost: on a bound, on a shelf, under a likelihood that flattens, or in a narrow rope."""
+"""No mass is lost: on a bound, on a shelf, under a flat likelihood, or in a narrow rope."""
 
 import numpy as np
 import pymc as pm

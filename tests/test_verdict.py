@@ -25,6 +25,7 @@ from .helpers import (
     run_pair,
     with_z,
 )
+from .reference.quadrature import log_integral
 
 
 def assert_evidence(result, basis, exact):
@@ -94,7 +95,7 @@ def test_each_direction_is_judged_alone(family):
         vague = pm.Flat("a") if family == "Flat" else getattr(pm, family)("a", 0, 1000)
         pm.Normal("y", pt.stack([vague, pm.Normal("b", 0.3, 0.1)]), 1, observed=y)
     informed = stats.norm.logpdf(0.2, 0, 0.1) - stats.norm.logpdf(0.2, 0.3, 0.02**0.5)
-    assert_evidence(run(["a", "b"], model), "mixed", np.log(10) - 4.5 + informed)
+    assert_evidence(run(["a", "b"], model), "mixed", np.log(200) / 2 - 4.5 + informed)
 
 
 @pytest.mark.parametrize("noise", [1e-1, 1e-5])
@@ -148,9 +149,17 @@ def test_an_empty_cell_beside_an_intercept():
             pm.Binomial("y", 20, logit_p=eta, observed=events)
         return run("b", model)
 
-    narrow, wide = result(30, [0, 6]), result(1000, [0, 6])
-    assert narrow.basis == wide.basis == "unit_information"
-    assert_agree(narrow, wide, "log_evidence01")
+    def log_null(a, b=0):
+        return stats.binom.logpmf([[0], [6]], 20, special.expit([a, a + b])).sum(axis=0)
+
+    def log_unit(a):
+        return np.log(special.expit(a) * special.expit(-a) / 4)
+
+    grid = np.sinh(np.linspace(-4, 4, 25))
+    above = log_integral(log_null, [grid[4:-4]]).item()
+    width = np.exp(log_integral(lambda a: log_null(a) - log_unit(a) / 2, [grid[4:-4]]) - above)
+    below = log_integral(lambda a, b: log_null(a, b) + stats.norm.logpdf(b, 0, width), [grid] * 2)
+    assert_evidence(result(1000, [0, 6]), "unit_information", above - below.item())
     assert result(30, [1, 19]).basis == "ndc"
 
 

@@ -31,7 +31,7 @@ def _run_packed(
     # A worker keeps the function that it last unpacked, with all that it has compiled since.
     if getattr(_worker, "key", None) != key:
         _worker.function, _worker.key = pickle.loads(packed), key
-    with budget.limited(deadline=deadline):
+    with budget.until(deadline):
         return _run(_worker.function, tasks)
 
 

@@ -16,8 +16,10 @@ from rich.progress import Progress
 from threadpoolctl import ThreadpoolController
 
 from .._errors import Refused, WrongType
+from .._inputs import as_numbers
 from .._numerics import budget
 from .._pymc.compat import compile_mode
+from .._pymc.distribution import check_settings
 
 Seed = int | np.random.Generator | None
 AskedBasis = Literal["auto", "ndc", "bayes_factor"]
@@ -72,6 +74,9 @@ class Settings:
         given = [x for x in ("information", "n", "neutral_data") if getattr(self, x) is not None]
         if len(given) > 1:
             raise Refused(f"{' and '.join(given)} each set the calibration. Pass one of them.")
+        if self.information is not None and not hasattr(self.information, "owner"):
+            values = as_numbers(self.information, "information")
+            check_settings(values, None, values.ndim >= 2)
         compile_mode(self.backend)
         known = set(inspect.signature(pm.sample).parameters) | STEP_ARGUMENTS
         if unknown := sorted(set(self.sampling) - known):
@@ -130,6 +135,6 @@ def one_thread() -> Iterator[None]:
 @contextmanager
 def working(settings: Settings, description: str) -> Iterator[Callable[[float], None]]:
     """The part of a call that follows pm.sample, and that `max_time` covers."""
-    clock = budget.limited(deadline=time() + (settings.max_time or np.inf))
+    clock = budget.until(time() + (settings.max_time or np.inf))
     with one_thread(), clock, progress(settings.progressbar, description) as report:
         yield report

@@ -7,7 +7,6 @@ import numpy as np
 import pymc as pm
 
 from .._errors import Refused, WrongType
-from .._inputs import as_numbers
 from .._pymc import traces
 from .._pymc.bambi import Bambi, is_bambi
 from .._pymc.compat import as_tree
@@ -78,9 +77,11 @@ class Subject:
         if all(part.whole and part.name in graph.free for part in question.parts):
             prior_potentials(graph, descendants(graph, [part.name for part in question.parts]))
         if settings.neutral_data is not None:
-            graph.with_data(neutral_arrays(graph, settings.neutral_data))
-        if settings.information is not None and not hasattr(settings.information, "owner"):
-            as_numbers(settings.information, "information")
+            arrays = neutral_arrays(graph, settings.neutral_data)
+            try:
+                graph.with_data(arrays)
+            except Refused as error:
+                raise Refused(f"In neutral_data, {error}") from None
         return question
 
     def point(self) -> dict[str, np.ndarray]:

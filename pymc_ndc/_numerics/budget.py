@@ -29,6 +29,7 @@ class OutOfBudget(Unreliable):
 class _Budget:
     work: float
     deadline: float
+    enforced: bool = True
     start: float = field(default_factory=time)
     spent: float = 0.0
 
@@ -37,13 +38,22 @@ _open: ContextVar[tuple[_Budget, ...]] = ContextVar("budgets", default=())
 
 
 @contextmanager
-def limited(work: float = np.inf, deadline: float = np.inf) -> Iterator[None]:
-    """Allow so much work, until so many seconds after the epoch. Outer limits still hold."""
-    token = _open.set((*_open.get(), _Budget(work, deadline)))
+def _opened(budget: _Budget) -> Iterator[None]:
+    token = _open.set((*_open.get(), budget))
     try:
         yield
     finally:
         _open.reset(token)
+
+
+def limited(work: float = np.inf) -> AbstractContextManager[None]:
+    """Raise OutOfBudget within this block, after so much work or when an outer limit is met."""
+    return _opened(_Budget(work, np.inf))
+
+
+def until(deadline: float) -> AbstractContextManager[None]:
+    """Set the time, in seconds after the epoch, at which every `limited` block inside ends."""
+    return _opened(_Budget(np.inf, deadline, enforced=False))
 
 
 def deadline() -> float:
@@ -57,8 +67,11 @@ def for_one_test(cost: int) -> AbstractContextManager[None]:
 
 
 def spend(work: float) -> None:
-    for budget in _open.get():
+    budgets = _open.get()
+    for budget in budgets:
         budget.spent += work
+        if not budgets[-1].enforced:
+            continue
         if time() > budget.deadline:
             raise OutOfBudget("max_time ended before there was an estimate. Allow more.")
         if budget.spent > budget.work:

@@ -72,6 +72,7 @@ class Tilted(NamedTuple):
     even: bool
 
 
+@np.errstate(invalid="ignore")
 def on_block(function: Batched, block: np.ndarray) -> np.ndarray:
     return np.concatenate([function(x) for x in chunks(block)]).reshape(block.shape[:2])
 

@@ -18,11 +18,13 @@ def _suspicion(draws: np.ndarray) -> np.ndarray:
     """For each element of (chain, draw, element): how far half-chains differ in level or spread."""
     x = draws[:, :: max(1, draws.shape[1] // SCREENED_DRAWS)]
     x = x[:, : x.shape[1] // 2 * 2].reshape(2 * len(x), -1, x.shape[2])
-    some = np.sort(x[:, :: max(1, x.shape[1] // 8)].reshape(-1, x.shape[2]), axis=0)
-    low, middle, high = some[[len(some) // 20, len(some) // 2, -1 - len(some) // 20]]
-    x = np.clip(x, low, high)
+    some = np.sort(x[:, :: max(1, x.shape[1] // 16)].reshape(-1, x.shape[2]), axis=0)
+    low, middle, high = some[[len(some) // 10, len(some) // 2, -1 - len(some) // 10]]
     with np.errstate(all="ignore"):
-        shares = [y.mean(axis=1).var(axis=0) / y.var(axis=(0, 1)) for y in (x, np.abs(x - middle))]
+        # A bounded function stands in for ranks, which are slow.
+        x = x - middle
+        x /= np.abs(x) + (high - low) / 2 + 1e-300
+        shares = [y.mean(axis=1).var(axis=0) / y.var(axis=(0, 1)) for y in (x, np.abs(x))]
     return np.nan_to_num(np.fmax(*shares), nan=-1)
 
 

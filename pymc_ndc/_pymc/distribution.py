@@ -12,7 +12,7 @@ from pymc.logprob.abstract import _logcdf, _logprob
 from pymc.pytensorf import normalize_rng_param
 from pytensor.tensor.random.utils import normalize_size_param
 
-from .._errors import Refused
+from .._errors import Refused, WrongType
 from .elliptical import Tails, constant_value, mixing_grid
 
 
@@ -123,8 +123,15 @@ def check_settings(information: np.ndarray | None, tau: np.ndarray | None, matri
         )
 
 
-def _tensor(value: Any) -> Any:
-    return value if isinstance(value, pt.TensorVariable) else pt.as_tensor(np.asarray(value, float))
+def _tensor(value: Any, name: str) -> Any:
+    if isinstance(value, pt.TensorVariable):
+        return value
+    try:
+        return pt.as_tensor(np.asarray(value, float))
+    except (TypeError, ValueError):
+        raise WrongType(
+            f"{name} must be numbers or a PyTensor expression, not {value!r}."
+        ) from None
 
 
 class UnitInformation(Continuous):
@@ -174,11 +181,13 @@ class UnitInformation(Continuous):
         size: Any = None,
     ) -> Any:
         degrees = {"normal": np.inf, "cauchy": 1.0, "student_t": nu}
-        if family not in degrees:
+        if family not in list(degrees):
             raise Refused(f"family must be one of {list(degrees)}, not {family!r}.")
         if (family == "student_t") != (nu is not None):
             raise Refused("nu goes with family='student_t', which needs it.")
-        information, tau, null, df = map(_tensor, (information, tau, null, degrees[family]))
+        information, tau, null, df = map(
+            _tensor, (information, tau, null, degrees[family]), ("information", "tau", "null", "nu")
+        )
         if (known := constant_value(df)) is not None and not np.all(known > 0):
             raise Refused(f"nu must be positive, not {known}.")
         if tau.ndim or constant_value(tau) is None:

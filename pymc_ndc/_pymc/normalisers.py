@@ -19,7 +19,8 @@ from .._numerics.masses import (
     is_separable,
     log_mass,
 )
-from .chart import Chart, as_density
+from .._numerics.tails import Limits, continued
+from .chart import MOST_LEADING, Chart, as_density
 from .graph import ModelGraph, total
 from .linear import Draws
 from .node import Node, families_in
@@ -30,12 +31,12 @@ TESTED = {
     *("Normal", "HalfNormal", "LogNormal", "TruncatedNormal", "SkewNormal", "ExGaussian"),
     *("StudentT", "HalfStudentT", "SkewStudentT", "Cauchy", "HalfCauchy", "Laplace"),
     *("AsymmetricLaplace", "Logistic", "Gumbel", "Moyal", "Uniform", "Triangular", "BetaClipped"),
-    *("Kumaraswamy", "Exponential", "Gamma", "InvGamma", "WeibullBeta", "Pareto", "Wald"),
+    *("Beta", "Kumaraswamy", "Exponential", "Gamma", "InvGamma", "WeibullBeta", "Pareto", "Wald"),
     *("Rice", "VonMises", "Bernoulli", "Binomial", "BetaBinomial", "Poisson", "NegBinomial"),
     *("Geometric", "HyperGeometric", "DiscreteUniform", "DiscreteWeibull", "Categorical"),
     *("MvNormal", "MvStudentT", "MatrixNormal", "KroneckerNormal"),
     *("ZeroSumNormal", "Dirichlet", "StickBreakingWeights", "Multinomial", "DirichletMultinomial"),
-    "UnitInformation",
+    *("UnitInformation", "GARCH11", "EulerMaruyama"),
     # These are normalised if their parts are.
     *("Mixture", "Truncated", "Censored", "Hurdle", "DiracDelta", "RandomWalk", "AutoRegressive"),
     *("PartialObserved", "Derived", "Marginal"),
@@ -84,6 +85,11 @@ def _function(graph: ModelGraph, node: Node, logp: Any, point: Point) -> tuple[A
     return graph.program([logp], {flat: raw.ravel()}, givens), raw.ravel()
 
 
+def _limits(graph: ModelGraph, node: Node, point: Point) -> Limits | None:
+    return graph.limits(node.name, point) if node.kind == "elementwise" else None
+
+
+@np.errstate(all="ignore")
 def _by_element(
     graph: ModelGraph, node: Node, logp: Any, point: Point
 ) -> tuple[Elementwise, np.ndarray] | None:
@@ -93,8 +99,15 @@ def _by_element(
     jacobian = node.unconstrained.log_jacobian
     program, x = _function(graph, node, logp.ravel() + jacobian.ravel(), point)
 
+    limits = _limits(graph, node, point)
+
     def logs(points: np.ndarray) -> np.ndarray:
-        return program(points)[0]
+        if limits is None:
+            return program(points)[0]
+        # Past where a value rounds to its bound, the log density goes on in a line.
+        excess = points - (edge := np.clip(points, *limits))
+        here, inside = (program(at)[0] for at in (edge, edge - np.sign(excess)))
+        return here + np.where(excess, np.minimum(here - inside, 0) * np.abs(excess), 0)
 
     summed = graph.evaluate([logp], point)[0].size != x.size
     return (
@@ -186,7 +199,8 @@ def _measure(
         return None
     program, x = _function(graph, node, total([node.logp, node.unconstrained.log_jacobian]), point)
     starts = x + 0.1 * (x.std() or np.abs(x).max() or 1) * rng.normal(size=(256, len(x)))
-    return log_mass(as_density(program, min(len(x), 12)), starts, rng)
+    density, limits = as_density(program, min(len(x), MOST_LEADING)), _limits(graph, node, point)
+    return log_mass(continued(density, limits) if limits else density, starts, rng)
 
 
 def log_normaliser(

@@ -201,7 +201,8 @@ def select_parts(
     for dim in coords or {}:
         if dim not in dims:
             raise Refused(
-                f"{dim!r} is not a dimension of {_listed(names)}. Choose from: {_listed(dims)}."
+                f"In coords, {dim!r} is not a dimension of {_listed(names)}. Choose from: "
+                f"{_listed(dims)}."
             )
     if isinstance(null, Mapping) and (unknown := [name for name in null if name not in names]):
         raise Refused(f"null names {_listed(unknown)}, but the test is of {_listed(names)}.")
