@@ -128,6 +128,12 @@ def test_a_narrow_rope_is_the_point_null(half, width):
     )
 
 
+def test_a_narrow_rope_on_a_bounded_parameter():
+    model = normal_mean(with_z(2) + 1, lambda: pm.HalfNormal("b", 100))
+    exact = np.log(10) - 2
+    assert_matches(run("b", model, {"b": 1}, null=1, rope=(0.9999, 1.0001)), {"log_ndc01": exact})
+
+
 def test_a_narrow_rope_on_the_t_test():
     minutes = 60 * np.array([1.2, 2.4, 1.3, 1.3, 0, 1.0, 1.8, 0.8, 4.6, 1.4])
     result = run(

@@ -10,7 +10,8 @@ import numpy as np
 
 from .._errors import Refused
 from .._numerics import budget
-from .._numerics.density import Estimate, Unreliable, thinned
+from .._numerics.density import Estimate, Unreliable
+from .._numerics.direct import DirectRatio
 from .._numerics.ratio import TRACE
 from .._pymc.counts import pooled_rows
 from .._pymc.fisher import NoCalibration
@@ -218,7 +219,7 @@ class Analysis:
     def _if_unbounded(self) -> Estimate | None:
         """The Bayes factor under the unit-information prior, if the data do not bound θ."""
         assert self.evidence and self.calibration and self._widths
-        problem, settings, z = self.problem, self.settings, thinned(self.evidence.full_draws(), 512)
+        problem, settings, z = self.problem, self.settings, self.evidence.pooled_draws(512)
         suspects = self._suspects(z)
         if not (len(suspects) and is_unbounded(problem, self._calibrator.roles, z, suspects)):
             return None
@@ -251,9 +252,11 @@ class Analysis:
                 notes.append(f"The factor on the rate of {name!r} was counted as rows. Or pass n=.")
         diagnostics = describe(evidence.ratios if evidence else [])
         if evidence and problem.question.plain and evidence.main.full.resampled:
-            why = f" ({self.full.trouble})" if self.full.trouble else ""
+            irregular = self.full.checks and isinstance(evidence.main, DirectRatio)
+            why = self.full.trouble or (irregular and "the posterior is far from normal")
             notes.append(
-                f"The trace could not be used as it was{why}, so the model was sampled again."
+                f"The trace could not be used as it was{f' ({why})' if why else ''}, so the model "
+                "was sampled again."
             )
         if evidence and not self.failure and (modes := evidence.modes) > 1:
             notes.append(f"A posterior has {modes} separate modes or regions. Each was weighed.")

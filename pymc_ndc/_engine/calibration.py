@@ -14,7 +14,7 @@ import numpy as np
 from .._errors import Refused
 from .._numerics.box import Box
 from .._numerics.budget import OutOfBudget
-from .._numerics.density import LOG_2PI, Batched, Estimate, Unreliable, rows, thinned
+from .._numerics.density import LOG_2PI, Batched, Estimate, Unreliable, rows
 from .._numerics.expectation import (
     MOST_SHARE,
     Surrogate,
@@ -63,7 +63,7 @@ class Calibrator:
     def __init__(self, evidence: Evidence, settings: Settings, rng: np.random.Generator) -> None:
         self.problem = problem = evidence.problem
         self.evidence, self.settings, self.rng = evidence, settings, rng
-        self._z = thinned(evidence.full_draws(256), 256)
+        self._z = evidence.pooled_draws(256)
         self._other = {name: x[0] for name, x in problem.chart.decode(self._z[-1:]).items()}
         self._scale = declared_scale(
             problem.chart.graph, problem.question.parts, problem.chart.point
@@ -177,10 +177,12 @@ class Calibrator:
         """The same for the unit-information prior."""
         problem, (inner, outer) = self.problem, self.problem.regions
         support, null = problem.chart.support, problem.null
-        # The sides that meet at the null, be they the hypothesis's or the support's.
+        # The prior is cut only by sides that M0 touches, be they M1's or the support's.
         box = outer.box.within(support) if outer and not inner else support
+        edges = inner.box if inner else Box(null, null)
         cone = Box(
-            np.where(box.lower == null, null, -np.inf), np.where(box.upper == null, null, np.inf)
+            np.where(box.lower >= edges.lower, box.lower, -np.inf),
+            np.where(box.upper <= edges.upper, box.upper, np.inf),
         )
         if not (inner or cone.bounded):
             return self._log_height(log_det)
@@ -190,7 +192,9 @@ class Calibrator:
                 return np.nan
             if not (inner and outer):
                 return log_height - log_box_mass(cone, null, information)
-            inside, outside = (problem.normal_log_mass(r, information) for r in (inner, outer))
+            inside, outside = (
+                problem.normal_log_mass(r, information, cone) for r in (inner, outer)
+            )
             return inside - outside
 
         return np.array(list(map(of, unit, self._log_height(log_det))))

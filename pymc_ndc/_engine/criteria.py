@@ -15,7 +15,6 @@ from .._numerics.density import (
     chunks,
     pinned,
     rows,
-    thinned,
 )
 from .._pymc.likelihood import Likelihood, NotApplicable
 from .analysis import Analysis
@@ -107,7 +106,7 @@ class Criteria:
 
     @cached_property
     def _best_fit(self) -> tuple[float, np.ndarray]:
-        box, z = self._problem.chart.support, thinned(self._evidence.full_draws(256), 256)
+        box, z = self._problem.chart.support, self._evidence.pooled_draws(256)
         density = self._likelihood.density
 
         def bare(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -270,6 +270,15 @@ class Evidence:
             return self.refine(mcse)
         return self.log_bf01
 
+    def pooled_draws(self, count: int) -> np.ndarray:
+        """Rows (θ, φ) of M1, from each of its boxes by its share."""
+        shares = special.softmax([-ratio.estimate.value for ratio in self.full.ratios])
+        sizes, parts = np.diff((np.r_[0, shares.cumsum()] * count).round()).astype(int), []
+        for box, ratio, size in zip(self.full.boxes, self.full.ratios, sizes):
+            assert ratio.full.draws is not None
+            parts.append(box.constrain(thinned(ratio.full.draws, size))[0])
+        return np.vstack(parts)
+
     def full_draws(self, most: int | None = None) -> np.ndarray:
         """Chains of M1's main box, as points (θ, φ), thinned to about `most` draws."""
         i = int(np.argmin([ratio.estimate.value for ratio in self.full.ratios]))

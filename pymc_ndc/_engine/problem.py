@@ -120,7 +120,7 @@ class Problem:
     def log_mass(self, region: Region, rng: np.random.Generator) -> tuple[Density, float]:
         """The log prior probability of a region given θ's parents, and its error."""
         if self.precision is not None:
-            log = self.normal_log_mass(region, self.precision)
+            log = self.normal_log_mass(region, self.precision, self.support)
             log -= log_box_mass(self.support, self.null, self.precision)
             return self.chart.density([total([]) + log]), 0.0
         if self.prior.improper or np.isinf(self.stretch):
@@ -130,11 +130,11 @@ class Problem:
         box = region.box.scaled(self.null, 1 / self.stretch)
         return self.prior.log_mass(box, region.outside, rng)
 
-    def normal_log_mass(self, region: Region, precision: np.ndarray) -> float:
-        """Of a region within θ's support, under a normal prior that is centred on the null."""
-        if region.outside and self.size > 1 and not self.support.bounded:
+    def normal_log_mass(self, region: Region, precision: np.ndarray, support: Box) -> float:
+        """Of a region within a support, under a normal prior that is centred on the null."""
+        if region.outside and self.size > 1 and not support.bounded:
             return float(np.log1p(-np.exp(log_box_mass(region.box, self.null, precision))))
-        boxes = region.boxes(self.support)
+        boxes = region.boxes(support)
         return np.logaddexp.reduce([log_box_mass(box, self.null, precision) for box in boxes])
 
     def null_centres(self, z: np.ndarray) -> list[np.ndarray]:

@@ -6,7 +6,7 @@ from math import comb
 
 import numpy as np
 
-from .._numerics.density import Estimate, chunks, rows, thinned
+from .._numerics.density import Estimate, chunks, rows
 from .._numerics.importance import MOST_SIZE, log_integrals
 from .._pymc.likelihood import Likelihood, NotApplicable, without_likelihood
 from .analysis import Analysis
@@ -32,7 +32,7 @@ class Training:
         if analysis.evidence.modes > 1:
             raise NotApplicable("the posterior has separate modes.")
         self.analysis, self.likelihood, self.rng = analysis, likelihood, rng
-        self._z = thinned(analysis.evidence.full_draws(256), 256)
+        self._z = analysis.evidence.pooled_draws(256)
         self._phi = analysis.evidence.main.null_draws(256, rng)
         terms = [term for group in chart.terms().values() for term in group]
         self._full_prior = chart.density(without_likelihood(chart.graph, terms))

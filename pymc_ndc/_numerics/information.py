@@ -28,7 +28,8 @@ CHECKED, CHECKED_OWN = 48, 2000
 # leaves it a little by chance.
 NO_SHARE, NO_NOISY_SHARE = 1e-7, 0.01
 # Above this squared coefficient of variation, a small model's curvature gives way to its scores.
-NOISY, MOST_SCORED = 0.3, 12
+# Where those are cheap, it does so much sooner.
+NOISY, NOISY_IF_CHEAP, MOST_SCORED = 0.3, 0.01, 12
 FEWEST_SCORES, MOST_SCORES = 512, 2048
 Data = list[np.ndarray]
 
@@ -262,7 +263,12 @@ class UnitInformation:
         if noise < 1e-10:
             return 1
         unweighted = self.terms.weight_range in (None, (1, 1))
-        if noise > NOISY and z.shape[1] <= MOST_SCORED and unweighted:
+        cheap = self.terms.cost * FEWEST_SCORES <= MOST_ELEMENTS
+        if (
+            noise > (NOISY_IF_CHEAP if cheap else NOISY)
+            and z.shape[1] <= MOST_SCORED
+            and unweighted
+        ):
             self._kind = _ScoreCovariance
         # Noise biases a log determinant by about its variance times the matrix's entries.
         entries = self.size * (self.size + 1 + 2 * self.terms.profiled.sum())
