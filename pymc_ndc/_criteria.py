@@ -32,7 +32,7 @@ NAMES = (
 
 def _row_numbers(training_rows: Any) -> np.ndarray:
     numbers = as_numbers(training_rows, "training_rows")
-    chosen = np.asarray(training_rows).reshape(numbers.shape)
+    chosen: np.ndarray = np.asarray(training_rows).reshape(numbers.shape)
     chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
     if chosen.ndim != 1 or chosen.dtype.kind not in "iu" or not len(chosen) or chosen.min() < 0:
         raise Refused("training_rows must be a list of row numbers from 0, or a mask.")

@@ -68,7 +68,10 @@ def test_a_shelf_that_a_converged_trace_lacks(spare):
     trace = trace_of(draws, {"y": y}, {"lp": _lp(model, draws)})
 
     exact = stats.norm.logpdf(0.8, 1, 20**-0.5) - log_quad(log_joint, -200, 3)
-    assert_matches(ndc.hypothesis("b", model=model, idata=trace, **QUIET), {"log_bf01": exact})
+    result = ndc.hypothesis("b", model=model, idata=trace, **QUIET)
+    assert_matches(result, {"log_bf01": exact})
+    if not spare:
+        np.testing.assert_allclose(result.conditional["alt"], exact - np.log(30), atol=0.01)
 
 
 def _lp(model, draws):

@@ -252,6 +252,19 @@ def test_version_1_files_of_both_pymc_versions_open():
         assert "log_sigma" in result.null_idata["posterior"]
 
 
+def test_a_version_2_file_keeps_the_number_behind_its_verdict():
+    result = ndc.from_netcdf(Path(__file__).parent / "saved" / "version2_pymc6.nc")
+    assert result.basis == "unit_information"
+    assert result.log_evidence01 == pytest.approx(0, abs=0.01)  # one toss says nothing
+    assert result.log_ndc01 == pytest.approx(-np.log(50), abs=0.02)
+
+
+def test_a_pickle_with_the_fields_of_version_1_opens():
+    result, old = regression_result(), object.__new__(ndc.Result)
+    vars(old).update({k: v for k, v in result.__getstate__().items() if k != "log_other01"})
+    assert repr(old) == repr(result)
+
+
 def test_other_files_are_refused(tmp_path):
     path = tmp_path / "file.nc"
     rough_trace(regression()[0]).to_netcdf(path)

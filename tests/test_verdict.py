@@ -163,6 +163,12 @@ def test_an_empty_cell_beside_an_intercept():
     assert result(30, [1, 19]).basis == "ndc"
 
 
+def test_a_link_that_has_levelled_off_is_not_taken_for_a_scale():
+    x = np.random.default_rng(0).normal(size=(30, 3))
+    mean = lambda: pt.tanh(pm.Normal("b", 0, 500)) * x[:, 0] + x[:, 1:] @ pm.Normal("c", shape=2)  # noqa: E731
+    assert run("b", normal_mean(x[:, 0] + with_z(0, 30), mean)).basis == "unit_information"
+
+
 def test_fewer_rows_than_coefficients():
     model = normal_mean([3.0], lambda: pm.Normal("a", 0, 2) + pm.Normal("b", 0, 100))
     exact = stats.norm.logpdf(3, 0, 5**0.5) - stats.norm.logpdf(3, 0, 10005**0.5)

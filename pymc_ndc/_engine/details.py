@@ -9,8 +9,9 @@ import numpy as np
 import xarray as xr
 
 from .._errors import Refused, WrongType
-from .._numerics.conditional import log_integral
-from .._numerics.density import chunks, pinned, prefixed, rows, thinned
+from .._numerics.conditional import log_integral, log_integral_on_grid
+from .._numerics.density import chunks, pinned, prefixed, rows, spread_out, thinned
+from .._numerics.direct import DirectRatio
 from .._numerics.posterior import Posterior
 from .._numerics.ratio import TRACE
 from .._pymc import traces
@@ -58,6 +59,12 @@ class LiveDetails:
         for box, ratio in zip(hypothesis.boxes, hypothesis.ratios):
             assert ratio.full.draws is not None
             fold, density = ratio.full.fold, replace(box, shear=None).restrict(hypothesis.density)
+            if isinstance(ratio, DirectRatio) and box.size == 1 and not fold.modes:
+                theta = np.unique(ratio.full.draws[..., 0])
+                grid = np.r_[spread_out(theta, 128), np.linspace(theta[0], theta[-1], 64)]
+                starts = prefixed(np.median(theta, keepdims=True), phi)
+                logs.append(log_integral_on_grid(density, starts, grid))
+                continue
             groups = fold.points_by_mode(256, np.random.default_rng(self.seed))
             groups = groups or [thinned(ratio.full.draws, 256)]
             for points, share in zip(groups, fold.shares(density) or [density]):

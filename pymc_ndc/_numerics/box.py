@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from .density import Density, thinned
-from .metric import Metric
+from .metric import Metric, moderate
 from .tails import Limits, continued
 
 # A factor, which is generous since draws that are only starting points have the wrong spread.
@@ -169,7 +169,7 @@ def ridge(density: Density, draws: np.ndarray, size: int) -> np.ndarray:
     """The regression of the other coordinates on the first `size`."""
     z = thinned(draws, min(256, draws.shape[0] * draws.shape[1]))
     gradient = density.with_gradient(z)[1]
-    if (usable := np.abs(np.hstack([z, gradient])).max(axis=1) < 1e100).sum() < 8:
+    if (usable := moderate(z, gradient)).sum() < 8:
         return np.zeros((size, z.shape[1] - size))
     metric = Metric.fit(z[usable], gradient[usable], density.leading)
     axes = metric.stretch(np.eye(size, z.shape[1]))

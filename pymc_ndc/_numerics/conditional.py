@@ -100,6 +100,24 @@ def log_integral(density: Density, x: np.ndarray, scale: np.ndarray) -> np.ndarr
     return np.concatenate([integrate(piece) for piece in chunks(x, len(nodes))])
 
 
+def log_integral_on_grid(density: Density, x: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    """The same over one coordinate of any shape: the trapezoid rule on `grid` and around a peak."""
+    around, scale = np.sinh(np.linspace(-3, 3, 61)), np.diff(np.quantile(grid, [0.4, 0.6]))
+
+    @np.errstate(all="ignore")
+    def integrate(piece: np.ndarray) -> np.ndarray:
+        peak = climb(density, piece, scale)
+        local = peak.points[:, :1] + peak.root[:, 0] * around
+        nodes = np.sort(np.hstack([local, np.tile(grid, (len(piece), 1))]))
+        logs = density.log(_moved(piece, (nodes - piece[:, :1])[..., None])).reshape(nodes.shape)
+        # Exact where the log is linear, as in a long tail.
+        top, fall = np.maximum(logs[:, 1:], logs[:, :-1]), np.abs(np.diff(logs)) + 1e-9
+        terms = top + np.log(np.diff(nodes) * -np.expm1(-fall) / fall)
+        return np.logaddexp.reduce(np.nan_to_num(terms, nan=-np.inf, neginf=-np.inf), axis=1)
+
+    return np.concatenate([integrate(piece) for piece in chunks(x, len(grid) + len(around))])
+
+
 def maximum(density: Density, x: np.ndarray) -> tuple[float, np.ndarray]:
     """The greatest log density over all coordinates and where it is, from the best rows of x."""
     best = x[np.argsort(density.log(x))[-3:]]

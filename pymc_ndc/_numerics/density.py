@@ -8,6 +8,8 @@ import numpy as np
 
 Batched = Callable[[np.ndarray], np.ndarray]
 WithGradient = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+# Only a stuck chain or an overflow gives a larger coordinate or gradient.
+HUGE = 1e100
 LOG_2PI = float(np.log(2 * np.pi))
 
 

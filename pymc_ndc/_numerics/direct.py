@@ -31,7 +31,7 @@ class DirectRatio:
         x, density = thinned(self.null.draws, 256), self.null.density
         if not x.shape[1]:
             return Metric(np.empty(0), np.empty(0), np.empty((0, 0)), np.empty((0, 0)))
-        return Metric.fit(x, np.nan_to_num(density.with_gradient(x)[1]), density.leading)
+        return Metric.fit(x, density.with_gradient(x)[1], density.leading)
 
     def grow(self, factor: float) -> bool:
         return any([model.grow(factor) for model in (self.full, self.null)])

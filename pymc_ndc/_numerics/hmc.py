@@ -13,7 +13,7 @@ from scipy import special
 from . import budget
 from .chains import nested_rhat, normal_scores
 from .density import Density, Unreliable, rows
-from .metric import Metric
+from .metric import Metric, moderate
 
 logger = logging.getLogger("pymc_ndc")
 WINDOW = 10
@@ -26,6 +26,7 @@ MOST_RHAT = 1.025
 MOST_DIVERGENT, MOST_DIVERGENCES = 0.005, 200
 # At this rate, all the draws that a test may take stay near that count.
 RARELY_DIVERGENT = 5e-4
+JUMPS = 6
 MOST_ATTEMPTS = 6
 CALL_OVERHEAD = 4e5  # of one gradient of all chains, in array elements
 # Chains that mix are failed this seldom for any one of their other coordinates.
@@ -52,7 +53,7 @@ class Ensemble:
     def __init__(self, density: Density, starts: np.ndarray, rng: np.random.Generator) -> None:
         self.density, self.rng = density, rng
         log, gradient = density.with_gradient(starts)
-        usable = np.flatnonzero(np.isfinite(log) & np.isfinite(gradient).all(axis=1))
+        usable = np.flatnonzero(np.isfinite(log) & moderate(starts, gradient))
         if not len(usable):
             raise Unreliable(
                 "the model's density is zero or undefined wherever it was tried. Check that the "
@@ -107,14 +108,20 @@ class Ensemble:
         return chance, ~(gain > -1000) & ~outside, outside
 
     def _jump(self) -> None:
-        """Move by the difference of two other chains, which is how chains change modes."""
-        chains = len(self.x)
+        """Move by the difference of two other chains, which is how chains change modes.
+
+        Most move in one leading coordinate alone, and so cross a shelf that is wide only in that.
+        """
+        chains, size = self.x.shape
         order = self.rng.permutation(chains)
         movers, others = order[: chains // 2], order[chains // 2 :]
         x = self.x.copy()
-        x[movers] += self.x[others] - self.x[self.rng.permutation(others)]
+        axes = self.rng.integers(min(size, self.density.watched), size=(len(movers), 1))
+        moving = (axes == np.arange(size)) | (self.rng.uniform(size=axes.shape) < 0.25)
+        x[movers] += moving * (self.x[others] - self.x[self.rng.permutation(others)])
         log, gradient = self.density.with_gradient(x)
-        self._accept(-self.rng.exponential(size=chains) < log - self.log, x, log, gradient)
+        accepted = -self.rng.exponential(size=chains) < log - self.log
+        self._accept(accepted & moderate(x, gradient), x, log, gradient)
 
     def _window(self) -> tuple[np.ndarray, np.ndarray]:
         visited, exits = [], []
@@ -166,7 +173,8 @@ class Ensemble:
         for i in range(length):
             for _ in range(self.thinning):
                 divergences += int(self._glide()[1].sum())
-                if self.thinning > 1:
+                # A jump costs one gradient, and a trajectory many.
+                for _ in range(JUMPS * (self.thinning > 1)):
                     self._jump()
             x[:, i], log[:, i] = self.x, self.log
         mixing = self._rhat(x, log)

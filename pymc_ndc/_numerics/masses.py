@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from .budget import OutOfBudget
+from . import budget
 from .density import LOG_2PI, UNIT, Density, Estimate, Unreliable
 from .importance import MOST_SIZE, log_integrals
 from .posterior import Posterior
@@ -19,6 +19,7 @@ FEWEST_INTEGERS, MOST_INTEGERS = 1000, 20_000
 MOST_ERROR = 0.03
 MOST_GAUSSIAN = 3000  # coordinates: the Hessian is dense
 PROBES = 128
+MOST_WORK = 20 * budget.SECOND
 Elementwise = Callable[[np.ndarray], np.ndarray]
 
 
@@ -91,11 +92,12 @@ def log_mass(density: Density, starts: np.ndarray, rng: np.random.Generator) -> 
     """The log integral of a density, from rows near some of it. None if it cannot be found."""
     if (found := _gaussian(density, starts, rng)) is None:
         try:
-            found = _sampled(density, starts, rng)
-        except OutOfBudget:
-            raise
+            with budget.limited(MOST_WORK):
+                found = _sampled(density, starts, rng)
         except (Unreliable, np.linalg.LinAlgError):
-            # An improper density sends the proposal off to infinity.
+            # An improper density sends the proposal off to infinity. The test's own budget may
+            # also have ended, which says nothing of the density.
+            budget.spend(0)
             return None
     return found if found.mcse < MOST_ERROR else None
 

@@ -5,7 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
+from .density import HUGE, Unreliable
+
 MOST_DENSE = 200
+
+
+def moderate(x: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    """Which rows can be squared and summed without overflow."""
+    return np.asarray((np.abs(x) < HUGE).all(axis=1) & (np.abs(gradient) < HUGE).all(axis=1))
 
 
 def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:
@@ -69,6 +76,10 @@ class Metric:
         For a normal posterior this is exact from few draws, however poorly they mixed. With too
         many coordinates for a dense matrix, the rest are taken as independent given the leading.
         """
+        if not (kept := moderate(x, gradient)).all():
+            if kept.sum() < 2:
+                raise Unreliable("the model's density or gradient is undefined at its own draws.")
+            x, gradient = x[kept], gradient[kept]
         (count, size), centre = x.shape, x.mean(axis=0)
         k = size if size <= min(MOST_DENSE, count // 3) else leading
         scale = _balanced_scale(x[:, :k], gradient[:, :k])

@@ -7,7 +7,7 @@ import numpy as np
 
 from .ascent import ascend
 from .density import Density, rows, spread_out
-from .metric import Metric
+from .metric import Metric, moderate
 
 HOME_STARTS = 4
 MOST_SCANNED = 12
@@ -113,7 +113,7 @@ def _climbed(
 def fitted(density: Density, points: np.ndarray) -> Bump | None:
     """None if the density is zero at most of the points."""
     log, gradient = density.with_gradient(points)
-    usable = np.isfinite(log) & (np.abs(gradient).max(axis=1) < 1e100)
+    usable = np.isfinite(log) & moderate(points, gradient)
     if usable.sum() < max(8, len(points) // 8):
         return None
     metric = Metric.fit(points[usable], gradient[usable], density.leading)

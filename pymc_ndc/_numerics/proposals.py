@@ -6,10 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from .density import spread_out
+from .density import HUGE, spread_out
 
 BINS = 128
-HUGE = 1e100
 # The far part of a defensive proposal reaches this many powers of ten beyond the draws' spread.
 DECADES = 5
 # Each component of a mixture is a Student-t with so many degrees of freedom, and a share of Cauchy.
@@ -37,7 +36,6 @@ class Defensive:
         """`prior` has draws of the prior, with NaN wherever they are not known."""
         far, knots = np.logspace(0, DECADES, BINS // 2), []
         for own, drawn in zip(spread_out(draws, 2 * BINS).T, prior.T):
-            # A stuck trace can hold anything.
             own = np.sort(np.where(np.abs(own) < HUGE, own, 0))
             drawn = np.unique(drawn[np.abs(drawn) < HUGE])
             low, centre, high = own[[BINS // 3, BINS, -BINS // 3]]

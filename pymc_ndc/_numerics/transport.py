@@ -13,7 +13,7 @@ from scipy import optimize
 
 from .density import LOG_2PI, Density, Unreliable
 from .flow import Flow, Weights
-from .metric import Metric
+from .metric import Metric, moderate
 
 MOST_ROUNDS = 4
 FEW_NUISANCE = 8
@@ -163,7 +163,7 @@ def fit_transport(
     hundred draws fit thousands of weights. `centres` are guesses at where M0's posterior lies.
     """
     log, gradient = full.with_gradient(x)
-    usable = np.isfinite(log) & np.isfinite(gradient).all(axis=1)
+    usable = np.isfinite(log) & moderate(x, gradient)
     if usable.mean() < 0.5:
         raise Unreliable("the model's density or gradient is undefined at its own draws.")
     # Where the weights far outnumber the draws, some draws are kept back to show overfitting.

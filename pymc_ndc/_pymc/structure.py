@@ -53,8 +53,11 @@ def is_standard(graph: ModelGraph, name: str, point: Point) -> bool:
 def matters(graph: ModelGraph, outputs: list[Any], name: str, point: Point, other: Point) -> bool:
     """Whether the outputs change when one variable alone takes its value in `other`."""
     outputs = [output for output in outputs if name in graph.parents(output)]
-    before, after = (graph.evaluate(outputs, p) for p in (point, {**point, name: other[name]}))
-    return not all(np.allclose(a, b, 1e-11, 0, equal_nan=True) for a, b in zip(before, after))
+    # Two draws may both be where a link has levelled off.
+    values = [other[name], *([0 * other[name]] if graph.free[name].kind == "identity" else [])]
+    before, *after = (graph.evaluate(outputs, {**point, name: x}) for x in (point[name], *values))
+    pairs = (pair for changed in after for pair in zip(before, changed))
+    return not all(np.allclose(a, b, 1e-11, 0, equal_nan=True) for a, b in pairs)
 
 
 def variance_components(
