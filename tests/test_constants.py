@@ -241,6 +241,9 @@ def test_a_users_likelihood_is_checked():
 
     found = log_marginal(model(lambda y, rate: pt.log(rate) - rate * y))
     assert_close(found.log_value, found.mcse, special.gammaln(5) - 5 * np.log(3.2))
+    y = np.array([1.0, 3.0])
+    found = log_marginal(model(lambda y, rate: y * pt.log(rate) - rate - pt.gammaln(y + 1)))
+    assert_close(found.log_value, found.mcse, np.log(20 / 3**6))
     with pytest.raises(ndc.Refused, match="'y' does not integrate to one"):
         log_marginal(model(lambda y, rate: -((y - rate) ** 2) / 2))
 

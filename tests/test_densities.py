@@ -13,6 +13,7 @@ from scipy import stats
 
 import pymc_ndc as ndc
 from pymc_ndc._pymc.batched import elementwise
+from pymc_ndc._pymc.compat import PYMC_5
 
 from .helpers import (
     QUIET,
@@ -122,6 +123,11 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_a_slope_however_it_is_written(form):
     written, plain = FORMS[form]
+    if PYMC_5 and form == "sparse times a parameter":
+        # PyTensor 2's own gradient of it fails.
+        with pytest.raises(ndc.Refused, match="dense arrays"):
+            run("b", normal_mean(NOISE, lambda: written(pm.Normal("b", 0, 2))))
+        return
     result = run("b", normal_mean(NOISE, lambda: written(pm.Normal("b", 0, 2))))
     exact = through(plain, NOISE)["log_bf01"]
     tau = 2 * np.sqrt(np.mean(plain(1) ** 2))

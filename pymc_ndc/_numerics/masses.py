@@ -104,7 +104,8 @@ def log_mass(density: Density, starts: np.ndarray, rng: np.random.Generator) -> 
 
 def _sampled(density: Density, starts: np.ndarray, rng: np.random.Generator) -> Estimate:
     if (size := starts.shape[1]) <= MOST_SIZE:
-        [value], [error] = log_integrals(lambda x: density.log(x[0])[None], starts, 1, 2**18, rng)
+        count = int(np.clip(MOST_WORK / 4 / density.cost, 2**13, 2**18))
+        [value], [error] = log_integrals(lambda x: density.log(x[0])[None], starts, 1, count, rng)
         return Estimate(float(value), float(error))
     nothing = Posterior(UNIT, np.empty((1, 1, 0)))
     ratio = Ratio(Posterior(density, starts[None]), nothing, size, rng, walled=True)

@@ -46,6 +46,6 @@ def backend_arguments(backend: str | None) -> dict[str, Any]:
 
 def compile_mode(backend: str | None) -> str | None:
     modes = {None: None, "numba": "NUMBA", "jax": "JAX", "c": "FAST_RUN" if PYMC_5 else "CVM"}
-    if backend not in list(modes):
+    if not isinstance(backend, str | None) or backend not in modes:
         raise Refused(f"backend must be 'numba', 'c', 'jax' or None, not {backend!r}.")
     return modes[backend]

@@ -47,8 +47,10 @@ def labelled_like(tensor: Any, like: Any) -> Any:
 def rewritten(graphs: list[Any], *rewrites: str) -> list[Any]:
     """Rewritten copies, with the very same inputs and shared variables."""
     copy = FunctionGraph(outputs=graphs, clone=True, copy_inputs=False, copy_orphans=False)
-    # One of the C backend's rewrites would run a compiler, to look for a BLAS.
-    return list(rewrite_graph(copy, include=rewrites, exclude=["cxx_only"]).outputs)
+    # One of the C backend's rewrites would run a compiler, to look for a BLAS. The other does not
+    # end on a CAR density in PyTensor 2.
+    skipped = ["cxx_only", "local_elemwise_alloc"]
+    return list(rewrite_graph(copy, include=rewrites, exclude=skipped).outputs)
 
 
 def plain(graphs: list[Any]) -> list[Any]:

@@ -124,13 +124,16 @@ def _are_one(masses: np.ndarray, errors: np.ndarray) -> bool:
 def is_a_distribution(graph: ModelGraph, node: Node, logp: Any, points: Sequence[Point]) -> bool:
     """Whether each observation's density in `logp` integrates to one."""
     found = [_by_element(graph, node, logp, point) for point in points]
-    return None not in found and any(
-        all(
-            lower <= x.min() <= x.max() <= upper
-            and _are_one(*elementwise_masses(logs, x, lower, upper))
-            for logs, x in filter(None, found)
-        )
+    if None in found:
+        return False
+    functions, [x, *_] = zip(*filter(None, found))
+    # Counts are often declared as floats.
+    readings = [x.astype(int)] * (not np.any(x % 1)) + [x] * (x.dtype.kind == "f")
+    return any(
+        all(_are_one(*elementwise_masses(logs, values, lower, upper)) for logs in functions)
+        for values in readings
         for lower, upper in SUPPORTS
+        if lower <= x.min() <= x.max() <= upper
     )
 
 
@@ -156,14 +159,17 @@ def _lkj_log_volume(size: int, eta: float) -> float:
 
 
 def _lkj_excess(graph: ModelGraph, node: Node, point: Point) -> Estimate | None:
-    """PyMC's density over the true one, with no correlation. A funnel is hard to integrate."""
-    if node.family != "LKJCholeskyCov" or node.own_transform or node.value.ndim != 1:
+    """PyMC's density over the true one, with no correlation. Neither form is easy to integrate."""
+    if not node.family.startswith("LKJ") or node.own_transform or node.value.ndim != 1:
         return None
-    size, eta, spreads = node.parameters
+    size, eta = (x.item() for x in graph.evaluate(node.parameters[:2], point))
+    if node.family == "LKJCorr":  # as a vector of correlations
+        [theirs] = graph.evaluate([node.logp], {**point, node.name: 0 * point[node.name]})
+        return Estimate(float(theirs) + _lkj_log_volume(int(size), eta))
+    spreads = node.parameters[2]
     positive = _default_transform(spreads.owner.op, spreads) is pm.distributions.transforms.log
     if not (positive and families_in(spreads) <= TESTED):
         return None
-    size, eta = (x.item() for x in graph.evaluate([size, eta], point))
     rows, columns = np.tril_indices(int(size))
     sds = np.sqrt(np.bincount(rows, point[node.name] ** 2))
     at = {**point, node.name: np.where(rows == columns, sds[rows], 0)}

@@ -102,10 +102,10 @@ def point_by_point(
             gradient = pytensor.grad(
                 None, inputs[i], known_grads=cotangents, disconnected_inputs="ignore"
             )
-        except (NotImplementedError, pytensor.gradient.NullTypeGradError) as error:
+        except (NotImplementedError, ValueError, pytensor.gradient.NullTypeGradError) as error:
             raise Refused(
-                f"The model uses {node.op}, which has no gradient. Give that operation one, or "
-                "write it with PyTensor's own functions."
+                f"The model uses {node.op}, whose gradient PyTensor cannot take. Give that "
+                "operation one, or write it with dense arrays and PyTensor's own functions."
             ) from error
         return build(list(cotangents.values()), [gradient])
 
