@@ -13,7 +13,6 @@ from scipy import stats
 
 import pymc_ndc as ndc
 from pymc_ndc._pymc.batched import elementwise
-from pymc_ndc._pymc.compat import PYMC_5
 
 from .helpers import (
     QUIET,
@@ -123,8 +122,10 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_a_slope_however_it_is_written(form):
     written, plain = FORMS[form]
-    if PYMC_5 and form == "sparse times a parameter":
-        # PyTensor 2's own gradient of it fails.
+    try:
+        pt.grad(written(b := pt.dscalar()).sum(), b)
+    except ValueError:
+        # In older versions, PyTensor's own gradient of a sparse product fails.
         with pytest.raises(ndc.Refused, match="dense arrays"):
             run("b", normal_mean(NOISE, lambda: written(pm.Normal("b", 0, 2))))
         return

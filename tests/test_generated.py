@@ -15,7 +15,7 @@ def result(case, rewrite="none"):
     return run("b", case.model(rewrite), {"b": case.null}, null=case.null)
 
 
-@pytest.mark.parametrize("seed", [1, 2, 12, 16, 19, 21, 63, 94, 104, 113, 189, 217])
+@pytest.mark.parametrize("seed", [1, 2, 12, 16, 19, 21, 63, 94, 104, 113, 189, 217, 10427, 10911])
 def test_against_quadrature(seed):
     case = generate(seed)
     assert_matches(result(case), case.exact())

@@ -123,6 +123,8 @@ class Analysis:
                 or self.settings.neutral_data is not None
             ):
                 break
+            if np.hypot(self.log_bf01.mcse, self.calibration.draws_mcse) < mcse / 2:
+                break
             # Far from the goal and no nearer: the error is the information's, not the draws'.
             if self.mcse > max(0.9 * before, 2 * mcse):
                 break

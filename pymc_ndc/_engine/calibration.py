@@ -57,6 +57,8 @@ class Calibration:
     widths: Callable[[], Widths] | None = None
     # Of each element of θ, by the information at the null.
     standard_errors: np.ndarray | float = np.nan
+    # The part of the error that more draws of M0 would lessen.
+    draws_mcse: float = np.inf
 
 
 class Calibrator:
@@ -322,11 +324,14 @@ class Calibrator:
 
         smooth = None if ratio.walled else problem.null_density
         tilted = tilted_mean(log_inverse, smooth, *ratio.null_sample(), mcse / 8)
+        draws_mcse = tilted.estimate.mcse
         if is_small(problem.joint, problem.chart.size) and not tilted.even:
-            tilted = self._tilted_anew(log_inverse, mcse / 2)
+            tilted, draws_mcse = self._tilted_anew(log_inverse, mcse / 2), 0.0
         mean = tilted.estimate
         if not tilted.even or np.abs(surrogate(design) - values)[usable].max() > 1e-4:
-            mean = mean.plus(correction(residual, tilted, (min(24, first), most), mcse, self.rng))
+            # Over a wide posterior the residual is skewed, and a few points understate its error.
+            fewest = min(24, first) if tilted.even else min(8 * first, most)
+            mean = mean.plus(correction(residual, tilted, (fewest, most), mcse, self.rng))
         if tilted.largest_share > MOST_SHARE or not np.isfinite(mean.value):
             raise NoCalibration(UNSTABLE)
         n = np.exp(np.mean((found.log_det_total - found.log_det_unit)[usable]) / problem.size)
@@ -337,7 +342,7 @@ class Calibrator:
         widths = partial(self._widths, design[usable], found, tilt)
         variances = np.diagonal(np.linalg.inv(found.total), axis1=1, axis2=2)
         errors = np.sqrt(np.median(variances, axis=0))
-        return Calibration(mean, log_inverse, float(n), None, widths, errors)
+        return Calibration(mean, log_inverse, float(n), None, widths, errors, draws_mcse)
 
 
 def neutral_arrays(graph: ModelGraph, neutral_data: Any) -> dict[str, Any]:

@@ -7,7 +7,7 @@ group effects cost no dense matrix.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,10 @@ LONG_STEP, SHORT_STEP = 0.1, 0.005
 MOST_ITERATIONS = 60
 MOST_RECHECKED = 3
 NOISE_POINTS = 6
+# Each finds a standard error up to ten times larger. A step follows it only so far.
+MOST_RESCALINGS, MOST_GROWTH = 10, 5
+# Simulated outcomes at one point that are not the usual one. With fewer, the noise biases a log.
+FEWEST_UNUSUAL = 50
 MOST_ELEMENTS = 400_000  # in the simulated data sets of one point, unless they are very noisy
 # Data sets on which the simulator is checked. A user's own gets more, to check its spread too.
 CHECKED, CHECKED_OWN = 48, 2000
@@ -44,7 +48,7 @@ class Terms:
     from_data: np.ndarray  # likelihoods and group-effect priors, unlike fixed priors
     profiled: np.ndarray  # coordinates of φ that are not variance components
     cost: int
-    simulates_priors: bool
+    simulated: np.ndarray  # the terms that read simulated values
     observed: int  # how many of the first terms are observed variables that may inform θ
     # The least and the greatest weight on an observation, if the density is a user's own.
     weight_range: tuple[float, float] | None
@@ -66,15 +70,21 @@ class _Curvature:
         self.terms, self.z, self.repeats = terms, z, repeats
         simulated = terms.simulate(np.repeat(z, repeats, axis=0), rng)
         self.data = [y.reshape(len(z), 1, repeats, *y.shape[1:]) for y in simulated]
+        self._simulated = self.data
+        # Where there is almost no information, a step of a standard error would be far too long.
+        self.shortening = np.ones((len(z), 1, 1))
 
-    def times(self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float) -> np.ndarray:
-        shape = (*v.shape[:2], self.repeats)
+    def _differences(
+        self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float, repeats: int
+    ) -> np.ndarray:
+        shape, step = (*v.shape[:2], repeats), step / self.shortening
         count = int(np.prod(shape))
 
         def flat(a: np.ndarray) -> np.ndarray:
             return np.broadcast_to(a, shape + a.shape[3:]).reshape(count, *a.shape[3:])
 
-        data, weights = list(map(flat, self.data)), np.broadcast_to(weights, (count, len(weights)))
+        data = [flat(y[:, :, :repeats]) for y in self.data]
+        weights = np.broadcast_to(weights, (count, len(weights)))
         below, above = (
             self.terms.gradient(
                 flat((self.z[:, None] + side * step * v)[:, :, None]), weights, data
@@ -82,6 +92,29 @@ class _Curvature:
             for side in (-1, 1)
         )
         return (below - above).reshape(*shape, -1).mean(axis=2) / (2 * step)
+
+    def times(self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float) -> np.ndarray:
+        if self.repeats == 1:
+            return self._differences(v, weights, step, 1)
+        simulated = weights * self.terms.simulated
+        return self._differences(v, simulated, step, self.repeats) + self._of_fixed(
+            v, weights, step
+        )
+
+    def _of_fixed(self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float) -> Any:
+        """A prior's curvature is taken at the draw, so its step must not straddle a kink."""
+        if not (fixed := weights * ~self.terms.simulated).any():
+            return 0
+        return self._differences(v, fixed, step * SHORT_STEP / LONG_STEP, 1)
+
+    def is_representative(self) -> np.ndarray:
+        """False where the outcomes that matter are so rare that hardly any were simulated."""
+        observed = self._simulated[: self.terms.observed]
+        if any(y.dtype.kind == "f" for y in observed):
+            return np.ones(len(self.z), bool)
+        outcomes = np.concatenate([y.reshape(*y.shape[:3], -1) for y in observed], axis=3)
+        usual = np.median(outcomes, axis=2, keepdims=True)
+        return np.asarray((outcomes != usual).sum(axis=(1, 2, 3)) >= FEWEST_UNUSUAL)
 
 
 class _ScoreCovariance(_Curvature):
@@ -92,18 +125,22 @@ class _ScoreCovariance(_Curvature):
     """
 
     def __init__(self, terms: Terms, z: np.ndarray, repeats: int, rng: np.random.Generator) -> None:
-        super().__init__(terms, z, repeats if terms.simulates_priors else 1, rng)
+        super().__init__(terms, z, repeats if terms.simulated[terms.observed :].any() else 1, rng)
         count = int(np.clip(MOST_ELEMENTS / terms.cost, FEWEST_SCORES, MOST_SCORES))
         points = np.repeat(z, count, axis=0)
         data, alone = terms.simulate(points, rng), np.eye(len(terms.counts))[: terms.observed]
         scores = np.array(
             [terms.gradient(points, np.tile(w, (len(points), 1)), data) for w in alone]
         ).reshape(terms.observed, len(z), count, -1)
+        self._simulated = [y.reshape(len(z), 1, count, -1) for y in data]
         self._matrices = scores.mT @ scores / count
 
     def times(self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float) -> np.ndarray:
         observed = self.terms.observed
-        priors = super().times(v, np.r_[np.zeros(observed), weights[observed:]], step)
+        others = np.r_[np.zeros(observed), weights[observed:]]
+        priors = (
+            super().times(v, others, step) if self.repeats > 1 else self._of_fixed(v, others, step)
+        )
         return priors + v @ np.tensordot(weights[:observed], self._matrices, 1)
 
 
@@ -203,9 +240,11 @@ class UnitInformation:
         """Directions that move one element of θ by one conditional standard error."""
         axes = np.eye(self.size, curvature.z.shape[1]) * self.spread[:, None]
         v = np.tile(axes, (len(curvature.z), 1, 1))
-        for _ in range(4):
+        for _ in range(MOST_RESCALINGS):
             bend = (v * curvature.times(v, self.ones, self._step(v))).sum(axis=2, keepdims=True)
             v *= np.clip(np.nan_to_num(bend, nan=1e6), 1e-2, 1e6) ** -0.5
+            growth = (np.abs(v[..., : self.size]) / self.spread).max(axis=(1, 2), keepdims=True)
+            curvature.shortening = np.maximum(1, growth / MOST_GROWTH)
             if np.all((bend > 0.05) & (bend < 20)):
                 break
         return v
@@ -249,19 +288,14 @@ class UnitInformation:
 
     def _repeats(self, z: np.ndarray, rng: np.random.Generator) -> int:
         """One data set if the curvature ignores the data, as with a canonical link."""
-        theta = self._axes(_Curvature(self.terms, z[:1], 4, rng)).sum(axis=1, keepdims=True)
+        first = _Curvature(self.terms, z[:1], 4, rng)
+        theta = self._axes(first).sum(axis=1, keepdims=True)
         # A full step in every coordinate of φ, both ways, so that no noisy one is overlooked.
         phi = self._precondition(np.sign(rng.normal(size=theta.shape)) / self._units())
-        # The noise can differ much from one point to another.
-        places = z[:NOISE_POINTS]
-        trials = int(np.clip(MOST_ELEMENTS / 10 / self.terms.cost, 24, 400)) // len(places)
-        v = np.repeat(np.hstack([theta + phi, theta - phi]), trials * len(places), axis=0)
-        curvature = _Curvature(self.terms, np.repeat(places, trials, axis=0), 1, rng)
-        bends = np.diagonal(self._gram(curvature, v, self.ones), axis1=1, axis2=2)
-        bends = bends.reshape(len(places), trials, -1)
-        noise = np.nan_to_num(bends.var(axis=1) / bends.mean(axis=1) ** 2, nan=1).max()
-        if noise < 1e-10:
+        if (noise := self._noise(z, np.hstack([theta + phi, theta - phi]), rng)) < 1e-10:
             return 1
+        # Along the ridge most of the information is profiled away, and the noise is not.
+        noise = max(noise, self._noise(z, self._profile(first)[:, :MOST_RECHECKED], rng))
         unweighted = self.terms.weight_range in (None, (1, 1))
         cheap = self.terms.cost * FEWEST_SCORES <= MOST_ELEMENTS
         if (
@@ -275,6 +309,16 @@ class UnitInformation:
         repeats = min(100 * entries * noise + 1, MOST_ELEMENTS / self.terms.cost)
         return int(np.clip(max(repeats, 300 * noise), 2, 256))
 
+    def _noise(self, z: np.ndarray, v: np.ndarray, rng: np.random.Generator) -> float:
+        """The greatest squared coefficient of variation of one data set's curvature along v."""
+        places = z[:NOISE_POINTS]
+        trials = int(np.clip(MOST_ELEMENTS / 10 / self.terms.cost, 24, 400)) // len(places)
+        curvature = _Curvature(self.terms, np.repeat(places, trials, axis=0), 1, rng)
+        v = np.repeat(v, len(curvature.z), axis=0)
+        bends = np.diagonal(self._gram(curvature, v, self.ones), axis1=1, axis2=2)
+        bends = bends.reshape(len(places), trials, -1)
+        return float(np.nan_to_num(bends.var(axis=1) / bends.mean(axis=1) ** 2, nan=1).max())
+
     def _units(self) -> np.ndarray:
         return np.r_[np.ones(self.size), self.metric.scale * np.sqrt(len(self.metric.scale))]
 
@@ -286,7 +330,7 @@ class UnitInformation:
     @property
     def cost(self) -> int:
         """Of one point, roughly."""
-        if self._kind is _ScoreCovariance and not self.terms.simulates_priors:
+        if self._kind is _ScoreCovariance and not self.terms.simulated[self.terms.observed :].any():
             return 2 * max(MOST_ELEMENTS, FEWEST_SCORES * self.terms.cost)
         return 20 * self.terms.cost * self.size * (self.repeats or 1)
 
@@ -296,16 +340,21 @@ class UnitInformation:
         pieces = np.array_split(phi, min(len(phi), 1 + len(phi) * self.cost // 400_000_000))
         return Information(*map(np.concatenate, zip(*(self._at(piece, rng) for piece in pieces))))
 
+    def _is_steady(self, curvature: _Curvature, v: np.ndarray, gram: np.ndarray) -> np.ndarray:
+        """A true curvature does not change with the step, as that of θ⁴ does."""
+        nearer = 16 * self._gram(curvature, v[:, :MOST_RECHECKED] / 4, self.ones)
+        near, far = (np.diagonal(m, axis1=1, axis2=2)[:, :MOST_RECHECKED] for m in (nearer, gram))
+        return np.asarray(np.all(np.abs(np.log(near / far)) < 1, axis=1))
+
     def _at(self, phi: np.ndarray, rng: np.random.Generator) -> Information:
         curvature = self._curvature(phi, rng)
         v = self._profile(curvature)
         if self.counts is None:
             self.counts = self._count_informing(curvature, v)
         total, counted = (self._gram(curvature, v, w) for w in (self.ones, self.counts))
-        # A true curvature does not change with the step, as that of θ⁴ does.
-        nearer = 16 * self._gram(curvature, v[:, :MOST_RECHECKED] / 4, self.ones)
-        ratios = (np.diagonal(m, axis1=1, axis2=2)[:, :MOST_RECHECKED] for m in (nearer, total))
-        regular = np.all(np.abs(np.log(np.divide(*ratios))) < 1, axis=1)
+        regular = self._is_steady(curvature, v, total)
+        if self.repeats != 1:
+            regular &= curvature.is_representative()
         for matrix in (total, counted):
             regular &= np.linalg.eigvalsh(np.nan_to_num(matrix)).min(axis=1) > 1e-4
         basis = v[..., : self.size].copy()

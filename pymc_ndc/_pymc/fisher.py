@@ -84,6 +84,7 @@ def information_terms(prior: TestedPrior, roles: Roles, example: np.ndarray) -> 
     simulated = {node.value: node.value for node in nodes}
     # Each term's graph, its count, and whether it stands for data rather than a fixed prior.
     terms = [(total(groups.pop(n.name)), observation_count(graph, n, point), True) for n in nodes]
+    drawn_terms = list(range(len(terms)))
     spare = sum(len(chart.kept[name]) for name in chart.carriers)
     if spare and prior.closed_form:
         terms.append((total(prior.remainder), spare, bool(effects & set(chart.carriers))))
@@ -96,6 +97,7 @@ def information_terms(prior: TestedPrior, roles: Roles, example: np.ndarray) -> 
             varies = name in effects or "Mixture" in node.family
             if varies and node.independent and node.family not in ("Normal", "LogNormal"):
                 term, displacement, simulated[displacement] = _expected_prior(node)
+                drawn_terms.append(len(terms))
             terms.append((term, count, name in effects or count >= FEWEST_GROUPS))
         elif name in graph.observed:
             terms.append((term, observation_count(graph, graph.observed[name], point), True))
@@ -144,7 +146,7 @@ def information_terms(prior: TestedPrior, roles: Roles, example: np.ndarray) -> 
         np.array(from_data),
         roles.profiled,
         program.cost + simulator.cost // 10,
-        len(simulated) > len(nodes),
+        np.isin(np.arange(len(terms)), drawn_terms),
         len(nodes),
         (every[every > 0].min(), every.max()) if custom else None,
     )
