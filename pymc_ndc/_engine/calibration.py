@@ -44,6 +44,8 @@ from .sampling import is_small
 from .settings import Settings
 from .verdict import Widths
 
+# Array elements for the information: at first, and at most.
+FIRST_WORK, MOST_WORK = 3e8, 4e9
 UNSTABLE = f"the calibration varies too much to have a stable mean. {CURE}"
 
 
@@ -301,7 +303,10 @@ class Calibrator:
             if self._vanishes:
                 raise NoCalibration("the data carry no first-order information at the null.")
         # Points at which to find the information: so many array elements' worth, within limits.
-        first, most = (int(np.clip(work / cost, 12, top)) for work, top in ((3e8, 36), (4e9, 2000)))
+        first, most = (
+            int(np.clip(work / cost, 12, top))
+            for work, top in ((FIRST_WORK, 36), (MOST_WORK, 2000))
+        )
         design = ratio.null_draws(min(16, first) if brief else first, self.rng)
         self._check_height(design)
         found = self._information(design)
@@ -330,7 +335,7 @@ class Calibrator:
         mean = tilted.estimate
         if not tilted.even or np.abs(surrogate(design) - values)[usable].max() > 1e-4:
             # Over a wide posterior the residual is skewed, and a few points understate its error.
-            fewest = min(24, first) if tilted.even else min(8 * first, most)
+            fewest = min(24, first) if tilted.even else int(np.clip(FIRST_WORK / cost, first, most))
             mean = mean.plus(correction(residual, tilted, (fewest, most), mcse, self.rng))
         if tilted.largest_share > MOST_SHARE or not np.isfinite(mean.value):
             raise NoCalibration(UNSTABLE)
