@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
-from time import time
 from typing import Any
 
 import numpy as np
@@ -38,11 +37,11 @@ class _Job:
     sampler: Resampler | None = field(default=None)
 
     def __call__(self, data: Mapping[str, Any], rng: np.random.Generator) -> dict[str, Any]:
+        if budget.overdue():
+            return refused_row(Refused(budget.OVERDUE))
         self.sampler = self.sampler or Resampler(self.graph, self.settings.sampling)
         try:
             graph = self.graph.with_data(data)
-            if time() > budget.deadline():
-                raise Refused("max_time ended before this data set. Allow more.")
             tester = Tester(graph, self.sampler(graph, rng), self.settings)
             return as_row(tester(self.question, rng, draws=1024 if self.settings.mcse else None))
         except Refused as error:

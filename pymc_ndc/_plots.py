@@ -235,6 +235,11 @@ def plot_summary(summary: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax.errorbar(
         ndc, rows, xerr=4 * summary["mcse"].to_numpy(float), fmt="o", color="C0", label="NDC"
     )
+    # Where the verdict rests on neither, its own number is shown too.
+    other = summary["basis"].isin(["mixed", "unit_information"]).to_numpy()
+    if other.any():
+        evidence = -2 * summary["log_evidence01"].to_numpy(float)
+        ax.plot(evidence[other], rows[other], "D", color="C2", label="Verdict")
     for row in rows[np.isnan(ndc) & np.isnan(factor)]:
         ax.text(0, row, " no answer", va="center", fontsize="small", color="0.35")
     _evidence_axis(ax, "x", np.r_[ndc, factor])

@@ -23,6 +23,7 @@ from ._engine.table import as_frame, as_row, refused_row
 from ._engine.tester import Tester
 from ._errors import Refused
 from ._hypothesis import Side
+from ._numerics import budget
 from ._pymc.potentials import check_potential_names
 from ._pymc.target import select_parts
 
@@ -38,6 +39,8 @@ def _row(
 ) -> dict[str, Any]:
     if refusal := refusals.get(question.parts[0].name):
         return refused_row(refusal)
+    if budget.overdue():
+        return refused_row(Refused(budget.OVERDUE))
     try:
         return as_row(tester(question, rng, draws=draws))
     except Refused as error:

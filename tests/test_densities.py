@@ -1,6 +1,7 @@
 """The density that is weighed is PyMC's, and the data that are simulated are the model's."""
 
 import logging
+import math
 
 import numpy as np
 import pymc as pm
@@ -100,6 +101,24 @@ def test_a_users_operation_is_not_taken_for_its_namesake():
     assert_matches(run("b", model(3)), {"log_ndc01": formula_2(2, 6) - np.log(6)})
     with pytest.raises(ndc.Refused, match="gradient that PyTensor gives"):
         run("b", model(30))
+
+
+class Fragile(Sum):
+    def perform(self, node, inputs, outputs):
+        outputs[0][0] = np.asarray(3 * math.log(math.exp(inputs[0])))
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_an_operation_that_fails_far_from_the_posterior():
+    model = normal_mean(with_z(2), lambda: Fragile(3)(pm.Normal("b", 0, 1000)))
+    assert_matches(run("b", model), {"log_bf01": formula_2(2, 3000)})
+
+
+def test_an_empty_array_in_the_graph():
+    model = normal_mean(
+        with_z(2), lambda: (b := pm.Normal("b", 0, 2)) + pt.exp(b * np.zeros(0)).sum()
+    )
+    assert_matches(run("b", model), {"log_bf01": formula_2(2, 2)})
 
 
 SPARSE = scipy.sparse.random(20, 20, 0.2, "csr", random_state=0)

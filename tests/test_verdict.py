@@ -138,6 +138,9 @@ def test_unbounded_effects_get_the_unit_information_prior(case, width, tmp_path)
         result.to_netcdf(tmp_path / "r.nc")
         for copy in (ndc.from_netcdf(tmp_path / "r.nc"), pickle.loads(pickle.dumps(result))):
             assert repr(copy) == repr(result)
+        ax = ndc.plot_summary(ndc.summary(result.idata, model=model, **QUIET))
+        [mark] = (line for line in ax.lines if line.get_label() == "Verdict")
+        assert mark.get_xdata() == pytest.approx([-2 * exact], abs=0.06)
         curve = ndc.spectrum(result, [3, 30], progressbar=False)
         np.testing.assert_allclose(curve["prob_null"], result.prob_null)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from .._numerics import budget
 from .._numerics.density import Unreliable, rows
 from .._numerics.model_space import Guide, ModelSpace, explore
 from .._pymc.target import Part
@@ -65,13 +66,15 @@ class Scale:
         if not dropped:
             values = self.elements(tester.fit.draws)
             return Weighed(0, 0, 0, "", np.nan, np.array([values.mean(0), (values**2).mean(0)]))
+        moments = np.full((2, sum(len(term.labels) for term in self.terms)), np.nan)
+        if budget.overdue():
+            return Weighed(np.nan, np.nan, np.nan, "ndc", np.nan, moments, budget.OVERDUE)
         question, single = Question(_joined(dropped)), len(dropped) == 1
         if precise:
             analysis = tester(question, rng, brief=not single)
         else:
             rough = replace(tester, settings=replace(tester.settings, mcse=ROUGH_MCSE))
             analysis = rough(question, rng, draws=256, brief=True)
-        moments = np.full((2, sum(len(term.labels) for term in self.terms)), np.nan)
         if analysis.evidence and not analysis.failure:
             (phi, *_), (log_weights, *_) = analysis.evidence.main.null_sample()
             values = self.elements(

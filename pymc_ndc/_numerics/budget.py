@@ -19,6 +19,7 @@ SECOND = 6e8
 # A test gets half a minute, or on a large model about the evaluations that pm.sample would make.
 TEST_WORK, TEST_EVALUATIONS = 30 * SECOND, 200_000
 SPARE_SHARE = 0.5
+OVERDUE = "max_time ended before there was an estimate. Allow more."
 
 
 class OutOfBudget(Unreliable):
@@ -60,6 +61,10 @@ def deadline() -> float:
     return min((budget.deadline for budget in _open.get()), default=np.inf)
 
 
+def overdue() -> bool:
+    return time() > deadline()
+
+
 def for_one_test(cost: int) -> AbstractContextManager[None]:
     """The default budget, for a model of this cost. A deadline takes its place."""
     work = max(TEST_WORK, TEST_EVALUATIONS * cost)
@@ -73,7 +78,7 @@ def spend(work: float) -> None:
         if not budgets[-1].enforced:
             continue
         if time() > budget.deadline:
-            raise OutOfBudget("max_time ended before there was an estimate. Allow more.")
+            raise OutOfBudget(OVERDUE)
         if budget.spent > budget.work:
             raise OutOfBudget(
                 "the budget ended before there was an estimate that passed its checks. Pass "

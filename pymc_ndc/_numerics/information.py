@@ -5,27 +5,29 @@ which needs no table of families. Only products of it with vectors are formed, s
 group effects cost no dense matrix.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .box import Box
+from .curvature import (
+    FEWEST_SCORES,
+    LONG_STEP,
+    MOST_ELEMENTS,
+    SHORT_STEP,
+    Curvature,
+    ScoreCovariance,
+    Terms,
+)
 from .density import prefixed
 from .metric import Metric
 
-# In standard errors. The longer step straddles the kinks of a likelihood such as Laplace's; the
-# shorter is for a curvature that is the same on any data, and so has none.
-LONG_STEP, SHORT_STEP = 0.1, 0.005
 MOST_ITERATIONS = 60
 MOST_RECHECKED = 3
 NOISE_POINTS = 6
 # Each finds a standard error up to ten times larger. A step follows it only so far.
 MOST_RESCALINGS, MOST_GROWTH = 10, 5
-# Simulated outcomes at one point that are not the usual one. With fewer, the noise biases a log.
-FEWEST_UNUSUAL = 50
-MOST_ELEMENTS = 400_000  # in the simulated data sets of one point, unless they are very noisy
+
 # Data sets on which the simulator is checked. A user's own gets more, to check its spread too.
 CHECKED, CHECKED_OWN = 48, 2000
 # Below this share of the information, an observed variable says nothing on θ. Simulated curvature
@@ -34,24 +36,6 @@ NO_SHARE, NO_NOISY_SHARE = 1e-7, 0.01
 # Above this squared coefficient of variation, a small model's curvature gives way to its scores.
 # Where those are cheap, it does so much sooner.
 NOISY, NOISY_IF_CHEAP, MOST_SCORED = 0.3, 0.01, 12
-FEWEST_SCORES, MOST_SCORES = 512, 2048
-Data = list[np.ndarray]
-
-
-@dataclass(frozen=True)
-class Terms:
-    """The observed variables and the nuisance priors, as functions of points (θ, φ)."""
-
-    gradient: Callable[[np.ndarray, np.ndarray, Data], np.ndarray]  # of their weighted sum
-    simulate: Callable[[np.ndarray, np.random.Generator], Data]
-    counts: np.ndarray  # observations, or elements, in each term
-    from_data: np.ndarray  # likelihoods and group-effect priors, unlike fixed priors
-    profiled: np.ndarray  # coordinates of φ that are not variance components
-    cost: int
-    simulated: np.ndarray  # the terms that read simulated values
-    observed: int  # how many of the first terms are observed variables that may inform θ
-    # The least and the greatest weight on an observation, if the density is a user's own.
-    weight_range: tuple[float, float] | None
 
 
 class Information(NamedTuple):
@@ -61,87 +45,6 @@ class Information(NamedTuple):
     log_det_unit: np.ndarray
     total: np.ndarray  # the matrix J
     log_det_total: np.ndarray
-
-
-class _Curvature:
-    """Expected information at a few points, applied to (point, direction, coordinate) arrays."""
-
-    def __init__(self, terms: Terms, z: np.ndarray, repeats: int, rng: np.random.Generator) -> None:
-        self.terms, self.z, self.repeats = terms, z, repeats
-        simulated = terms.simulate(np.repeat(z, repeats, axis=0), rng)
-        self.data = [y.reshape(len(z), 1, repeats, *y.shape[1:]) for y in simulated]
-        self._simulated = self.data
-        # Where there is almost no information, a step of a standard error would be far too long.
-        self.shortening = np.ones((len(z), 1, 1))
-
-    def _differences(
-        self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float, repeats: int
-    ) -> np.ndarray:
-        shape, step = (*v.shape[:2], repeats), step / self.shortening
-        count = int(np.prod(shape))
-
-        def flat(a: np.ndarray) -> np.ndarray:
-            return np.broadcast_to(a, shape + a.shape[3:]).reshape(count, *a.shape[3:])
-
-        data = [flat(y[:, :, :repeats]) for y in self.data]
-        weights = np.broadcast_to(weights, (count, len(weights)))
-        below, above = (
-            self.terms.gradient(
-                flat((self.z[:, None] + side * step * v)[:, :, None]), weights, data
-            )
-            for side in (-1, 1)
-        )
-        return (below - above).reshape(*shape, -1).mean(axis=2) / (2 * step)
-
-    def times(self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float) -> np.ndarray:
-        if self.repeats == 1:
-            return self._differences(v, weights, step, 1)
-        simulated = weights * self.terms.simulated
-        return self._differences(v, simulated, step, self.repeats) + self._of_fixed(
-            v, weights, step
-        )
-
-    def _of_fixed(self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float) -> Any:
-        """A prior's curvature is taken at the draw, so its step must not straddle a kink."""
-        if not (fixed := weights * ~self.terms.simulated).any():
-            return 0
-        return self._differences(v, fixed, step * SHORT_STEP / LONG_STEP, 1)
-
-    def is_representative(self) -> np.ndarray:
-        """False where the outcomes that matter are so rare that hardly any were simulated."""
-        observed = self._simulated[: self.terms.observed]
-        if any(y.dtype.kind == "f" for y in observed):
-            return np.ones(len(self.z), bool)
-        outcomes = np.concatenate([y.reshape(*y.shape[:3], -1) for y in observed], axis=3)
-        usual = np.median(outcomes, axis=2, keepdims=True)
-        return np.asarray((outcomes != usual).sum(axis=(1, 2, 3)) >= FEWEST_UNUSUAL)
-
-
-class _ScoreCovariance(_Curvature):
-    """The same, with the data's part from the covariance of their score.
-
-    On a few rows a simulated curvature is noisy, and one step is too coarse for its kinks. A score
-    needs no step, and one gradient for each data set serves every direction.
-    """
-
-    def __init__(self, terms: Terms, z: np.ndarray, repeats: int, rng: np.random.Generator) -> None:
-        super().__init__(terms, z, repeats if terms.simulated[terms.observed :].any() else 1, rng)
-        count = int(np.clip(MOST_ELEMENTS / terms.cost, FEWEST_SCORES, MOST_SCORES))
-        points = np.repeat(z, count, axis=0)
-        data, alone = terms.simulate(points, rng), np.eye(len(terms.counts))[: terms.observed]
-        scores = np.array(
-            [terms.gradient(points, np.tile(w, (len(points), 1)), data) for w in alone]
-        ).reshape(terms.observed, len(z), count, -1)
-        self._simulated = [y.reshape(len(z), 1, count, -1) for y in data]
-        self._matrices = scores.mT @ scores / count
-
-    def times(self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float) -> np.ndarray:
-        observed = self.terms.observed
-        others = np.r_[np.zeros(observed), weights[observed:]]
-        priors = (
-            super().times(v, others, step) if self.repeats > 1 else self._of_fixed(v, others, step)
-        )
-        return priors + v @ np.tensordot(weights[:observed], self._matrices, 1)
 
 
 def _t_values(scores: np.ndarray, least_spread: float) -> np.ndarray:
@@ -161,7 +64,7 @@ class UnitInformation:
         room = np.minimum(null - support.lower, support.upper - null)
         self.room = np.where(room > 0, room, np.inf)
         self.repeats: int | None = None
-        self._kind: type[_Curvature] = _Curvature
+        self._kind: type[Curvature] = Curvature
         self.counts = terms.counts if terms.observed < 2 else None
 
     def _scores(self, phi: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -184,7 +87,7 @@ class UnitInformation:
         # A likelihood that flattens has a posterior far wider than its curvature at the null.
         self.spread = np.fmin(self.spread, 1 / scores[:, :size].std(axis=0))
         # Rare events may not occur in any data set, so the spread that is expected counts too.
-        curvature = _Curvature(self.terms, prefixed(self.null, phi[:1]), min(len(scores), 64), rng)
+        curvature = Curvature(self.terms, prefixed(self.null, phi[:1]), min(len(scores), 64), rng)
         v, data = self._axes(curvature), np.arange(len(self.ones)) < self.terms.observed
         along = scores @ v[0].T
         if not weights:
@@ -198,7 +101,7 @@ class UnitInformation:
         others = _t_values(scores[:, size:] * self.metric.scale, 1)
         return bool(np.all(_t_values(along, 1) < 6) & np.all(others < 6) & np.all(in_range))
 
-    def _count_informing(self, curvature: _Curvature, v: np.ndarray) -> np.ndarray:
+    def _count_informing(self, curvature: Curvature, v: np.ndarray) -> np.ndarray:
         """The observed variables that hold information on θ are one sample, of their joint size."""
         first, terms = np.eye(len(self.ones))[: self.terms.observed], self.terms
         parts = np.array([np.trace(self._gram(curvature, v, w), axis1=1, axis2=2) for w in first])
@@ -232,11 +135,11 @@ class UnitInformation:
         reach = (np.abs(v[..., : self.size]) / self.room).max(axis=2, keepdims=True)
         return np.minimum(self._usual_step, 0.02 / reach)
 
-    def _gram(self, curvature: _Curvature, v: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def _gram(self, curvature: Curvature, v: np.ndarray, weights: np.ndarray) -> np.ndarray:
         gram = v @ curvature.times(v, weights, self._step(v)).mT
         return (gram + gram.mT) / 2
 
-    def _axes(self, curvature: _Curvature) -> np.ndarray:
+    def _axes(self, curvature: Curvature) -> np.ndarray:
         """Directions that move one element of θ by one conditional standard error."""
         axes = np.eye(self.size, curvature.z.shape[1]) * self.spread[:, None]
         v = np.tile(axes, (len(curvature.z), 1, 1))
@@ -249,7 +152,7 @@ class UnitInformation:
                 break
         return v
 
-    def _descend(self, curvature: _Curvature, v: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def _descend(self, curvature: Curvature, v: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Conjugate gradients: move φ so that each direction has the least information."""
         pushed = curvature.times(v, weights, self._step(v))
         remaining, residual = (v * pushed).sum(axis=2, keepdims=True), -pushed
@@ -274,7 +177,7 @@ class UnitInformation:
             direction = np.where(active, preconditioned + norm / previous * direction, 0)
         return v
 
-    def _profile(self, curvature: _Curvature) -> np.ndarray:
+    def _profile(self, curvature: Curvature) -> np.ndarray:
         """Directions along the ridge, scaled so that their information is near the identity."""
         v = self._axes(curvature)
         for _ in range(3):
@@ -288,7 +191,7 @@ class UnitInformation:
 
     def _repeats(self, z: np.ndarray, rng: np.random.Generator) -> int:
         """One data set if the curvature ignores the data, as with a canonical link."""
-        first = _Curvature(self.terms, z[:1], 4, rng)
+        first = Curvature(self.terms, z[:1], 4, rng)
         theta = self._axes(first).sum(axis=1, keepdims=True)
         # A full step in every coordinate of φ, both ways, so that no noisy one is overlooked.
         phi = self._precondition(np.sign(rng.normal(size=theta.shape)) / self._units())
@@ -303,7 +206,7 @@ class UnitInformation:
             and z.shape[1] <= MOST_SCORED
             and unweighted
         ):
-            self._kind = _ScoreCovariance
+            self._kind = ScoreCovariance
         # Noise biases a log determinant by about its variance times the matrix's entries.
         entries = self.size * (self.size + 1 + 2 * self.terms.profiled.sum())
         repeats = min(100 * entries * noise + 1, MOST_ELEMENTS / self.terms.cost)
@@ -313,7 +216,7 @@ class UnitInformation:
         """The greatest squared coefficient of variation of one data set's curvature along v."""
         places = z[:NOISE_POINTS]
         trials = int(np.clip(MOST_ELEMENTS / 10 / self.terms.cost, 24, 400)) // len(places)
-        curvature = _Curvature(self.terms, np.repeat(places, trials, axis=0), 1, rng)
+        curvature = Curvature(self.terms, np.repeat(places, trials, axis=0), 1, rng)
         v = np.repeat(v, len(curvature.z), axis=0)
         bends = np.diagonal(self._gram(curvature, v, self.ones), axis1=1, axis2=2)
         bends = bends.reshape(len(places), trials, -1)
@@ -322,7 +225,7 @@ class UnitInformation:
     def _units(self) -> np.ndarray:
         return np.r_[np.ones(self.size), self.metric.scale * np.sqrt(len(self.metric.scale))]
 
-    def _curvature(self, phi: np.ndarray, rng: np.random.Generator) -> _Curvature:
+    def _curvature(self, phi: np.ndarray, rng: np.random.Generator) -> Curvature:
         z = prefixed(self.null, phi)
         self.repeats = self.repeats or self._repeats(z, rng)
         return self._kind(self.terms, z, self.repeats, rng)
@@ -330,7 +233,7 @@ class UnitInformation:
     @property
     def cost(self) -> int:
         """Of one point, roughly."""
-        if self._kind is _ScoreCovariance and not self.terms.simulated[self.terms.observed :].any():
+        if self._kind is ScoreCovariance and not self.terms.simulated[self.terms.observed :].any():
             return 2 * max(MOST_ELEMENTS, FEWEST_SCORES * self.terms.cost)
         return 20 * self.terms.cost * self.size * (self.repeats or 1)
 
@@ -340,7 +243,7 @@ class UnitInformation:
         pieces = np.array_split(phi, min(len(phi), 1 + len(phi) * self.cost // 400_000_000))
         return Information(*map(np.concatenate, zip(*(self._at(piece, rng) for piece in pieces))))
 
-    def _is_steady(self, curvature: _Curvature, v: np.ndarray, gram: np.ndarray) -> np.ndarray:
+    def _is_steady(self, curvature: Curvature, v: np.ndarray, gram: np.ndarray) -> np.ndarray:
         """A true curvature does not change with the step, as that of θ⁴ does."""
         nearer = 16 * self._gram(curvature, v[:, :MOST_RECHECKED] / 4, self.ones)
         near, far = (np.diagonal(m, axis1=1, axis2=2)[:, :MOST_RECHECKED] for m in (nearer, gram))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pytensor.tensor as pt
 
-from .._numerics.information import Data, Terms
+from .._numerics.curvature import Data, Terms
 from .counts import observation_count, weights
 from .graph import total
 from .linear import substituted

@@ -148,7 +148,10 @@ def examined(graph: ModelGraph, names: Collection[str], draws: Draws) -> ModelGr
         return replace(node, separable=True, integrates_to_one=one)
 
     nodes = (graph.free[name] for name in names if name in graph.free)
-    return graph.with_nodes(measured(n) for n in nodes if not (is_normalised(n) or n.flat))
+    unknown = (
+        n for n in nodes if not (n.flat or n.separable or (n.from_library and is_normalised(n)))
+    )
+    return graph.with_nodes(map(measured, unknown))
 
 
 def _lkj_log_volume(size: int, eta: float) -> float:

@@ -19,6 +19,9 @@ from pytensor.tensor.random.type import RandomType
 from ..._errors import Refused
 from .step import PYTHON_CALL, Operand, Step, library_name, perform
 
+# What NumPy, SciPy and math raise for a value out of range. LinAlgError is a ValueError.
+NUMERICAL_ERRORS = ValueError, ArithmeticError
+
 
 def box(values: Sequence[Any]) -> np.ndarray:
     return np.fromiter(values, object, len(values))
@@ -84,8 +87,22 @@ def point_by_point(
     direct = library_name(node.op) and not looping and not any(random)
     function = directly if direct else build([], [outputs[j] for j in arrays])
 
+    undefined: list[Any] = []
+
+    def guarded(point: list[Any]) -> list[Any]:
+        """A search goes far beyond the posterior, where a solver may give up."""
+        try:
+            values = function(point)
+        except NUMERICAL_ERRORS:
+            if not undefined or any(random):
+                raise
+            return undefined
+        if not undefined:
+            undefined.extend(x * np.nan if j in real else x for j, x in zip(arrays, values))
+        return values
+
     def forward(*args: Any) -> list[Any]:
-        columns = dict(zip(arrays, zip(*map(function, points(args)))))
+        columns = dict(zip(arrays, zip(*map(guarded, points(args)))))
         return [
             None
             if j not in columns
@@ -111,8 +128,15 @@ def point_by_point(
 
     def backward(i: int, gs: list[Any], outs: list[Any], *args: Any) -> np.ndarray:
         gs = [0 * outs[j] if gs[j] is None else gs[j] for j in real]
-        rows = enumerate(points(args))
-        pulled = [pullback(i)(point, *(g[row] for g in gs))[0] for row, point in rows]
+        rows, first = enumerate(points(args)), outs[real[0]]
+        dense = not boxed[real[0]] and first.size
+        failed = (
+            np.isnan(first).reshape(len(first), -1).all(axis=1) if dense else [False] * len(first)
+        )
+        pulled = [
+            pullback(i)(point, *(g[row] for g in gs))[0] if not failed[row] else point[i] * np.nan
+            for row, point in rows
+        ]
         return box(pulled) if operands[i].boxed else np.array(pulled)
 
     return Step(forward, backward, PYTHON_CALL * (5 if looping else 2))
