@@ -14,6 +14,7 @@ import numpy as np
 from .._errors import Refused
 from .._numerics.box import Box
 from .._numerics.budget import OutOfBudget
+from .._numerics.chains import resample
 from .._numerics.density import LOG_2PI, Batched, Estimate, Unreliable, rows
 from .._numerics.expectation import (
     MOST_SHARE,
@@ -46,6 +47,8 @@ from .verdict import Widths
 
 # Array elements for the information: at first, and at most.
 FIRST_WORK, MOST_WORK = 3e8, 4e9
+# A residual that varies more could not be averaged to the default error within that work.
+MOST_RESIDUAL = 0.2
 UNSTABLE = f"the calibration varies too much to have a stable mean. {CURE}"
 
 
@@ -332,6 +335,14 @@ class Calibrator:
         draws_mcse = tilted.estimate.mcse
         if is_small(problem.joint, problem.chart.size) and not tilted.even:
             tilted, draws_mcse = self._tilted_anew(log_inverse, mcse / 2), 0.0
+            # The surrogate was fitted where M0's draws are, and the mean may lie far from them.
+            further = tilted.points[resample(tilted.log_weights, first, self.rng)]
+            gaps = residual(further)
+            if (known := np.isfinite(gaps)).any() and gaps[known].std() > MOST_RESIDUAL:
+                points = np.vstack([design[usable], further[known]])
+                logs = np.r_[values[usable], (surrogate(further) - gaps)[known]]
+                surrogate = Surrogate.fit(points, logs, len(surrogate.centre))
+                tilted = self._tilted_anew(log_inverse, mcse / 2)
         mean = tilted.estimate
         if not tilted.even or np.abs(surrogate(design) - values)[usable].max() > 1e-4:
             # Over a wide posterior the residual is skewed, and a few points understate its error.
