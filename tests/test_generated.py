@@ -15,10 +15,20 @@ def result(case, rewrite="none"):
     return run("b", case.model(rewrite), {"b": case.null}, null=case.null)
 
 
-@pytest.mark.parametrize("seed", [1, 2, 12, 16, 19, 21, 63, 94, 104, 113, 189, 217, 10427, 10911])
+@pytest.mark.parametrize(
+    "seed", [1, 2, 12, 16, 19, 21, 63, 94, 104, 113, 189, 217, 10427, 10911, 20441]
+)
 def test_against_quadrature(seed):
     case = generate(seed)
     assert_matches(result(case), case.exact())
+
+
+def test_a_calibration_with_no_mean_in_reach_gives_no_ndc():
+    """One Bernoulli row and a vague intercept: E[1 / c] is about exp(700)."""
+    case = generate(20108)
+    found = result(case)
+    assert_matches(found, {"log_bf01": case.exact()["log_bf01"]})
+    assert np.isnan(found.log_ndc01)
 
 
 @given(st.integers(0, 200), st.sampled_from(REWRITES[1:]))

@@ -42,6 +42,8 @@ class Curvature:
         self._simulated = self.data
         # Where there is almost no information, a step of a standard error would be far too long.
         self.shortening = np.ones((len(z), 1, 1))
+        # Whether a standard error was found at each point.
+        self.measurable = np.ones(len(z), bool)
 
     def _differences(
         self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float, repeats: int

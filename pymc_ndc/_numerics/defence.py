@@ -21,6 +21,8 @@ MOST_LOST = 0.002
 # The range of the log density about a normal's, over the middle 80% of the draws, above which a
 # posterior is not regular. The log of a half-normal, as in a one-sided test, is just below.
 MOST_MISFIT = 2.0
+# A draw further out, in units of the bulk's spread, is on a shelf that chains visit too seldom.
+MOST_REACH = 10
 # In standard deviations. An exponential tail has 2e-4 beyond this and the furthest of 256 draws.
 MARGIN = 3
 WORK = 2e6  # array elements in one look
@@ -31,7 +33,9 @@ def is_regular(own: Bump) -> bool:
     """Whether the draws are near enough to normal for chains to be trusted with their tails."""
     squares = (own.metric.whiten(own.points) ** 2).sum(axis=1)
     low, high = np.quantile(own.logs + squares / 2, [0.1, 0.9])
-    return bool(high - low < MOST_MISFIT)
+    first, middle, third = np.quantile(own.points, [0.16, 0.5, 0.84], axis=0)
+    near = np.abs(own.points - middle) < MOST_REACH * (third - first) / 2
+    return bool(high - low < MOST_MISFIT and near.all())
 
 
 def _unvisited(own: Bump, x: np.ndarray, logs: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -17,6 +17,8 @@ MOST_SHIFTED = 200
 EVEN_VARIANCE = 0.1
 # A mean that one point has more of than this has no error that can be stated.
 MOST_SHARE = 0.1
+# With a larger coefficient of variation, the surrogate has missed where the mean lies.
+MOST_VARIATION = 2
 CORRECTION_SHARE = 0.7  # of the budget
 
 
@@ -164,12 +166,14 @@ def correction(
         if (left := budget.left(CORRECTION_SHARE)) < before or not left:
             most = min(most, len(values) + int(count * left / (before - left + 1)))
         usable = values[np.isfinite(values)]
-        if len(usable) < 0.9 * len(values):
+        # Where f is uneven, the points at which it is too large to measure may hold its mean.
+        if len(usable) < (0.9 if tilted.even else 0.98) * len(values):
             return Estimate(np.nan, np.nan)
         ratios = np.exp(usable - usable.max())
         error = ratios.std(ddof=1) / ratios.mean() / np.sqrt(len(ratios))
         if error <= mcse or len(values) >= most:
-            if ratios.max() > max(MOST_SHARE, 3 / len(ratios)) * ratios.sum():
+            lopsided = ratios.max() > max(MOST_SHARE, 3 / len(ratios)) * ratios.sum()
+            if lopsided or ratios.std() > MOST_VARIATION * ratios.mean():
                 return Estimate(np.nan, np.nan)
             return Estimate(float(usable.max() + np.log(ratios.mean())), float(error))
         count = int(

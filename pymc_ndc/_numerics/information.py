@@ -148,6 +148,7 @@ class UnitInformation:
             v *= np.clip(np.nan_to_num(bend, nan=1e6), 1e-2, 1e6) ** -0.5
             growth = (np.abs(v[..., : self.size]) / self.spread).max(axis=(1, 2), keepdims=True)
             curvature.shortening = np.maximum(1, growth / MOST_GROWTH)
+            curvature.measurable = (bend > 0.05).all(axis=(1, 2))
             if np.all((bend > 0.05) & (bend < 20)):
                 break
         return v
@@ -255,7 +256,7 @@ class UnitInformation:
         if self.counts is None:
             self.counts = self._count_informing(curvature, v)
         total, counted = (self._gram(curvature, v, w) for w in (self.ones, self.counts))
-        regular = self._is_steady(curvature, v, total)
+        regular = curvature.measurable & self._is_steady(curvature, v, total)
         if self.repeats != 1:
             regular &= curvature.is_representative()
         for matrix in (total, counted):
