@@ -142,7 +142,8 @@ FORMS = {
 def test_a_slope_however_it_is_written(form):
     written, plain = FORMS[form]
     try:
-        pt.grad(written(b := pt.dscalar()).sum(), b)
+        if form == "sparse times a parameter":
+            pt.grad(written(b := pt.dscalar()).sum(), b)
     except ValueError:
         # In older versions, PyTensor's own gradient of a sparse product fails.
         with pytest.raises(ndc.Refused, match="dense arrays"):

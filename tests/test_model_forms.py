@@ -344,10 +344,11 @@ def test_group_effects_that_are_not_normal():
     )
 
 
-def test_a_likelihood_whose_support_moves_has_a_bayes_factor_only():
+@pytest.mark.parametrize("seed", range(4))
+def test_a_likelihood_whose_support_moves_has_a_bayes_factor_only(seed):
     y = np.linspace(0.1, 0.95, 10)
     with pm.Model() as model:
         pm.Uniform("y", 0, pm.Pareto("top", 1, 0.5), observed=y)
-    result = run("top", model, {"top": 1.2}, null=1.1)
+    result = run("top", model, {"top": 1.2}, null=1.1, random_seed=seed)
     assert_matches(result, {"log_bf01": -10 * np.log(1.1) - np.log(0.5 / 11 / 0.95**11)})
     assert np.isnan(result.log_ndc01)

@@ -12,6 +12,8 @@ LONG_STEP, SHORT_STEP = 0.1, 0.005
 # Simulated outcomes at one point that are not the usual one. With fewer, the noise biases a log.
 FEWEST_UNUSUAL = 50
 MOST_ELEMENTS = 400_000  # in the simulated data sets of one point, unless they are very noisy
+# A mean score this many standard errors from zero is not there by chance.
+MOST_T = 6
 FEWEST_SCORES, MOST_SCORES = 512, 2048
 Data = list[np.ndarray]
 
@@ -105,6 +107,12 @@ class ScoreCovariance(Curvature):
         ).reshape(terms.observed, len(z), count, -1)
         self._simulated = [y.reshape(len(z), 1, count, -1) for y in data]
         self._matrices = scores.mT @ scores / count
+        # A score whose mean is not zero, as where the support moves, has another covariance.
+        biased = np.abs(scores.mean(axis=2)) * np.sqrt(count) > MOST_T * scores.std(axis=2)
+        self._centred = ~biased.any(axis=(0, 2))
+
+    def is_representative(self) -> np.ndarray:
+        return np.asarray(super().is_representative() & self._centred)
 
     def times(self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float) -> np.ndarray:
         observed = self.terms.observed

@@ -14,6 +14,7 @@ from .curvature import (
     FEWEST_SCORES,
     LONG_STEP,
     MOST_ELEMENTS,
+    MOST_T,
     SHORT_STEP,
     Curvature,
     ScoreCovariance,
@@ -91,7 +92,7 @@ class UnitInformation:
         v, data = self._axes(curvature), np.arange(len(self.ones)) < self.terms.observed
         along = scores @ v[0].T
         if not weights:
-            return bool(np.all(_t_values(along, 1) < 6))
+            return bool(np.all(_t_values(along, 1) < MOST_T))
         [bends] = np.diagonal(self._gram(curvature, v, data.astype(float)), axis1=1, axis2=2)
         slack = 5 * (along**2).std(axis=0) / np.sqrt(len(along)) + 0.1 * bends + 0.02
         variances = along.var(axis=0)
@@ -99,7 +100,9 @@ class UnitInformation:
             variances < weights[1] * bends + slack
         )
         others = _t_values(scores[:, size:] * self.metric.scale, 1)
-        return bool(np.all(_t_values(along, 1) < 6) & np.all(others < 6) & np.all(in_range))
+        return bool(
+            np.all(_t_values(along, 1) < MOST_T) & np.all(others < MOST_T) & np.all(in_range)
+        )
 
     def _count_informing(self, curvature: Curvature, v: np.ndarray) -> np.ndarray:
         """The observed variables that hold information on θ are one sample, of their joint size."""
