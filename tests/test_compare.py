@@ -45,6 +45,7 @@ def known_variance(z, tau):
 def test_yarn(tau, value):
     result = ndc.compare(*ndc.models.behrens_fisher(**YARN, tau=tau, origin=0), **QUIET)
     assert_matches(result, {"log_ndc01": value, "log_bf01": value + np.log(tau)})
+    assert result.basis == "ndc"
     assert result.mcse <= 0.01
     assert result.tau == pytest.approx(tau)
 

@@ -145,6 +145,12 @@ def test_unbounded_effects_get_the_unit_information_prior(case, width, tmp_path)
         np.testing.assert_allclose(curve["prob_null"], result.prob_null)
 
 
+@pytest.mark.parametrize("z", [2.1, 2.2, 2.3, 2.35, -2.3])
+def test_a_posterior_whose_edge_is_at_the_null_is_bounded(z):
+    model = normal_mean(with_z(z), lambda: ndc.UnitInformation("b", 1, tau=10))
+    assert_evidence(run("b", model), "ndc", formula_2(z, 10) - np.log(10))
+
+
 def test_an_empty_cell_beside_an_intercept():
     def result(width, events):
         with pm.Model() as model:

@@ -65,6 +65,8 @@ def is_unbounded(problem: Problem, roles: Roles, z: np.ndarray, suspects: np.nda
             if np.isfinite(end) and -np.inf < here < there + np.log(PILED):
                 continue
             distance = x[edge, axis] - box.unconstrain(at_null[None])[0, axis]
+            # An edge may lie just past the null, and then the posterior's own width is the measure.
+            distance = max(distance, x[edge, axis] - x[order[len(z) // 2], axis], key=abs)
             if _is_flat(likelihood, x[edge], distance * ridge, scale):
                 return True
     return False
