@@ -15,7 +15,7 @@ from .measure import header, row, sample, timed
 
 MODELS = 1000
 # An answer is wrong if it is off by both this, and so many stated errors.
-MOST_ERROR, MOST_ERRORS = 0.03, 4
+MAX_ERROR, MAX_ERRORS = 0.03, 4
 
 
 class Run(NamedTuple):
@@ -48,7 +48,7 @@ def judged(seed: int, trace: Any, exact: dict[str, float]) -> Run:
     if not result.reliable:
         return Run("withheld", seconds)
     error = np.nanmax([abs(getattr(result, key) - value) for key, value in exact.items()])
-    wrong = error > max(MOST_ERROR, MOST_ERRORS * result.mcse)
+    wrong = error > max(MAX_ERROR, MAX_ERRORS * result.mcse)
     return Run("wrong" if wrong else "right", seconds, error, np.isfinite(result.log_ndc01))
 
 

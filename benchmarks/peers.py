@@ -14,7 +14,7 @@ import pymc as pm
 
 import pymc_ndc as ndc
 from pymc_ndc._numerics.density import Density, rows
-from pymc_ndc._numerics.posterior import Posterior
+from pymc_ndc._numerics.sampling.posterior import Posterior
 from pymc_ndc._pymc.compat import PYMC_5, as_trace, as_tree
 from tests.reference.cases import CASES, Case
 
@@ -75,7 +75,7 @@ def bridgesampling(result: ndc.Result, seed: int) -> np.ndarray:
     """On M1's trace and as many draws of M0, which our sampler makes."""
     analysis, rng = result.details.analysis, np.random.default_rng(seed)
     problem, evidence = analysis.problem, analysis.evidence
-    box = problem.chart.support if problem.question.plain else evidence.full.boxes[0]
+    box = problem.space.support if problem.question.plain else evidence.full.boxes[0]
     draws = analysis.full.points if problem.question.plain else evidence.full_draws()
     starts = evidence.main.null_draws(256, rng)[None]
     # Thinned, to be at least as independent as draws by NUTS.
@@ -152,7 +152,7 @@ def one_run(case: Case, seed: int, first: bool, traced: bool, with_r: bool) -> n
         asked.keys() <= {"var_names", "null"}
         and case.model[asked["var_names"]] in case.model.free_RVs
     )
-    small = result.details.analysis.problem.chart.size < 200
+    small = result.details.analysis.problem.space.size < 200
     return np.array(
         [
             *found,

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from . import _display
+from ._report import text as _display
 
 Basis = Literal["ndc", "bayes_factor", "mixed", "unit_information"]
 
@@ -155,7 +155,7 @@ class Result:
 
     def to_netcdf(self, path: str | PathLike[str]) -> None:
         """Save the result and its traces. `from_netcdf` reads them back."""
-        from ._storage import save
+        from ._report.storage import save
 
         save(self, path)
 

@@ -10,7 +10,7 @@ import numpy as np
 import pymc as pm
 from scipy import linalg, special
 
-from ._engine.settings import check_positive
+from ._api.settings import check_positive
 from ._errors import Refused, WrongType
 from ._inputs import as_numbers
 from ._pymc.distribution import UnitInformation

@@ -8,9 +8,9 @@ import xarray as xr
 from scipy import integrate
 
 import pymc_ndc as ndc
-from pymc_ndc._pymc.chart import Chart
 from pymc_ndc._pymc.compat import as_trace
 from pymc_ndc._pymc.graph import ModelGraph
+from pymc_ndc._pymc.space import ParameterSpace
 
 QUIET = {"random_seed": 1, "progressbar": False}
 # What the quadrature behind an exact value may itself be off by.
@@ -63,9 +63,9 @@ def rough_trace(model, **near):
     point = graph.typical_point() | {
         k: np.broadcast_to(v, graph.shapes[k]) for k, v in near.items()
     }
-    chart = Chart(graph, {name: np.asarray(x, float)[None] for name, x in point.items()})
-    z = chart.example + 0.05 * np.random.default_rng(0).normal(size=(400, chart.size))
-    draws = {name: x.reshape(2, 200, *x.shape[1:]) for name, x in chart.decode(z).items()}
+    space = ParameterSpace(graph, {name: np.asarray(x, float)[None] for name, x in point.items()})
+    z = space.example + 0.05 * np.random.default_rng(0).normal(size=(400, space.size))
+    draws = {name: x.reshape(2, 200, *x.shape[1:]) for name, x in space.decode(z).items()}
     return trace_of(draws, graph.observations() or {"none": np.zeros(1)})
 
 

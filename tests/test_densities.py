@@ -13,7 +13,7 @@ from pytensor.graph import Apply, Op
 from scipy import stats
 
 import pymc_ndc as ndc
-from pymc_ndc._pymc.batched import elementwise
+from pymc_ndc._pymc.interpreter import elementwise
 
 from .helpers import (
     QUIET,

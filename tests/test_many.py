@@ -70,7 +70,7 @@ def selection_problem(size):
 def test_select_matches_exact_enumeration(prior, searched, monkeypatch):
     model, models, logs, means = selection_problem(5)
     if searched:
-        monkeypatch.setattr("pymc_ndc._select.MOST_ENUMERATED", 0)
+        monkeypatch.setattr("pymc_ndc._api.select.MAX_ENUMERATED", 0)
     shares = special.softmax(
         logs - (prior != "uniform") * np.log(special.comb(5, models.sum(axis=1)))
     )

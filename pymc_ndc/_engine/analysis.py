@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from .._api.settings import Settings
 from .._errors import Refused
 from .._numerics import budget
 from .._numerics.density import Estimate, Unreliable
-from .._numerics.direct import DirectRatio
-from .._numerics.ratio import TRACE
+from .._numerics.ratio.bridged import TRACE
+from .._numerics.ratio.direct import DirectRatio
 from .._pymc.counts import pooled_rows
 from .._pymc.fisher import NoCalibration
 from .._result import Result
@@ -20,16 +21,15 @@ from .calibration import Calibration, Calibrator, neutral_arrays
 from .evidence import Evidence, describe
 from .problem import Problem
 from .sampling import Sample, with_cure
-from .settings import Settings
 from .unbounded import is_unbounded
 from .verdict import Verdict, Widths, decide
 
 logger = logging.getLogger("pymc_ndc")
 UNDEFINED = Estimate(np.nan, 0.0)
 # Beyond this, an error of the log evidence is not small enough to be known itself.
-MOST_MCSE = 0.3
+MAX_MCSE = 0.3
 # Rounding and finite differences are no more exact than this.
-LEAST_MCSE = 1e-5
+MIN_MCSE = 1e-5
 # A posterior is plainly bounded by the data if it is within this factor of their standard error,
 # has no draw this many of its own deviations out, and the prior is this many times wider.
 PLAIN_SPREAD, PLAIN_REACH, PLAIN_WIDTH = 1.5, 4.5, 5
@@ -41,7 +41,7 @@ def first_draws(cost: int, mcse: float | None) -> int:
 
 
 def too_noisy(estimate: Estimate, mcse: float | None) -> str | None:
-    if np.isfinite(estimate.value) and estimate.mcse <= max(MOST_MCSE, mcse or 0):
+    if np.isfinite(estimate.value) and estimate.mcse <= max(MAX_MCSE, mcse or 0):
         return None
     return (
         f"the Monte Carlo error is still {estimate.mcse:.2g} with the budget spent. Reparameterise "
@@ -86,7 +86,7 @@ class Analysis:
         except budget.OutOfBudget as failure:
             self.failure = str(failure)
         except Unreliable as failure:
-            self.failure = with_cure(str(failure), problem.chart.graph)
+            self.failure = with_cure(str(failure), problem.space.graph)
 
     def _run(self, null: Sample | None) -> None:
         problem, mcse = self.problem, self.settings.mcse
@@ -119,7 +119,7 @@ class Analysis:
             self.log_ndc01 = self.log_bf01.plus(self.calibration.log_mean_inverse)
             if (
                 not mcse
-                or self.mcse <= max(mcse, LEAST_MCSE)
+                or self.mcse <= max(mcse, MIN_MCSE)
                 or self.settings.neutral_data is not None
             ):
                 break
@@ -133,7 +133,7 @@ class Analysis:
                 break
         overall = Estimate(self.log_bf01.value, self.mcse)
         if failure := self.failure or evidence.failure or too_noisy(overall, mcse):
-            self.failure = with_cure(failure, problem.chart.graph)
+            self.failure = with_cure(failure, problem.space.graph)
         if not self.failure and mcse and self.mcse > mcse:
             self.notes.append(f"The budget ended before the error fell to {mcse:g}.")
         logger.debug("%s: %s, %s", problem.question.label, self.log_bf01, evidence.main.method)
@@ -145,7 +145,7 @@ class Analysis:
             left = np.sqrt(np.fmax(0.8 * target**2 - self.log_bf01.mcse**2, (0.4 * target) ** 2))
             return calibrator.calibrate(left, self._brief)
         neutral = self.problem.with_data(
-            neutral_arrays(self.problem.chart.graph, settings.neutral_data)
+            neutral_arrays(self.problem.space.graph, settings.neutral_data)
         )
         weighed = Evidence(
             neutral, Sample(self.full.points), None, self.rng, self._draws, settings.mcse
@@ -157,7 +157,7 @@ class Analysis:
 
     @property
     def mcse(self) -> float:
-        return max(self.log_bf01.mcse, self.log_ndc01.mcse, LEAST_MCSE)
+        return max(self.log_bf01.mcse, self.log_ndc01.mcse, MIN_MCSE)
 
     @property
     def tau(self) -> float:
@@ -248,9 +248,9 @@ class Analysis:
             log_bf01 = np.nan
             notes.append("No Bayes factor: the prior is flat, or its constant cannot be found.")
         notes += filter(None, [self.verdict.note])
-        chart = problem.chart
-        for name, node in chart.graph.observed.items():
-            if self.calibration and pooled_rows(chart.graph, node, chart.point) is not None:
+        space = problem.space
+        for name, node in space.graph.observed.items():
+            if self.calibration and pooled_rows(space.graph, node, space.point) is not None:
                 notes.append(f"The factor on the rate of {name!r} was counted as rows. Or pass n=.")
         diagnostics = describe(evidence.ratios if evidence else [])
         if evidence and problem.question.plain and evidence.main.full.resampled:

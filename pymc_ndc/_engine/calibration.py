@@ -11,21 +11,22 @@ from typing import Any
 
 import numpy as np
 
+from .._api.settings import Settings
 from .._errors import Refused
 from .._numerics.box import Box
 from .._numerics.budget import OutOfBudget
-from .._numerics.chains import resample
 from .._numerics.density import LOG_2PI, Batched, Estimate, Unreliable, rows
-from .._numerics.expectation import (
-    MOST_SHARE,
+from .._numerics.information.expectation import (
+    MAX_SHARE,
     Surrogate,
     Tilted,
     correction,
     tilted_by_weights,
     tilted_mean,
 )
-from .._numerics.information import Information, UnitInformation
+from .._numerics.information.expected import ExpectedInformation, Information
 from .._numerics.normal import log_box_mass
+from .._numerics.sampling.chains import resample
 from .._pymc.counts import observation_count
 from .._pymc.distribution import check_settings
 from .._pymc.fisher import (
@@ -42,13 +43,12 @@ from .._pymc.widths import spread
 from .evidence import Evidence
 from .problem import Problem
 from .sampling import is_small
-from .settings import Settings
 from .verdict import Widths
 
 # Array elements for the information: at first, and at most.
-FIRST_WORK, MOST_WORK = 3e8, 4e9
+FIRST_WORK, MAX_WORK = 3e8, 4e9
 # A residual that varies more could not be averaged to the default error within that work.
-MOST_RESIDUAL = 0.2
+MAX_RESIDUAL = 0.2
 UNSTABLE = f"the calibration varies too much to have a stable mean. {CURE}"
 
 
@@ -71,9 +71,9 @@ class Calibrator:
         self.problem = problem = evidence.problem
         self.evidence, self.settings, self.rng = evidence, settings, rng
         self._z = evidence.pooled_draws(256)
-        self._other = {name: x[0] for name, x in problem.chart.decode(self._z[-1:]).items()}
+        self._other = {name: x[0] for name, x in problem.space.decode(self._z[-1:]).items()}
         self._scale = declared_scale(
-            problem.chart.graph, problem.question.parts, problem.chart.point
+            problem.space.graph, problem.question.parts, problem.space.point
         )
         self._given = self._given_information()
         self._vanishes = False
@@ -82,8 +82,8 @@ class Calibrator:
         given, problem = self.settings.information, self.problem
         if given is None:
             return None
-        chart, size = problem.chart, problem.size
-        program = chart.program([chart.graph.cut(given)])
+        space, size = problem.space, problem.size
+        program = space.program([space.graph.cut(given)])
         shape = np.shape(program.examples[0])
         if shape not in ((), (1,), (size,), (size, size)):
             raise Refused(
@@ -103,14 +103,14 @@ class Calibrator:
         return roles_in(self.problem.prior, self._other)
 
     @cached_property
-    def _engine(self) -> UnitInformation:
+    def _engine(self) -> ExpectedInformation:
         problem, ratio = self.problem, self.evidence.main
         phi = ratio.null_draws(9, self.rng)
         phi = phi[[problem.null_density.log(phi).argmax()]]
-        engine = UnitInformation(
+        engine = ExpectedInformation(
             information_terms(problem.prior, self.roles, problem.at_null(phi)[0]),
             problem.null,
-            problem.chart.support,
+            problem.space.support,
             ratio.null_metric,
             self._z[:, : problem.size].std(axis=0),
         )
@@ -124,16 +124,16 @@ class Calibrator:
     @property
     def _too_few_rows(self) -> bool:
         """Then nothing is wrong with the design, and the nuisance priors carry the information."""
-        chart = self.problem.chart
-        graph, fitted = chart.graph, chart.tested + self.roles.profiled.sum()
-        count = sum(observation_count(graph, n, chart.point) for n in graph.observed.values())
+        space = self.problem.space
+        graph, fitted = space.graph, space.tested + self.roles.profiled.sum()
+        count = sum(observation_count(graph, n, space.point) for n in graph.observed.values())
         rows = sum(x.size for x in graph.observations().values())
         return min(count, rows) < fitted and not self.roles.effects
 
     def check_identified(self) -> None:
         """Refuse a parameter on which the data say nothing, wherever in its posterior it is."""
         size = self.problem.size
-        if self.evidence.main.walled and not self.problem.chart.walled:
+        if self.evidence.main.truncated and not self.problem.space.truncated:
             return  # the data may speak through the edge of their support, which has no curvature
         try:
             self._vanishes = self._engine.vanishes(
@@ -157,7 +157,7 @@ class Calibrator:
 
     def _likelihood_moves(self) -> bool:
         """Whether θ alone changes the likelihood, where it has no slope."""
-        likelihood, size = self.problem.chart.density(self.roles.data), self.problem.size
+        likelihood, size = self.problem.space.density(self.roles.data), self.problem.size
         here, slopes = likelihood.with_gradient(self._z)
         level = np.abs(slopes[:, :size]).max(axis=1) * self._z[:, :size].std() < 1e-6
         there = likelihood.log(self.problem.at_null(self._z[:, size:]))
@@ -183,7 +183,7 @@ class Calibrator:
     def log_reference(self, unit: np.ndarray, log_det: np.ndarray) -> np.ndarray:
         """The same for the unit-information prior."""
         problem, (inner, outer) = self.problem, self.problem.regions
-        support, null = problem.chart.support, problem.null
+        support, null = problem.space.support, problem.null
         # The prior is cut only by sides that M0 touches, be they M1's or the support's.
         box = outer.box.within(support) if outer and not inner else support
         edges = inner.box if inner else Box(null, null)
@@ -286,7 +286,10 @@ class Calibrator:
     def _tilted_anew(self, log_inverse: Batched, mcse: float) -> Tilted:
         """Where 1 / c is large only in the tail of M0's posterior, its draws will not do."""
         problem, ratio = self.problem, self.evidence.main
-        starts, prior = ratio.null_draws(256, self.rng), problem.chart.from_prior[:, problem.size :]
+        starts, prior = (
+            ratio.null_draws(256, self.rng),
+            problem.space.prior_draws[:, problem.size :],
+        )
         try:
             return tilted_by_weights(log_inverse, ratio.null, starts, prior, mcse, self.rng)
         except OutOfBudget:
@@ -307,8 +310,7 @@ class Calibrator:
                 raise NoCalibration("the data carry no first-order information at the null.")
         # Points at which to find the information: so many array elements' worth, within limits.
         first, most = (
-            int(np.clip(work / cost, 12, top))
-            for work, top in ((FIRST_WORK, 36), (MOST_WORK, 2000))
+            int(np.clip(work / cost, 12, top)) for work, top in ((FIRST_WORK, 36), (MAX_WORK, 2000))
         )
         design = ratio.null_draws(min(16, first) if brief else first, self.rng)
         self._check_height(design)
@@ -330,15 +332,15 @@ class Calibrator:
             exact = self._information(phi)
             return surrogate(phi) - self.log_reference(exact.unit, exact.log_det_unit)
 
-        smooth = None if ratio.walled else problem.null_density
+        smooth = None if ratio.truncated else problem.null_density
         tilted = tilted_mean(log_inverse, smooth, *ratio.null_sample(), mcse / 8)
         draws_mcse = tilted.estimate.mcse
-        if is_small(problem.joint, problem.chart.size) and not tilted.even:
+        if is_small(problem.joint, problem.space.size) and not tilted.even:
             tilted, draws_mcse = self._tilted_anew(log_inverse, mcse / 2), 0.0
             # The surrogate was fitted where M0's draws are, and the mean may lie far from them.
             further = tilted.points[resample(tilted.log_weights, first, self.rng)]
             gaps = residual(further)
-            if (known := np.isfinite(gaps)).any() and gaps[known].std() > MOST_RESIDUAL:
+            if (known := np.isfinite(gaps)).any() and gaps[known].std() > MAX_RESIDUAL:
                 points = np.vstack([design[usable], further[known]])
                 logs = np.r_[values[usable], (surrogate(further) - gaps)[known]]
                 surrogate = Surrogate.fit(points, logs, len(surrogate.centre))
@@ -348,7 +350,7 @@ class Calibrator:
             # Over a wide posterior the residual is skewed, and a few points understate its error.
             fewest = min(24, first) if tilted.even else int(np.clip(FIRST_WORK / cost, first, most))
             mean = mean.plus(correction(residual, tilted, (fewest, most), mcse, self.rng))
-        if tilted.largest_share > MOST_SHARE or not np.isfinite(mean.value):
+        if tilted.largest_share > MAX_SHARE or not np.isfinite(mean.value):
             raise NoCalibration(UNSTABLE)
         n = np.exp(np.mean((found.log_det_total - found.log_det_unit)[usable]) / problem.size)
         if self._given and not brief:

@@ -6,8 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from .._errors import Refused
-from .._numerics.chains import log_mean, well_behaved
-from .._numerics.conditional import climb, log_integral, maximum
 from .._numerics.density import (
     Batched,
     Estimate,
@@ -16,6 +14,8 @@ from .._numerics.density import (
     pinned,
     rows,
 )
+from .._numerics.quadrature.conditional import climb, log_integral, maximum
+from .._numerics.sampling.chains import log_mean, well_behaved
 from .._pymc.likelihood import Likelihood, NotApplicable
 from .analysis import Analysis
 from .training import Training
@@ -38,7 +38,7 @@ def _laplace(analysis: Analysis) -> Estimate:
         raise NotApplicable("the null is on a boundary, where Laplace's method fails.")
     affordable = max(256, 5_000_000 // (problem.joint.cost * problem.size))
     z = z[:, :: int(np.clip(z.shape[0] * z.shape[1] // affordable, 1, z.shape[1] // 16))]
-    box, gaps = problem.chart.support, []
+    box, gaps = problem.space.support, []
     scale, free_scale = (rows(x)[:, : problem.size].std(axis=0) for x in (z, box.unconstrain(z)))
     for x in chunks(z, problem.size + 1):
         peak = climb(problem.rest, x, scale)
@@ -102,11 +102,11 @@ class Criteria:
     @cached_property
     def _likelihood(self) -> Likelihood:
         self._point_null()
-        return Likelihood(self._problem.chart, rows(self._evidence.full_draws()))
+        return Likelihood(self._problem.space, rows(self._evidence.full_draws()))
 
     @cached_property
     def _best_fit(self) -> tuple[float, np.ndarray]:
-        box, z = self._problem.chart.support, self._evidence.pooled_draws(256)
+        box, z = self._problem.space.support, self._evidence.pooled_draws(256)
         density = self._likelihood.density
 
         def bare(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -141,9 +141,9 @@ class Criteria:
     def local(self) -> Estimate:
         """The imaginary sample is a minimal fraction of the data, moved to estimate the null."""
         training, problem = self._training, self._problem
-        if problem.chart.support.bounded:
+        if problem.space.support.bounded:
             raise NotApplicable("the imaginary sample is defined for a parameter without bounds.")
-        shift = np.zeros(problem.chart.size)
+        shift = np.zeros(problem.space.size)
         shift[: problem.size] = self._best_fit[1][: problem.size] - problem.null
         return self._over(training.fractional(training.fraction(self._options.fraction), shift))
 

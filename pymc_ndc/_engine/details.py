@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from .._api.settings import one_thread
 from .._errors import Refused, WrongType
-from .._numerics.conditional import log_integral, log_integral_on_grid
 from .._numerics.density import chunks, pinned, prefixed, rows, spread_out, thinned
-from .._numerics.direct import DirectRatio
-from .._numerics.posterior import Posterior
-from .._numerics.ratio import TRACE
+from .._numerics.quadrature.conditional import log_integral, log_integral_on_grid
+from .._numerics.ratio.bridged import TRACE
+from .._numerics.ratio.direct import DirectRatio
+from .._numerics.sampling.posterior import Posterior
 from .._pymc import traces
 from .._result import Result, UnreliableWarning
 from .analysis import Analysis
 from .evidence import Hypothesis
-from .settings import one_thread
 
 
 class LiveDetails:
@@ -40,8 +40,8 @@ class LiveDetails:
         problem = self.analysis.problem
         if not self._sampled.size:
             return None
-        draws = problem.chart.decode(problem.at_null(rows(self._sampled)))
-        return traces.build(problem.chart.graph, draws, len(self._sampled))
+        draws = problem.space.decode(problem.at_null(rows(self._sampled)))
+        return traces.build(problem.space.graph, draws, len(self._sampled))
 
     def _null_draws(self) -> np.ndarray:
         evidence = self.analysis.evidence

@@ -9,14 +9,14 @@ import numpy as np
 from scipy import special
 
 from .._errors import Refused
-from .._numerics.adaptive import Weighted
 from .._numerics.box import Box
 from .._numerics.density import Density, Estimate, prefixed, product, rows, thinned
-from .._numerics.direct import DirectRatio
-from .._numerics.hmc import Checks
-from .._numerics.modes import with_region
-from .._numerics.posterior import Posterior
-from .._numerics.ratio import TRACE, Ratio
+from .._numerics.importance.adaptive import Weighted
+from .._numerics.modes.search import with_region
+from .._numerics.ratio.bridged import TRACE, Ratio
+from .._numerics.ratio.direct import DirectRatio
+from .._numerics.sampling.hmc import Checks
+from .._numerics.sampling.posterior import Posterior
 from .problem import Problem
 from .question import Region
 from .sampling import (
@@ -30,8 +30,8 @@ from .sampling import (
 )
 
 # Draws that may be expected on one side of the null, where there are none.
-MOST_MISSED = 15
-MOST_LEADS = 4
+MAX_MISSED = 15
+MAX_HINTS = 4
 
 
 METHODS = ("importance sampling", "annealed", "two traces", "one trace", "exact")
@@ -90,7 +90,7 @@ class Evidence:
     ) -> None:
         self.problem, self._rng, self._draws, self._mcse = problem, rng, draws, mcse
         self._full, self._null, self._centres = full, null, problem.null_centres(full.points)
-        self._small, self._weighted = is_small(problem.joint, problem.chart.size), False
+        self._small, self._weighted = is_small(problem.joint, problem.space.size), False
         self._count = min(draws, TRACE) * 5 // 4
         trouble = replace(full, trouble=full.trouble or (null.trouble if null else None))
         by_chains_or_weights(problem.joint, trouble, self._by_chains, self._by_weights)
@@ -112,21 +112,21 @@ class Evidence:
         own = thinned(self._full.points, 256)[:, problem.size :]
         moved = own + np.linspace(0, 1, 256)[:, None] * (self._centres[1] - self._centres[0])
         starts = thinned(self._null.points, 256) if self._null else moved
-        prior = problem.chart.from_prior[:, problem.size :]
+        prior = problem.space.prior_draws[:, problem.size :]
         self.null = Weighted(problem.null_density, starts, prior, self._rng)
         self._weigh_all()
 
     def _look_again(self, searched: bool) -> None:
         """Weigh anew if either model, now that both have draws, shows that the other lacks some."""
         size, main = self.problem.size, self.main
-        leads = [
+        hints = [
             box.constrain(points)[0][:, size:]
             for box, ratio in zip(self.full.boxes, self.full.ratios)
             for points in ratio.full.fold.points_by_mode(128, self._rng)
         ]
-        if leads or not searched:
+        if hints or not searched:
             draws = None if main.samples_null else main.null_draws(256, self._rng)
-            if (found := self._null_with_all_mass(draws, leads)) is not self.null:
+            if (found := self._null_with_all_mass(draws, hints)) is not self.null:
                 self.null = found
                 self._weigh_all()
         if (missed := self._missed_near_null()) is not None:
@@ -145,10 +145,10 @@ class Evidence:
         self.full = self._weigh(outer)
 
     def _null_with_all_mass(
-        self, draws: np.ndarray | None = None, leads: Sequence[np.ndarray] = ()
+        self, draws: np.ndarray | None = None, hints: Sequence[np.ndarray] = ()
     ) -> Posterior:
-        prior = self.problem.chart.from_prior[:, self.problem.size :]
-        return self._with_all_mass(self.null, prior, draws=draws, leads=leads)
+        prior = self.problem.space.prior_draws[:, self.problem.size :]
+        return self._with_all_mass(self.null, prior, draws=draws, hints=hints)
 
     def _with_all_mass(self, posterior: Posterior, prior: np.ndarray, **known: Any) -> Posterior:
         small, count = self._small, self._count
@@ -165,12 +165,12 @@ class Evidence:
         z = problem.at_null(self.main.null_draws(256, self._rng))
         log_height = self.log_bf01.value + np.median(problem.own.log(z))
         # At that height, so many draws are expected within this distance on each side.
-        reach = MOST_MISSED / len(theta) * np.exp(min(-log_height, 700))
+        reach = MAX_MISSED / len(theta) * np.exp(min(-log_height, 700))
         gaps = theta[:, 0] - problem.null
         near = gaps[np.abs(gaps) < reach]
         both_sides = (near < 0).any() and (near > 0).any()
         # More than expected is a steep tail, whose far side may well be empty.
-        if both_sides or len(near) > 1.5 * MOST_MISSED or not np.isfinite(reach):
+        if both_sides or len(near) > 1.5 * MAX_MISSED or not np.isfinite(reach):
             return None
         z[:, 0] += self._rng.normal(size=len(z)) * min(np.abs(gaps).min() / 2 + reach, 25 * reach)
         return z
@@ -206,18 +206,18 @@ class Evidence:
         if inside.shape[1] < 0.25 * z.shape[1]:
             inside, checks = box.starts_from(z, self._rng)[None], None
         posterior = Sample(box.unconstrain(inside), checks).posterior(box.restrict(density))
-        theta, prior = thinned(inside, 128)[:, : box.size], problem.chart.from_prior
-        leads = [
+        theta, prior = thinned(inside, 128)[:, : box.size], problem.space.prior_draws
+        hints = [
             box.unconstrain(prefixed(theta, phi))
             for phi in self.null.fold.points_by_mode(128, self._rng)
         ]
         if isinstance(self.null, Weighted):
             assert posterior.starts is not None
             starts, prior = posterior.starts, box.unconstrain(prior)
-            full = Weighted(posterior.density, starts, prior, self._rng, leads[:MOST_LEADS])
-            return DirectRatio(full, self.null, problem.chart.walled)
-        if cut or leads or not self._full.complete:
-            posterior = self._with_all_mass(posterior, box.unconstrain(prior), leads=leads)
+            full = Weighted(posterior.density, starts, prior, self._rng, hints[:MAX_HINTS])
+            return DirectRatio(full, self.null, problem.space.truncated)
+        if cut or hints or not self._full.complete:
+            posterior = self._with_all_mass(posterior, box.unconstrain(prior), hints=hints)
         return self._ratio(posterior)
 
     def _ratio(self, posterior: Posterior) -> Ratio:
@@ -229,7 +229,7 @@ class Evidence:
             self._rng,
             draws=self._draws,
             centres=self._centres,
-            walled=problem.chart.walled,
+            truncated=problem.space.truncated,
             mcse=self._mcse,
         )
 

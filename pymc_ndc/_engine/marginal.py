@@ -7,19 +7,19 @@ import numpy as np
 
 from .._errors import Refused
 from .._numerics import budget
-from .._numerics.adaptive import Weighted
-from .._numerics.conditional import maximum
 from .._numerics.density import UNIT, Estimate, Unreliable, thinned
-from .._numerics.direct import DirectRatio
-from .._numerics.posterior import Posterior
-from .._numerics.ratio import TRACE, Ratio
-from .._numerics.skew import Skew
-from .._pymc.chart import Chart
+from .._numerics.importance.adaptive import Weighted
+from .._numerics.quadrature.conditional import maximum
+from .._numerics.ratio.bridged import TRACE, Ratio
+from .._numerics.ratio.direct import DirectRatio
+from .._numerics.ratio.skew import Skew
+from .._numerics.sampling.posterior import Posterior
 from .._pymc.counts import observation_count
 from .._pymc.graph import total
 from .._pymc.likelihood import Likelihood, NotApplicable
 from .._pymc.normalisers import ancestry, log_normaliser, log_prior_normaliser, refuse_improper
 from .._pymc.potentials import prior_potentials
+from .._pymc.space import ParameterSpace
 from .._pymc.symmetry import switchable
 from .analysis import first_draws, too_noisy
 from .evidence import describe
@@ -36,12 +36,12 @@ from .sampling import (
 from .subject import Subject
 
 # With fewer effects the skews are harmless, and removing them bends the effects' ridge.
-FEWEST_SKEWED = 300
+MIN_SKEWED = 300
 
 
 def _without_skew(posterior: Posterior) -> Posterior:
     density, draws = posterior.density, posterior.draws
-    if draws is None or posterior.resampled or draws.shape[2] - density.leading < FEWEST_SKEWED:
+    if draws is None or posterior.resampled or draws.shape[2] - density.leading < MIN_SKEWED:
         return posterior
     # The ratio leaves these draws out of its estimate.
     skew = Skew.fit(density, thinned(draws[:, : draws.shape[1] // 8], 400))
@@ -49,17 +49,21 @@ def _without_skew(posterior: Posterior) -> Posterior:
 
 
 def _against_nothing(
-    chart: Chart, sample: Sample, mcse: float | None, rng: np.random.Generator, report: Callable
+    space: ParameterSpace,
+    sample: Sample,
+    mcse: float | None,
+    rng: np.random.Generator,
+    report: Callable,
 ) -> AnyRatio:
-    density, prior = chart.joint(), chart.from_prior
-    small = is_small(density, chart.size)
+    density, prior = space.joint(), space.prior_draws
+    small = is_small(density, space.size)
 
     def by_chains() -> AnyRatio:
         draws = first_draws(density.cost, mcse)
         count = min(draws, TRACE) * 5 // 4
         full = with_all_mass(sample.posterior(density), prior, rng, small=small, count=count)
         nothing = Posterior(UNIT, np.empty((1, 1, 0)))
-        ratio = Ratio(_without_skew(full), nothing, chart.size, rng, draws=draws, walled=True)
+        ratio = Ratio(_without_skew(full), nothing, space.size, rng, draws=draws, truncated=True)
         if small:
             check_regular([ratio])
         return ratio
@@ -106,19 +110,19 @@ class Marginal:
                 f"The mixture's components can swap their labels in {names}, and the trace has "
                 "only some of those modes. Order them with pm.distributions.transforms.ordered."
             )
-        self._chart, sample = whole_model(graph, fit)
+        self._space, sample = whole_model(graph, fit)
         self._z = sample.points
         try:
             constant = self._log_constant(fit.draws, rng)
-            with budget.for_one_test(self._chart.joint().cost):
-                ratio = _against_nothing(self._chart, sample, mcse, rng, report)
+            with budget.for_one_test(self._space.joint().cost):
+                ratio = _against_nothing(self._space, sample, mcse, rng, report)
         except Unreliable as failure:
-            reason = with_cure(str(failure), self._chart.graph)
+            reason = with_cure(str(failure), self._space.graph)
             return Estimate(np.nan, np.nan), describe([]) | {"failure": reason}
         found = Estimate(0.0).plus(ratio.estimate, -1).plus(constant, -1)
         if failure_text := ratio.checks.failure or too_noisy(found, mcse):
             return found, describe([ratio]) | {
-                "failure": with_cure(failure_text, self._chart.graph)
+                "failure": with_cure(failure_text, self._space.graph)
             }
         return found, describe([ratio])
 
@@ -141,7 +145,7 @@ class Marginal:
             return -2 * (self._without_parameters() - self._of_data.value), 0, max(count, 1), ""
         z = thinned(self._z, 256)
         try:
-            likelihood = Likelihood(self._chart, z)
+            likelihood = Likelihood(self._space, z)
         except NotApplicable as reason:
             return np.nan, 0, 1, f"No BIC: {reason}"
         log = maximum(likelihood.density, z)[0] - self._of_data.value

@@ -11,13 +11,13 @@ from .._errors import Refused
 from .._numerics.box import Box, ridge
 from .._numerics.density import Density, pinned, prefixed, product, spread_out, thinned
 from .._numerics.normal import log_box_mass, normal_density
-from .._pymc.chart import Chart
 from .._pymc.graph import ModelGraph, total
 from .._pymc.likelihood import without_likelihood
 from .._pymc.linear import linearise
 from .._pymc.nesting import DeclaredNull
 from .._pymc.normalisers import examined, is_normalised, log_normaliser
 from .._pymc.prior import TestedPrior
+from .._pymc.space import ParameterSpace
 from .._pymc.structure import descendants
 from .._pymc.symmetry import switchable
 from .._pymc.traces import Fit
@@ -39,8 +39,8 @@ class Problem:
     precision: np.ndarray | None = None
 
     @property
-    def chart(self) -> Chart:
-        return self.prior.chart
+    def space(self) -> ParameterSpace:
+        return self.prior.space
 
     @property
     def null(self) -> np.ndarray:
@@ -57,16 +57,16 @@ class Problem:
     @property
     def support(self) -> Box:
         """Of θ's prior. A flat limit keeps the bounds that there were."""
-        support = self.chart.support
+        support = self.space.support
         return support if self.stretch in (1, np.inf) else support.scaled(self.null, self.stretch)
 
     @property
     def on_boundary(self) -> np.ndarray:
-        support = self.chart.support
+        support = self.space.support
         return (self.null == support.lower) | (self.null == support.upper)
 
     def with_data(self, updates: Mapping[str, Any], typed: bool = True) -> "Problem":
-        prior = self.prior.on(self.chart.on(self.chart.graph.with_data(updates, typed)))
+        prior = self.prior.on(self.space.on(self.space.graph.with_data(updates, typed)))
         null = self.declared_null and self.declared_null.with_data(updates, typed)
         return replace(self, prior=prior, declared_null=null)
 
@@ -76,14 +76,14 @@ class Problem:
     @cached_property
     def rest(self) -> Density:
         """The joint density without θ's prior."""
-        return self.chart.density(self.prior.rest)
+        return self.space.density(self.prior.rest)
 
     @cached_property
     def own(self) -> Density:
         """θ's prior given its parents."""
         if self.precision is not None:
-            return normal_density(self.null, self.precision, self.support, self.chart.leading)
-        own, size = self.chart.density(self.prior.own), self.size
+            return normal_density(self.null, self.precision, self.support, self.space.leading)
+        own, size = self.space.density(self.prior.own), self.size
         if self.stretch == 1:
             return own
         constant = size * np.log(self.stretch) if np.isfinite(self.stretch) else 0
@@ -103,30 +103,30 @@ class Problem:
     @cached_property
     def joint(self) -> Density:
         as_given = self.stretch == 1 and self.precision is None
-        return self.chart.joint() if as_given else product(self.rest, self.own)
+        return self.space.joint() if as_given else product(self.rest, self.own)
 
     @cached_property
     def null_density(self) -> Density:
         if self.declared_null:
-            return self.declared_null.density(self.chart)
+            return self.declared_null.density(self.space)
         return pinned(self.rest, self.null)
 
     def null_prior(self) -> Density:
         if self.declared_null:
-            return self.declared_null.density(self.chart, likelihood=False)
-        terms = without_likelihood(self.chart.graph, self.prior.rest)
-        return pinned(self.chart.density(terms), self.null)
+            return self.declared_null.density(self.space, likelihood=False)
+        terms = without_likelihood(self.space.graph, self.prior.rest)
+        return pinned(self.space.density(terms), self.null)
 
     def log_mass(self, region: Region, rng: np.random.Generator) -> tuple[Density, float]:
         """The log prior probability of a region given θ's parents, and its error."""
         if self.precision is not None:
             log = self.normal_log_mass(region, self.precision, self.support)
             log -= log_box_mass(self.support, self.null, self.precision)
-            return self.chart.density([total([]) + log]), 0.0
+            return self.space.density([total([]) + log]), 0.0
         if self.prior.improper or np.isinf(self.stretch):
             # A flat prior has none, but a side of the null is half of it.
             halves = 0 if self.question.rope else np.sum(~self.on_boundary)
-            return self.chart.density([total([]) - halves * np.log(2)]), 0.0
+            return self.space.density([total([]) - halves * np.log(2)]), 0.0
         box = region.box.scaled(self.null, 1 / self.stretch)
         return self.prior.log_mass(box, region.outside, rng)
 
@@ -145,10 +145,10 @@ class Problem:
 
     def data_rule_out_null(self, z: np.ndarray) -> bool:
         """Whether the likelihood is zero at the null. Refuses a null that has no meaning."""
-        chart, label = self.chart, self.question.label
+        space, label = self.space, self.question.label
         phi = np.vstack([thinned(z, 16)[:, self.size :], *self.null_centres(z)])
         points = self.at_null(phi)
-        outside = not chart.support.holds(self.null)
+        outside = not space.support.holds(self.null)
         if outside or not (self.on_boundary.any() or np.isfinite(self.own.log(points)).any()):
             raise Refused(
                 f"The null {self.null.tolist()} is outside the support of {label}. Pass a null= "
@@ -156,7 +156,7 @@ class Problem:
             )
         if np.isfinite(self.null_density.log(phi)).any():
             return False
-        likelihood = chart.program([total(n.logp for n in chart.graph.observed.values())])(points)[
+        likelihood = space.program([total(n.logp for n in space.graph.observed.values())])(points)[
             0
         ]
         if np.isneginf(likelihood).all() and (self.on_boundary.any() or not phi.size):
@@ -184,47 +184,49 @@ def _without_centring(graph: ModelGraph, question: Question) -> ModelGraph:
     )
 
 
-def _check_identifiable(graph: ModelGraph, chart: Chart, label: str) -> None:
-    if not descendants(graph, chart.carriers) & {*graph.observed, *graph.potentials}:
+def _check_identifiable(graph: ModelGraph, space: ParameterSpace, label: str) -> None:
+    if not descendants(graph, space.tested_vars) & {*graph.observed, *graph.potentials}:
         raise Refused(
             f"The data cannot identify {label}: no observed variable depends on it. Test a "
             "parameter of the likelihood."
         )
-    assert chart.linear
-    gone = {name for name in chart.carriers if not len(chart.kept[name])}
+    assert space.linear
+    gone = {name for name in space.tested_vars if not len(space.kept[name])}
     for name in (name for name, node in graph.free.items() if node.flat and name not in gone):
         readers = {key for key, term in graph.terms().items() if name in graph.parents(term)}
-        if name not in chart.carriers and readers - {name} and readers - {name} <= gone:
+        if name not in space.tested_vars and readers - {name} and readers - {name} <= gone:
             raise Refused(
                 f"{name!r} has an improper prior and only the alternative uses it, so the evidence "
                 "is undefined. Give it a proper prior."
             )
 
 
-def _check_constants(chart: Chart, fit: Fit, rng: np.random.Generator) -> None:
+def _check_constants(space: ParameterSpace, fit: Fit, rng: np.random.Generator) -> None:
     """A constant that a prior lacks cancels, unless it depends on θ."""
-    graph = chart.graph
-    for name in sorted(descendants(graph, chart.carriers) & set(graph.free) - set(chart.carriers)):
+    graph = space.graph
+    for name in sorted(
+        descendants(graph, space.tested_vars) & set(graph.free) - set(space.tested_vars)
+    ):
         if not is_normalised(graph.free[name]):
             log_normaliser(graph, name, fit.draws, rng)
 
 
-def audited(chart: Chart, z: np.ndarray) -> bool:
-    """As `Chart.audit`, at two of the rows z and with θ at the null."""
+def audited(space: ParameterSpace, z: np.ndarray) -> bool:
+    """As `ParameterSpace.audit`, at two of the rows z and with θ at the null."""
     some = spread_out(z, 64)
     points, steps = some[[0, 32, 63]], 1e-3 * (some[[1, 31, 62]] - some[[20, 10, 40]])
-    if chart.linear and chart.support.holds(chart.linear.null):
-        points[-1, : chart.tested] = chart.linear.null
-    return chart.audit(points, steps)
+    if space.linear and space.support.holds(space.linear.null):
+        points[-1, : space.tested] = space.linear.null
+    return space.audit(points, steps)
 
 
-def whole_model(graph: ModelGraph, fit: Fit) -> tuple[Chart, Sample]:
+def whole_model(graph: ModelGraph, fit: Fit) -> tuple[ParameterSpace, Sample]:
     """Coordinates in which nothing is tested, and the fit's draws in them."""
-    chart = Chart(fit.eased(graph), fit.draws)
-    z = chart.encode(fit.draws)
-    if not audited(chart, z):
+    space = ParameterSpace(fit.eased(graph), fit.draws)
+    z = space.encode(fit.draws)
+    if not audited(space, z):
         return whole_model(graph, fit)
-    return chart, Sample.of(fit.by_chain(z), fit.checks)
+    return space, Sample.of(fit.by_chain(z), fit.checks)
 
 
 def pose(
@@ -238,13 +240,13 @@ def pose(
     """The problem, and the fit's draws as its points: (chain, draw, coordinate)."""
     eased = _without_centring(fit.eased(graph), question)
     linear = linearise(eased, question.parts, fit.draws)
-    chart = Chart(examined(eased, linear.shapes, fit.draws), fit.draws, linear)
-    z = chart.encode(fit.draws)
-    if audit and not audited(chart, z):
+    space = ParameterSpace(examined(eased, linear.shapes, fit.draws), fit.draws, linear)
+    z = space.encode(fit.draws)
+    if audit and not audited(space, z):
         return pose(graph, fit, question, rng, declared_null)
-    graph = chart.graph
-    _check_identifiable(graph, chart, question.label)
-    swapping = set(switchable(graph, fit)) & set(chart.carriers)
+    graph = space.graph
+    _check_identifiable(graph, space, question.label)
+    swapping = set(switchable(graph, fit)) & set(space.tested_vars)
     if swapping and not all(
         p.whole and p.name in swapping and np.ptp(p.null) == 0 for p in question.parts
     ):
@@ -253,13 +255,13 @@ def pose(
             "labels. Order them with pm.distributions.transforms.ordered, or give them "
             "distinct priors."
         )
-    _check_constants(chart, fit, rng)
-    problem = Problem(question, TestedPrior(chart, z, question.label, rng), declared_null)
+    _check_constants(space, fit, rng)
+    problem = Problem(question, TestedPrior(space, z, question.label, rng), declared_null)
     for region in problem.regions:
-        if region and not region.boxes(chart.support):
+        if region and not region.boxes(space.support):
             raise Refused(
                 f"One hypothesis is outside the support of {question.label}, which is "
-                f"{_range(chart.support)}. Change alternative= or rope=."
+                f"{_range(space.support)}. Change alternative= or rope=."
             )
     return problem, fit.by_chain(z)
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from .._api.settings import check_choice
 from .._errors import Refused
 from .._numerics.box import Box
 from .._pymc.target import Part, per_element
-from .settings import check_choice
 
-MOST_TESTED = 500
-MOST_IN_INTERVAL = 10
+MAX_TESTED = 500
+MAX_IN_INTERVAL = 10
 SIDES = ("two-sided", "greater", "less")
 
 
@@ -88,7 +88,7 @@ def ask(parts: Sequence[Part], alternative: str = "two-sided", rope: Any = None)
     check_choice("alternative", alternative, SIDES)
     size, most = (
         sum(len(p.labels) for p in parts),
-        MOST_TESTED if rope is None else MOST_IN_INTERVAL,
+        MAX_TESTED if rope is None else MAX_IN_INTERVAL,
     )
     if size > most:
         raise Refused(

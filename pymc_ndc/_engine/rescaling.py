@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from .._errors import Refused
-from .._numerics.adaptive import Weighted
 from .._numerics.density import Batched, Density, Estimate
-from .._numerics.expectation import tilted_mean
+from .._numerics.importance.adaptive import Weighted
+from .._numerics.information.expectation import tilted_mean
 from .._pymc.target import tau_data
 from .analysis import Analysis
 from .problem import Problem
 
 # No one draw may carry more of the weight than this many times its fair share.
-MOST_WEIGHT = 12
+MAX_WEIGHT = 12
 
 
 class Rescaler:
@@ -24,12 +24,12 @@ class Rescaler:
                 f"The prior of {label} has no scale τ to vary: it is flat, it has no NDC, or "
                 "it was calibrated by neutral_data. Use a proper prior, or pass information=."
             )
-        ends = np.array([problem.chart.support.lower, problem.chart.support.upper])
+        ends = np.array([problem.space.support.lower, problem.space.support.upper])
         # Reweighting needs the same support at every scale. An interval's prior odds do not scale
         # as a height does.
         self._moves_bounds = bool(np.any(np.isfinite(ends) & (ends != problem.null)))
         self._reweighs = not (self._moves_bounds or problem.question.rope)
-        if problem.chart.walled or not problem.prior.closed_form:
+        if problem.space.truncated or not problem.prior.closed_form:
             raise Refused(
                 f"The prior of {label} cannot be stretched about the null: it is constrained, or "
                 "has no closed form. Give the tested quantity a prior of its own."
@@ -37,7 +37,7 @@ class Rescaler:
         assert analysis.calibration
         self.base, self.tau, self.rng = analysis, analysis.tau, rng
         self._declared = analysis.calibration.declared_tau is not None
-        self._data = tau_data(problem.chart.graph, problem.question.parts) if self._declared else {}
+        self._data = tau_data(problem.space.graph, problem.question.parts) if self._declared else {}
         self._anchors = {self.tau: analysis}
         self.failures: dict[float, str] = {}
 
@@ -69,7 +69,7 @@ class Rescaler:
         tilted = tilted_mean(
             change, density, points, weights, (self.base.settings.mcse or 0.01) / 3
         )
-        even = tilted.largest_share * sum(w.size for w in weights) < MOST_WEIGHT
+        even = tilted.largest_share * sum(w.size for w in weights) < MAX_WEIGHT
         return tilted.estimate if even else Estimate(np.nan, np.inf)
 
     def _reweighted(self, anchor: Analysis, problem: Problem) -> Estimate:

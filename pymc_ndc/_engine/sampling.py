@@ -8,15 +8,15 @@ from typing import TypeVar
 import numpy as np
 
 from .._numerics import budget
-from .._numerics.adaptive import MOST_COORDINATES
-from .._numerics.defence import is_regular, lost_mass
 from .._numerics.density import Density, Unreliable, thinned
-from .._numerics.direct import DirectRatio
-from .._numerics.hmc import Checks
-from .._numerics.modes import with_every_mode, with_region
-from .._numerics.peaks import fitted
-from .._numerics.posterior import Posterior
-from .._numerics.ratio import Ratio
+from .._numerics.importance.adaptive import MAX_COORDINATES
+from .._numerics.importance.defensive import is_regular, lost_mass
+from .._numerics.modes.peaks import fit_normal
+from .._numerics.modes.search import with_every_mode, with_region
+from .._numerics.ratio.bridged import Ratio
+from .._numerics.ratio.direct import DirectRatio
+from .._numerics.sampling.hmc import Checks
+from .._numerics.sampling.posterior import Posterior
 from .._pymc.graph import ModelGraph
 from .._pymc.structure import scales_of
 
@@ -26,9 +26,9 @@ Output = TypeVar("Output")
 # Chains on a small model get this long at least, or so many evaluations, before weights take over.
 TRIAL_WORK, TRIAL_EVALUATIONS = 1.5 * budget.SECOND, 200_000
 # Weights take a few seconds at this cost, which is that of some thousands of rows.
-MOST_COST = 30_000
+MAX_COST = 30_000
 # With less, the bridge between two posteriors rests on their tails.
-LEAST_OVERLAP = 0.5
+MIN_OVERLAP = 0.5
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Irregular(Unreliable):
 
 
 def is_small(density: Density, size: int) -> bool:
-    return size <= MOST_COORDINATES and density.cost <= MOST_COST
+    return size <= MAX_COORDINATES and density.cost <= MAX_COST
 
 
 def with_all_mass(
@@ -70,7 +70,7 @@ def with_all_mass(
     small: bool,
     count: int,
     draws: np.ndarray | None = None,
-    leads: Sequence[np.ndarray] = (),
+    hints: Sequence[np.ndarray] = (),
 ) -> Posterior:
     """As `with_every_mode`, and with any mass that has no peak too.
 
@@ -79,12 +79,12 @@ def with_all_mass(
     if not prior.shape[1]:
         return posterior
     if not small:
-        found = with_every_mode(posterior, prior, rng, draws=draws, leads=leads)
+        found = with_every_mode(posterior, prior, rng, draws=draws, hints=hints)
         if found.fold.modes:
             return found
         posterior, draws = found, draws if found is posterior else None
     points = thinned(posterior.first(count, rng), 256) if draws is None else draws
-    own = None if posterior.checks.failure else fitted(posterior.density, points)
+    own = None if posterior.checks.failure else fit_normal(posterior.density, points)
     if small and not (own and is_regular(own)):
         raise Irregular
     lost = own and lost_mass(posterior.density, own, prior, rng.spawn(1)[0])
@@ -97,7 +97,7 @@ def with_all_mass(
 
 def check_regular(ratios: Sequence[AnyRatio]) -> None:
     """On a small model, chains are kept only if they had an easy time."""
-    if any(r.checks.failure or r.method == "annealed" or r.overlap < LEAST_OVERLAP for r in ratios):
+    if any(r.checks.failure or r.method == "annealed" or r.overlap < MIN_OVERLAP for r in ratios):
         raise Irregular
 
 

@@ -15,7 +15,7 @@ from .._pymc.target import Part
 from .question import Question
 from .tester import Tester
 
-MOST_ENUMERATED = 9
+MAX_ENUMERATED = 9
 SEARCHED = 800
 ROUGH_MCSE = 0.1
 
@@ -78,7 +78,7 @@ class Scale:
         if analysis.evidence and not analysis.failure:
             (phi, *_), (log_weights, *_) = analysis.evidence.main.null_sample()
             values = self.elements(
-                analysis.problem.chart.decode(analysis.problem.at_null(rows(phi)))
+                analysis.problem.space.decode(analysis.problem.at_null(rows(phi)))
             )
             weights = special.softmax(log_weights.ravel())
             moments = np.array([weights @ values, weights @ values**2])

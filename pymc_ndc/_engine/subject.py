@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from .._api.settings import Settings
 from .._errors import Refused, WrongType
 from .._pymc import traces
 from .._pymc.bambi import Bambi, is_bambi
@@ -16,7 +17,6 @@ from .._pymc.support import supported
 from .._pymc.target import known_names, select_parts
 from .calibration import neutral_arrays
 from .question import Question, ask
-from .settings import Settings
 
 
 class Subject:

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from .._api.settings import Settings
 from .._numerics import budget
 from .._numerics.density import Unreliable, rows
-from .._numerics.ratio import TRACE
+from .._numerics.ratio.bridged import TRACE
 from .._pymc.graph import ModelGraph
 from .._pymc.traces import Fit
 from .analysis import Analysis
 from .problem import pose, whole_model
 from .question import Question
 from .sampling import Sample, by_chains_or_weights, is_small, with_all_mass
-from .settings import Settings
 
 
 @dataclass(frozen=True)
@@ -33,13 +33,13 @@ class Tester:
     def shared(self, rng: np.random.Generator) -> "Tester":
         """Ready for workers. The trace is searched, and if need be replaced, once for all tests."""
         fit = replace(self.fit, trace=None)
-        chart, sample = whole_model(self.graph, fit)
-        density = chart.joint()
-        small = is_small(density, chart.size)
+        space, sample = whole_model(self.graph, fit)
+        density = space.joint()
+        small = is_small(density, space.size)
 
         def searched() -> Tester:
             posterior = sample.posterior(density)
-            posterior = with_all_mass(posterior, chart.from_prior, rng, small=small, count=TRACE)
+            posterior = with_all_mass(posterior, space.prior_draws, rng, small=small, count=TRACE)
             z = posterior.first(TRACE, rng)
             if posterior.checks.failure:
                 return replace(self, fit=fit)
@@ -47,8 +47,8 @@ class Tester:
                 return replace(self, fit=fit, complete=True)
             # Separate modes must be folded in each test's own coordinates.
             checks = None if posterior.fold.modes else posterior.checks
-            drawn = Fit(None, chart.decode(rows(z)), len(z), checks)
-            return replace(self, graph=chart.graph, fit=drawn, complete=bool(checks))
+            drawn = Fit(None, space.decode(rows(z)), len(z), checks)
+            return replace(self, graph=space.graph, fit=drawn, complete=bool(checks))
 
         try:
             with budget.for_one_test(density.cost):

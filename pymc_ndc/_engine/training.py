@@ -7,14 +7,14 @@ from math import comb
 import numpy as np
 
 from .._numerics.density import Estimate, chunks, rows
-from .._numerics.importance import MOST_SIZE, log_integrals
+from .._numerics.importance.batched import MAX_SIZE, log_integrals
 from .._pymc.likelihood import Likelihood, NotApplicable, without_likelihood
 from .analysis import Analysis
 
 # Array elements that the training samples of one intrinsic Bayes factor may take.
-MOST_WORK = 5e9
+MAX_WORK = 5e9
 POINTS_PER_SAMPLE = 20_000
-FEWEST_SAMPLES, MOST_SAMPLES = 20, 2000
+MIN_SAMPLES, MAX_SAMPLES = 20, 2000
 # From (point, row) log likelihoods and each point's problem, that problem's log likelihood.
 Weigh = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -24,24 +24,24 @@ class Training:
         self, analysis: Analysis, likelihood: Likelihood, rng: np.random.Generator
     ) -> None:
         assert analysis.evidence
-        problem, chart = analysis.problem, analysis.problem.chart
-        if chart.size > MOST_SIZE:
+        problem, space = analysis.problem, analysis.problem.space
+        if space.size > MAX_SIZE:
             raise NotApplicable(
-                f"the model has {chart.size} parameters, and the limit is {MOST_SIZE}."
+                f"the model has {space.size} parameters, and the limit is {MAX_SIZE}."
             )
         if analysis.evidence.modes > 1:
             raise NotApplicable("the posterior has separate modes.")
         self.analysis, self.likelihood, self.rng = analysis, likelihood, rng
         self._z = analysis.evidence.pooled_draws(256)
         self._phi = analysis.evidence.main.null_draws(256, rng)
-        terms = [term for group in chart.terms().values() for term in group]
-        self._full_prior = chart.density(without_likelihood(chart.graph, terms))
+        terms = [term for group in space.terms().values() for term in group]
+        self._full_prior = space.density(without_likelihood(space.graph, terms))
         self._null_prior = problem.null_prior()
 
     def _log_bf01(
         self, weigh: Weigh, count: int, points: int, shift: np.ndarray | float = 0.0
     ) -> tuple[np.ndarray, np.ndarray]:
-        problem, box = self.analysis.problem, self.analysis.problem.chart.support
+        problem, box = self.analysis.problem, self.analysis.problem.space.support
 
         def likelihood(z: np.ndarray) -> np.ndarray:
             owners, logs, done = np.arange(count).repeat(len(z) // count), [], 0
@@ -68,7 +68,7 @@ class Training:
         return above - below + self.analysis.offset.value, np.hypot(above_error, below_error)
 
     def _one(self, weigh: Weigh, shift: np.ndarray | float = 0.0) -> Estimate:
-        points = int(np.clip(MOST_WORK / 8 / self.likelihood.pointwise.cost, 4096, 2**17))
+        points = int(np.clip(MAX_WORK / 8 / self.likelihood.pointwise.cost, 4096, 2**17))
         [value], [error] = self._log_bf01(weigh, 1, points, shift)
         return Estimate(float(value), float(error))
 
@@ -97,7 +97,7 @@ class Training:
     def minimal_samples(self, size: int | None, most: int | None) -> tuple[np.ndarray, float]:
         """Row numbers of training samples, and the share of all such samples that they are."""
         likelihood, size = self.likelihood, size or self._z.shape[1]
-        if getattr(self.analysis.problem.chart.graph.model, "rows_are_synthetic", False):
+        if getattr(self.analysis.problem.space.graph.model, "rows_are_synthetic", False):
             raise NotApplicable("the model was made from summary statistics, and has no real rows.")
         if likelihood.sample_size != likelihood.rows:
             raise NotApplicable(
@@ -107,10 +107,10 @@ class Training:
             raise NotApplicable(
                 f"a training sample needs from {self._z.shape[1]} to {likelihood.rows - 1} rows."
             )
-        affordable = int(MOST_WORK / POINTS_PER_SAMPLE / likelihood.pointwise.cost)
-        if most is None and affordable < FEWEST_SAMPLES:
+        affordable = int(MAX_WORK / POINTS_PER_SAMPLE / likelihood.pointwise.cost)
+        if most is None and affordable < MIN_SAMPLES:
             raise NotApplicable("the data are too many for the default budget. Pass samples=.")
-        most, every = most or min(affordable, MOST_SAMPLES), comb(likelihood.rows, size)
+        most, every = most or min(affordable, MAX_SAMPLES), comb(likelihood.rows, size)
         if every <= 5 * most:
             order = [np.array(c) for c in combinations(range(likelihood.rows), size)]
         else:

@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from .._numerics.ascent import ascend
 from .._numerics.density import Density, held
+from .._numerics.modes.lbfgs import ascend
 from .._pymc.fisher import Roles
 from .problem import Problem
 
 # A likelihood is flat if it falls by less than this, in the log, from the posterior's edge to 32
 # times as far out. Even that of one Cauchy row falls by 7.
-LEAST_FALL, DOUBLINGS = 2.0, 5
+MIN_FALL, DOUBLINGS = 2.0, 5
 # The posterior's edge: mass beyond it is too little to move a verdict.
 EDGE = 0.01
 # A bound holds θ in by itself, unless the prior piles up there by this factor.
 PILED = 10
-MOST_CHECKED = 4  # elements of θ
+MAX_CHECKED = 4  # elements of θ
 
 
 def _profile(density: Density, point: np.ndarray, scale: np.ndarray) -> tuple[float, np.ndarray]:
@@ -38,7 +38,7 @@ def _is_flat(likelihood: Density, edge: np.ndarray, step: np.ndarray, scale: np.
     level, point = _profile(likelihood, edge, scale)
     for _ in range(DOUBLINGS):
         log, further = _profile(likelihood, point + step, scale)
-        if not log > level - LEAST_FALL:
+        if not log > level - MIN_FALL:
             return False
         point, step = further, 2 * (further - point)
     return True
@@ -48,10 +48,10 @@ def _is_flat(likelihood: Density, edge: np.ndarray, step: np.ndarray, scale: np.
 def is_unbounded(problem: Problem, roles: Roles, z: np.ndarray, suspects: np.ndarray) -> bool:
     """`z` are rows of M1's draws, and `suspects` the elements of θ to look at, worst first."""
     box, null, cut = problem.support, problem.null, int(EDGE * len(z))
-    likelihood = box.restrict(problem.chart.density(roles.data), jacobian=False)
+    likelihood = box.restrict(problem.space.density(roles.data), jacobian=False)
     x = box.unconstrain(z)
     centred = x - x.mean(axis=0)
-    for axis in suspects[:MOST_CHECKED]:
+    for axis in suspects[:MAX_CHECKED]:
         scale = x.std(axis=0) * np.r_[np.arange(problem.size) != axis, roles.profiled]
         # The others follow along the posterior's ridge.
         ridge = centred[:, axis] @ centred / (centred[:, axis] @ centred[:, axis]) * (scale > 0)

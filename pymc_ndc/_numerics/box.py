@@ -12,7 +12,7 @@ from .metric import Metric, moderate
 from .tails import Limits, continued
 
 # A factor, which is generous since draws that are only starting points have the wrong spread.
-MOST_ADDED_VARIANCE = 1e4
+MAX_ADDED_VARIANCE = 1e4
 
 
 class Shear(NamedTuple):
@@ -176,4 +176,4 @@ def ridge(density: Density, draws: np.ndarray, size: int) -> np.ndarray:
     slopes = np.linalg.solve(axes[:, :size], axes[:, size:])
     # Gradients that blow up at a bound can point anywhere. A true ridge does not add spread.
     theta, phi = z[usable, :size], z[usable, size:]
-    return slopes * ((phi - theta @ slopes).var(axis=0) < MOST_ADDED_VARIANCE * phi.var(axis=0))
+    return slopes * ((phi - theta @ slopes).var(axis=0) < MAX_ADDED_VARIANCE * phi.var(axis=0))

@@ -7,7 +7,7 @@ import numpy as np
 
 from .density import HUGE, Unreliable
 
-MOST_DENSE = 200
+MAX_DENSE = 200
 
 
 def moderate(x: np.ndarray, gradient: np.ndarray) -> np.ndarray:
@@ -81,7 +81,7 @@ class Metric:
                 raise Unreliable("the model's density or gradient is undefined at its own draws.")
             x, gradient = x[kept], gradient[kept]
         (count, size), centre = x.shape, x.mean(axis=0)
-        k = size if size <= min(MOST_DENSE, count // 3) else leading
+        k = size if size <= min(MAX_DENSE, count // 3) else leading
         scale = _balanced_scale(x[:, :k], gradient[:, :k])
         lead, rest, pull = (x[:, :k] - centre[:k]) / scale, x[:, k:], gradient[:, k:]
         slopes = _follow(lead, rest, pull)

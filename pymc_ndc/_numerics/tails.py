@@ -20,7 +20,7 @@ NEAREST = 15.0
 # At a bound of zero no digits are lost, so a long step can measure a slight bend.
 LONG_STEP = 40
 # A smaller second difference is rounding.
-LEAST_BEND = 1e-4
+MIN_BEND = 1e-4
 
 
 class Limits(NamedTuple):
@@ -70,7 +70,7 @@ def continued(density: Density, limits: Limits) -> Density:
         log, gradient = logs[: len(x)], gradients[: len(x)]
         near, nearer = np.split(logs[len(x) :, None], 2)
         bend = log[far, None] - 2 * near + nearer
-        curve = np.where(bend < -LEAST_BEND, count * (count + 1) / 2, 0)
+        curve = np.where(bend < -MIN_BEND, count * (count + 1) / 2, 0)
         # A density that still rises there must turn further out, and so follows no line.
         rise = np.minimum(count * (log[far, None] - near) + curve * bend, 0)
         log[far] = np.where(np.isfinite(rise), log[far, None] + rise, -np.inf)[:, 0]

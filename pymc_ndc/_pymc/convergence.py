@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from .._numerics.hmc import MOST_DIVERGENCES, MOST_DIVERGENT, Checks
+from .._numerics.sampling.hmc import MAX_DIVERGENCES, MAX_DIVERGENT, Checks
 
-MOST_RHAT = 1.05
+MAX_RHAT = 1.05
 # A trace with more of its draws rounded onto a bound has lost where they were.
-MOST_ROUNDED = 0.002
+MAX_ROUNDED = 0.002
 # ArviZ takes a millisecond for each element, so it is given only the worst by a quicker measure.
 SUSPECTS = 4
 SCREENED_DRAWS = 250  # of each chain
@@ -54,10 +54,10 @@ def assess(variables: list[np.ndarray], divergences: int, rounded: float) -> Che
     if length < 16:
         return Checks(1.0, divergences, chains * length, "too few draws")
     checks = Checks(largest_rhat(variables), divergences, chains * length)
-    if checks.rhat > MOST_RHAT:
+    if checks.rhat > MAX_RHAT:
         checks.failure = f"R-hat {checks.rhat:.2f}"
-    elif divergences > min(MOST_DIVERGENT * checks.draws, MOST_DIVERGENCES):
+    elif divergences > min(MAX_DIVERGENT * checks.draws, MAX_DIVERGENCES):
         checks.failure = f"{divergences} divergences"
-    elif rounded > MOST_ROUNDED:
+    elif rounded > MAX_ROUNDED:
         checks.failure = "draws rounded onto a bound"
     return checks

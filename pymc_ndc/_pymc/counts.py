@@ -9,8 +9,8 @@ from pytensor.graph import graph_replace
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import ancestors
 
-from .batched import library_name
 from .graph import ModelGraph
+from .interpreter import library_name
 from .node import Node, family_of
 from .normalisers import is_a_distribution
 

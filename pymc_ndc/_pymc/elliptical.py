@@ -12,7 +12,7 @@ from pytensor.tensor.random.type import RandomType
 
 from .._errors import Refused
 from .._numerics.density import LOG_2PI
-from .batched import Program
+from .interpreter import Program
 
 
 def constant_value(graph: Any) -> np.ndarray | None:

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pytensor.tensor as pt
 
-from .._numerics.curvature import Data, Terms
+from .._numerics.information.curvature import Data, Terms
 from .counts import observation_count, weights
 from .graph import total
 from .linear import substituted
 from .node import Node
 from .prior import TestedPrior
 from .structure import (
-    FEWEST_GROUPS,
+    MIN_GROUPS,
     descendants,
     group_effects,
     informing,
@@ -29,9 +29,9 @@ class NoCalibration(Exception):
 
 
 def refuse_variance_component(prior: TestedPrior, other: Mapping[str, np.ndarray]) -> None:
-    graph, point = prior.chart.graph, prior.chart.point
+    graph, point = prior.space.graph, prior.space.point
     residual = graph.parents(*(scale for n in graph.observed.values() for scale in scales_of(n)))
-    if names := variance_components(graph, point, other) & set(prior.chart.carriers) - residual:
+    if names := variance_components(graph, point, other) & set(prior.space.tested_vars) - residual:
         raise NoCalibration(
             f"{min(names)!r} is a variance component, which has no unit information."
         )
@@ -42,11 +42,11 @@ def _expected_prior(node: Node) -> tuple[Any, Any, Any]:
 
     Returns the term, its input for the displacement, and the graph that simulates that input.
     """
-    chart, displacement = node.unconstrained, node.unconstrained.raw.type()
-    moved = {chart.raw: chart.raw + displacement}
-    value, log_jacobian = (substituted(g, moved) for g in (chart.backward, chart.log_jacobian))
+    space, displacement = node.unconstrained, node.unconstrained.raw.type()
+    moved = {space.raw: space.raw + displacement}
+    value, log_jacobian = (substituted(g, moved) for g in (space.backward, space.log_jacobian))
     term = total([substituted(node.logp, {node.value: value}), log_jacobian])
-    return term, displacement, substituted(chart.forward, {node.value: node.dist}) - chart.raw
+    return term, displacement, substituted(space.forward, {node.value: node.dist}) - space.raw
 
 
 class Roles(NamedTuple):
@@ -58,37 +58,39 @@ class Roles(NamedTuple):
 
 
 def roles_in(prior: TestedPrior, other: Mapping[str, np.ndarray]) -> Roles:
-    """`other` is a second draw, beside the chart's own."""
-    chart, graph, point = prior.chart, prior.chart.graph, prior.chart.point
-    effects, terms = group_effects(graph, point, other), chart.terms()
-    profiled = np.ones(chart.size, bool)
-    for name in variance_components(graph, point, other, chart.carriers) - set(chart.carriers):
-        profiled[chart.spans[name]] = False
-    many = {name for name in graph.free if np.size(point[name]) >= FEWEST_GROUPS}
-    latent = effects | many | descendants(graph, chart.carriers) & set(graph.free)
-    latent -= set(chart.carriers)
+    """`other` is a second draw, beside the space's own."""
+    space, graph, point = prior.space, prior.space.graph, prior.space.point
+    effects, terms = group_effects(graph, point, other), space.terms()
+    profiled = np.ones(space.size, bool)
+    for name in variance_components(graph, point, other, space.tested_vars) - set(
+        space.tested_vars
+    ):
+        profiled[space.spans[name]] = False
+    many = {name for name in graph.free if np.size(point[name]) >= MIN_GROUPS}
+    latent = effects | many | descendants(graph, space.tested_vars) & set(graph.free)
+    latent -= set(space.tested_vars)
     names = [*graph.observed, *prior.likelihood_potentials, *sorted(latent)]
-    return Roles(effects, [t for name in names for t in terms[name]], profiled[chart.tested :])
+    return Roles(effects, [t for name in names for t in terms[name]], profiled[space.tested :])
 
 
 def information_terms(prior: TestedPrior, roles: Roles, example: np.ndarray) -> Terms:
     """`example` is a point of M0's posterior."""
-    chart, graph, point = prior.chart, prior.chart.graph, prior.chart.point
+    space, graph, point = prior.space, prior.space.graph, prior.space.point
     if hidden := prior.likelihood_potentials:
         raise NoCalibration(
             f"the Potential {hidden[0]!r} has no sampling distribution to take the unit "
             f"information from. {CURE}"
         )
-    effects, groups = roles.effects, chart.terms()
-    nodes = [graph.observed[name] for name in informing(graph, chart.carriers)]
+    effects, groups = roles.effects, space.terms()
+    nodes = [graph.observed[name] for name in informing(graph, space.tested_vars)]
     simulated = {node.value: node.value for node in nodes}
     # Each term's graph, its count, and whether it stands for data rather than a fixed prior.
     terms = [(total(groups.pop(n.name)), observation_count(graph, n, point), True) for n in nodes]
     drawn_terms = list(range(len(terms)))
-    spare = sum(len(chart.kept[name]) for name in chart.carriers)
+    spare = sum(len(space.kept[name]) for name in space.tested_vars)
     if spare and prior.closed_form:
-        terms.append((total(prior.remainder), spare, bool(effects & set(chart.carriers))))
-    for name in (name for name in groups if name not in (*chart.carriers, *prior.potentials)):
+        terms.append((total(prior.remainder), spare, bool(effects & set(space.tested_vars))))
+    for name in (name for name in groups if name not in (*space.tested_vars, *prior.potentials)):
         term = total(groups[name])
         if name in graph.free:
             node, count = graph.free[name], np.size(point[name])
@@ -98,15 +100,15 @@ def information_terms(prior: TestedPrior, roles: Roles, example: np.ndarray) -> 
             if varies and node.independent and node.family not in ("Normal", "LogNormal"):
                 term, displacement, simulated[displacement] = _expected_prior(node)
                 drawn_terms.append(len(terms))
-            terms.append((term, count, name in effects or count >= FEWEST_GROUPS))
+            terms.append((term, count, name in effects or count >= MIN_GROUPS))
         elif name in graph.observed:
             terms.append((term, observation_count(graph, graph.observed[name], point), True))
         else:
             terms.append((term, 1, True))
     graphs, counts, from_data = zip(*terms)
     try:
-        simulator = chart.program(
-            list(simulated.values()), {chart.z: example}, {n.value: n.dist for n in nodes}
+        simulator = space.program(
+            list(simulated.values()), {space.z: example}, {n.value: n.dist for n in nodes}
         )
     except NotImplementedError:
         raise NoCalibration(
@@ -122,10 +124,10 @@ def information_terms(prior: TestedPrior, roles: Roles, example: np.ndarray) -> 
                 f"{observed.shape}. Give it the shape of its data. Or: {CURE}"
             )
     shares = pt.dvector()
-    inputs = {chart.z: example, shares: np.ones(len(graphs))} | dict(
+    inputs = {space.z: example, shares: np.ones(len(graphs))} | dict(
         zip(simulated, simulator.examples)
     )
-    program = chart.program([(pt.stack(graphs) * shares).sum()], inputs)
+    program = space.program([(pt.stack(graphs) * shares).sum()], inputs)
 
     def gradient(z: np.ndarray, shares: np.ndarray, data: Data) -> np.ndarray:
         value, slopes = program.with_gradient(z, shares, *data)
@@ -153,5 +155,5 @@ def information_terms(prior: TestedPrior, roles: Roles, example: np.ndarray) -> 
 
 
 def _observed(prior: TestedPrior, nodes: list[Node]) -> list[tuple[str, np.ndarray]]:
-    values = prior.chart.graph.observations()
+    values = prior.space.graph.observations()
     return [(node.name, values[node.name]) for node in nodes]

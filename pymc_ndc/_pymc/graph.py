@@ -19,8 +19,8 @@ from pytensor.tensor.random.type import RandomType
 from .._errors import Refused
 from .._inputs import as_numbers
 from .._numerics.tails import Limits
-from .batched import Program, library_name
 from .compat import compile_mode
+from .interpreter import Program, library_name
 from .node import Node, Weighted, labelled_like, plain, rewritten
 
 logger = logging.getLogger("pymc_ndc")
@@ -204,9 +204,9 @@ class ModelGraph:
 
     def limits(self, name: str, point: Mapping[str, np.ndarray]) -> Limits:
         """Of each unbounded coordinate of a variable that has a log or a logit as its transform."""
-        chart, shape = self.free[name].unconstrained, np.shape(point[name])
+        space, shape = self.free[name].unconstrained, np.shape(point[name])
         givens = {self.free[k].value: np.asarray(x) for k, x in point.items()}
-        program = self.program([chart.backward.ravel()], {chart.raw: np.zeros(shape)}, givens)
+        program = self.program([space.backward.ravel()], {space.raw: np.zeros(shape)}, givens)
         far = np.multiply.outer([-1600.0, -800, 800, 1600], np.ones(shape))
         lowest, low, high, highest = program(far)[0]
         limits = Limits.of_ends(low, high)

@@ -8,9 +8,9 @@ import numpy as np
 import pytensor.tensor as pt
 
 from .._numerics.density import Density
-from .chart import Chart
 from .counts import observation_count
 from .graph import ModelGraph
+from .space import ParameterSpace
 from .structure import group_effects
 
 
@@ -26,31 +26,31 @@ def without_likelihood(graph: ModelGraph, terms: Sequence[Any]) -> list[Any]:
 class Likelihood:
     """For the criteria that count parameters and observations. `z` are rows of draws."""
 
-    def __init__(self, chart: Chart, z: np.ndarray) -> None:
-        self.chart, graph = chart, chart.graph
-        other = {name: x[0] for name, x in chart.decode(z[-1:]).items()}
+    def __init__(self, space: ParameterSpace, z: np.ndarray) -> None:
+        self.space, graph = space, space.graph
+        other = {name: x[0] for name, x in space.decode(z[-1:]).items()}
         if names := {name for name in graph.potentials if graph.roles.get(name) != "prior"}:
             raise NotApplicable(
                 f"the Potential {min(names)!r} has no observations to count. If it is part of the "
                 'prior, pass potentials="prior".'
             )
         missing = {name for name in graph.free if name.endswith("_unobserved")}
-        if names := (group_effects(graph, chart.point, other) | missing) - set(chart.carriers):
+        if names := (group_effects(graph, space.point, other) | missing) - set(space.tested_vars):
             raise NotApplicable(
                 f"with the latent effects {min(names)!r}, the number of parameters is not defined."
             )
         self.nodes = list(graph.observed.values())
-        self.observations = sum(observation_count(graph, node, chart.point) for node in self.nodes)
-        self.pointwise = chart.program([pt.concatenate([node.logp.ravel() for node in self.nodes])])
+        self.observations = sum(observation_count(graph, node, space.point) for node in self.nodes)
+        self.pointwise = space.program([pt.concatenate([node.logp.ravel() for node in self.nodes])])
         self.rows = self.pointwise.examples[0].size
 
     @cached_property
     def density(self) -> Density:
-        return self.chart.density([node.logp for node in self.nodes])
+        return self.space.density([node.logp for node in self.nodes])
 
     @property
     def sample_size(self) -> float:
         """For BIC. A log-linear model of a table, with a parameter a cell, counts its entries."""
-        if all(node.family == "Poisson" for node in self.nodes) and self.rows <= self.chart.size:
-            return float(sum(x.sum() for x in self.chart.graph.observations().values()))
+        if all(node.family == "Poisson" for node in self.nodes) and self.rows <= self.space.size:
+            return float(sum(x.sum() for x in self.space.graph.observations().values()))
         return self.observations

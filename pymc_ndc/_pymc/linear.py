@@ -44,7 +44,7 @@ def from_coordinates(node: Node, coordinates: Any) -> Any:
 
 @dataclass(frozen=True)
 class Linear:
-    """θ = matrix @ c + offset, where c joins the carriers' coordinates.
+    """θ = matrix @ c + offset, where c joins the tested_vars' coordinates.
 
     The pivots are the coordinates that θ replaces. Elements of the test that repeat others (the
     last level of a zero-sum factor) are not among `kept`.
@@ -119,7 +119,7 @@ class _Probe:
         return True
 
 
-def _carriers(graph: ModelGraph, probe: _Probe, label: str) -> tuple[list[str], bool]:
+def _tested_vars(graph: ModelGraph, probe: _Probe, label: str) -> tuple[list[str], bool]:
     """The variables that θ is linear in, and whether its slopes in them are constant."""
     first, second = probe.at(probe.c[0])[1], probe.at(probe.c[1])[1]
     tiny = 1e-12 * np.abs(np.nan_to_num(first)).max()
@@ -176,7 +176,7 @@ def linearise(graph: ModelGraph, parts: Sequence[Part], draws: Draws) -> Linear:
     if not involved:
         raise Refused(f"{label} does not depend on any free variable, so there is nothing to test.")
     probe = _Probe(graph, theta, involved, draws)
-    names, constant = _carriers(graph, probe, label)
+    names, constant = _tested_vars(graph, probe, label)
     for node in map(graph.free.__getitem__, names):
         if node.kind == "other" or graph.parents(node.as_sampled.backward) & set(names):
             raise Refused(

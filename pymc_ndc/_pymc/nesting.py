@@ -8,12 +8,12 @@ import numpy as np
 
 from .._errors import Refused
 from .._numerics.density import Density, Estimate, pinned, spread_out
-from .chart import Chart
 from .graph import ModelGraph, total
 from .likelihood import without_likelihood
 from .linear import Draws
 from .normalisers import is_normalised, log_normaliser
 from .prior import TestedPrior
+from .space import ParameterSpace
 from .structure import is_standard
 from .target import declared
 
@@ -67,7 +67,7 @@ def tested_names(null: ModelGraph, full: ModelGraph, named: Collection[str]) -> 
 
 def _beside(graph: ModelGraph, prior: TestedPrior) -> list[Any]:
     """A model's Potentials, but for those in θ's prior."""
-    own = prior.potentials if graph is prior.chart.graph else ()
+    own = prior.potentials if graph is prior.space.graph else ()
     return [term for name, term in graph.potentials.items() if name not in own]
 
 
@@ -83,33 +83,35 @@ class DeclaredNull:
         observed = {node.value: node.data for node in self.graph.observed.values()}
         return shared | observed | self.graph.data
 
-    def orphans(self, chart: Chart) -> list[str]:
+    def orphans(self, space: ParameterSpace) -> list[str]:
         """M1's variables that mean nothing at the null. They keep their priors there."""
-        return [n for n in chart.graph.free if n not in self.graph.free and n not in chart.carriers]
+        return [
+            n for n in space.graph.free if n not in self.graph.free and n not in space.tested_vars
+        ]
 
-    def density(self, chart: Chart, likelihood: bool = True) -> Density:
-        """M0's own log density, on the nuisance coordinates of M1's chart."""
-        assert chart.linear
+    def density(self, space: ParameterSpace, likelihood: bool = True) -> Density:
+        """M0's own log density, on the nuisance coordinates of M1's space."""
+        assert space.linear
         terms = list(self.graph.terms().values())
         terms = terms if likelihood else without_likelihood(self.graph, terms)
-        terms += [term for name, term in chart.log_jacobians.items() if name in self.graph.free]
-        terms += [term for name in self.orphans(chart) for term in chart.terms()[name]]
-        return pinned(chart.density(terms, self._givens(chart.graph)), chart.linear.null)
+        terms += [term for name, term in space.log_jacobians.items() if name in self.graph.free]
+        terms += [term for name in self.orphans(space) for term in space.terms()[name]]
+        return pinned(space.density(terms, self._givens(space.graph)), space.linear.null)
 
     def check_nested(self, prior: TestedPrior, z: np.ndarray) -> None:
         """The likelihoods must agree at the points `z`, where θ is at its null."""
-        chart = prior.chart
+        space = prior.space
 
         def likelihood(graph: ModelGraph) -> Any:
             potentials = _beside(graph, prior) if prior.likelihood_potentials else ()
             return total([*(node.logp for node in graph.observed.values()), *potentials])
 
-        outputs = [likelihood(self.graph), likelihood(chart.graph)]
-        null, full = chart.program(outputs, givens=self._givens(chart.graph))(spread_out(z, 16))
+        outputs = [likelihood(self.graph), likelihood(space.graph)]
+        null, full = space.program(outputs, givens=self._givens(space.graph))(spread_out(z, 16))
         if not np.allclose(null, full, 1e-6, 1e-4, equal_nan=True):
-            assert chart.linear
+            assert space.linear
             raise _not_nested(
-                f"with {chart.carriers} at {chart.linear.null.tolist()} their log likelihoods "
+                f"with {space.tested_vars} at {space.linear.null.tolist()} their log likelihoods "
                 f"differ by {np.abs(null - full).max():.3g}"
             )
 
@@ -117,7 +119,7 @@ class DeclaredNull:
         self, prior: TestedPrior, z: np.ndarray, draws: Draws, rng: np.random.Generator
     ) -> Estimate:
         """What the log Bayes factor lacks through priors that are neither normalised nor shared."""
-        chart, full, lacking = prior.chart, prior.chart.graph, Estimate(0.0)
+        space, full, lacking = prior.space, prior.space.graph, Estimate(0.0)
         if prior.joined:
             raise Refused(
                 f"The Potential {prior.potentials[0]!r} ties the prior of {prior.label} to that of "
@@ -125,13 +127,13 @@ class DeclaredNull:
             )
         if not prior.closed_form:
             # θ's prior as the model has it, over its normalised height.
-            lacking = Estimate(float(chart.density(prior.remainder).log(z[:1])[0]))
+            lacking = Estimate(float(space.density(prior.remainder).log(z[:1])[0]))
         for name, node in self.graph.free.items():
             other = full.free[name]
             if all(map(is_normalised, (node, other))):
                 continue
-            program = chart.program([node.logp.sum(), other.logp.sum()], givens=self._givens(full))
-            same_support = self._same_support(chart, name)
+            program = space.program([node.logp.sum(), other.logp.sum()], givens=self._givens(full))
+            same_support = self._same_support(space, name)
             mine, theirs = program(spread_out(z, 16))
             if not (same_support and np.allclose(mine, theirs)):
                 own = {key: draws[key] for key in self.graph.free}
@@ -140,20 +142,20 @@ class DeclaredNull:
         self._check_potentials(prior, z)
         return lacking
 
-    def _same_support(self, chart: Chart, name: str) -> bool:
-        nodes = self.graph.free[name], chart.graph.free[name]
+    def _same_support(self, space: ParameterSpace, name: str) -> bool:
+        nodes = self.graph.free[name], space.graph.free[name]
         if type(nodes[0].transform) is not type(nodes[1].transform):
             return False
         raws = [node.as_sampled.forward for node in nodes]
-        mine, theirs = chart.program(raws, givens=self._givens(chart.graph)).examples
+        mine, theirs = space.program(raws, givens=self._givens(space.graph)).examples
         return bool(np.allclose(mine, theirs))
 
     def _check_potentials(self, prior: TestedPrior, z: np.ndarray) -> None:
-        chart = prior.chart
-        graphs = [self.graph, chart.graph]
+        space = prior.space
+        graphs = [self.graph, space.graph]
         if any(graph.potentials for graph in graphs):
             outputs = [total(_beside(graph, prior)) for graph in graphs]
-            values = chart.program(outputs, givens=self._givens(chart.graph))(spread_out(z, 16))
+            values = space.program(outputs, givens=self._givens(space.graph))(spread_out(z, 16))
             if not prior.likelihood_potentials and not np.allclose(values[0], values[1]):
                 raise Refused(
                     f"The Potentials {sorted(graphs[0].potentials | graphs[1].potentials)} differ "

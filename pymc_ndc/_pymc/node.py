@@ -17,8 +17,8 @@ from pytensor.scan.op import Scan
 from pytensor.tensor.random.op import RandomVariable
 
 from .._numerics.density import LOG_2PI
-from .batched import operations
 from .distribution import UnitInformationRV
+from .interpreter import operations
 
 # Transforms by what they do to a variable's elements.
 KINDS = {
@@ -160,9 +160,9 @@ class Node:
         if default.name != "interval":
             return False
         # Intervals share a name, whatever their ends.
-        chart = self.as_sampled
-        usual = default.backward(chart.raw, *dist.owner.inputs)
-        return not equal_computations([usual], [chart.backward])
+        space = self.as_sampled
+        usual = default.backward(space.raw, *dist.owner.inputs)
+        return not equal_computations([usual], [space.backward])
 
     @property
     def flat(self) -> bool:
@@ -220,7 +220,7 @@ class Node:
         location = self.parameters[0] if self.family == "Normal" else 0
         backward, forward = location + scale * base.backward, (base.forward - location) / scale
         if allow_zero_scale:
-            chart = Unconstrained(base.raw, backward, pt.zeros(()), forward)
-            return replace(self, logp=-0.5 * (base.raw**2 + LOG_2PI), non_centred=chart)
+            space = Unconstrained(base.raw, backward, pt.zeros(()), forward)
+            return replace(self, logp=-0.5 * (base.raw**2 + LOG_2PI), non_centred=space)
         log_jacobian = pt.log(scale) * pt.ones_like(base.raw)
         return replace(self, non_centred=Unconstrained(base.raw, backward, log_jacobian, forward))

@@ -12,18 +12,18 @@ from scipy import special
 
 from .._errors import Refused
 from .._numerics.density import Density, Estimate, held, spread_out
-from .._numerics.masses import (
-    MOST_ERROR,
+from .._numerics.quadrature.masses import (
+    MAX_ERROR,
     Elementwise,
     elementwise_masses,
     is_separable,
     log_mass,
 )
 from .._numerics.tails import Limits, continued
-from .chart import MOST_LEADING, Chart, as_density
 from .graph import ModelGraph, total
 from .linear import Draws
 from .node import Node, families_in
+from .space import MAX_LEADING, ParameterSpace, as_density
 
 Point = Mapping[str, np.ndarray]
 # Each is integrated in the tests, on every supported PyMC.
@@ -78,10 +78,10 @@ def _points(graph: ModelGraph, node: Node, draws: Draws) -> list[Point]:
 def _function(graph: ModelGraph, node: Node, logp: Any, point: Point) -> tuple[Any, np.ndarray]:
     """A program of the variable's flat, unbounded value, with all else held; and that value."""
     givens = {graph.free[k].value: np.asarray(x) for k, x in point.items() if k != node.name}
-    chart = node.unconstrained
-    [raw] = graph.evaluate([chart.forward], point)
+    space = node.unconstrained
+    [raw] = graph.evaluate([space.forward], point)
     flat = pt.vector(dtype=node.value.dtype)
-    givens |= {chart.raw: flat.reshape(raw.shape), node.value: chart.backward}
+    givens |= {space.raw: flat.reshape(raw.shape), node.value: space.backward}
     return graph.program([logp], {flat: raw.ravel()}, givens), raw.ravel()
 
 
@@ -118,7 +118,7 @@ def _by_element(
 
 
 def _are_one(masses: np.ndarray, errors: np.ndarray) -> bool:
-    return bool(np.all((errors < 3 * MOST_ERROR) & (np.abs(masses) < 3 * errors + ROUNDING)))
+    return bool(np.all((errors < 3 * MAX_ERROR) & (np.abs(masses) < 3 * errors + ROUNDING)))
 
 
 def is_a_distribution(graph: ModelGraph, node: Node, logp: Any, points: Sequence[Point]) -> bool:
@@ -203,12 +203,12 @@ def _measure(
     if found := _by_element(graph, node, node.logp, point):
         masses, errors = elementwise_masses(*found)
         whole = Estimate(float(masses.sum()), float(np.linalg.norm(errors)))
-        return whole if whole.mcse < MOST_ERROR and node.name in graph.free else None
+        return whole if whole.mcse < MAX_ERROR and node.name in graph.free else None
     if "float" not in node.value.dtype:
         return None
     program, x = _function(graph, node, total([node.logp, node.unconstrained.log_jacobian]), point)
     starts = x + 0.1 * (x.std() or np.abs(x).max() or 1) * rng.normal(size=(256, len(x)))
-    density, limits = as_density(program, min(len(x), MOST_LEADING)), _limits(graph, node, point)
+    density, limits = as_density(program, min(len(x), MAX_LEADING)), _limits(graph, node, point)
     return log_mass(continued(density, limits) if limits else density, starts, rng)
 
 
@@ -274,12 +274,12 @@ def log_prior_normaliser(
         constant = constant.plus(log_normaliser(graph, name, draws, rng))
     if not potentials:
         return constant
-    chart = Chart(graph, draws)
-    terms, columns = chart.terms(), np.arange(chart.size)
+    space = ParameterSpace(graph, draws)
+    terms, columns = space.terms(), np.arange(space.size)
     found = integrate(
-        chart.density([term for name in (*joined, *potentials) for term in terms[name]]),
-        chart.encode({name: spread_out(column, 200) for name, column in draws.items()}),
-        [i for name in joined for i in columns[chart.spans[name]]],
+        space.density([term for name in (*joined, *potentials) for term in terms[name]]),
+        space.encode({name: spread_out(column, 200) for name, column in draws.items()}),
+        [i for name in joined for i in columns[space.spans[name]]],
         rng,
     )
     if found is None:

@@ -12,7 +12,6 @@ from .._errors import Refused
 from .._numerics.box import Box
 from .._numerics.density import Density, Estimate, spread_out
 from .._numerics.normal import RELATIVE_ERROR, log_box_mass
-from .chart import Chart
 from .distribution import UnitInformationRV
 from .elliptical import Tails
 from .graph import total
@@ -20,11 +19,12 @@ from .linear import substituted
 from .node import Node
 from .normalisers import ancestry, integrate, is_normalised
 from .potentials import prior_potentials
+from .space import ParameterSpace
 from .structure import descendants
 
 # An interval over which the log of the distribution function changes by a smaller share than this
 # is measured on a wider one, and scaled. The difference would have too few digits.
-LEAST_CHANGE = 1e-4
+MIN_CHANGE = 1e-4
 
 
 def _elliptical(node: Node, shape: tuple[int, ...]) -> tuple[Any, Any, Tails] | None:
@@ -59,42 +59,44 @@ def _log_difference(upper: Any, lower: Any) -> Any:
 
 class TestedPrior:
     """`own` are the terms of log π(θ | parents), and `rest` those of all else in the joint density.
-    Of those, `remainder` is the prior of the carriers' other elements, given θ.
+    Of those, `remainder` is the prior of the tested_vars' other elements, given θ.
 
     There are three routes. If θ is whole variables or independent elements, the model has its
-    terms already. If the carriers are elliptical, so is θ. Otherwise only the height at the null
+    terms already. If the tested_vars are elliptical, so is θ. Otherwise only the height at the null
     is found, by integration.
     """
 
-    def __init__(self, chart: Chart, z: np.ndarray, label: str, rng: np.random.Generator) -> None:
-        assert chart.linear
-        self.chart, self.linear, self.label = chart, chart.linear, label
+    def __init__(
+        self, space: ParameterSpace, z: np.ndarray, label: str, rng: np.random.Generator
+    ) -> None:
+        assert space.linear
+        self.space, self.linear, self.label = space, space.linear, label
         self._z = spread_out(z, 200)
-        graph, linear = chart.graph, chart.linear
-        self.nodes = [graph.free[name] for name in chart.carriers]
-        bearing = descendants(graph, chart.carriers) - self._unmoved()
+        graph, linear = space.graph, space.linear
+        self.nodes = [graph.free[name] for name in space.tested_vars]
+        bearing = descendants(graph, space.tested_vars) - self._unmoved()
         self.potentials = prior_potentials(graph, bearing)
         self.likelihood_potentials = sorted(bearing & set(graph.potentials) - set(self.potentials))
         self.improper = any(node.flat for node in self.nodes)
         parents = graph.parents(*(node.dist for node in self.nodes))
-        self._entangled = bool(parents & set(chart.carriers))
+        self._entangled = bool(parents & set(space.tested_vars))
         self.parents = sorted(
-            (parents | graph.parents(linear.theta)) & set(graph.free) - set(chart.carriers)
+            (parents | graph.parents(linear.theta)) & set(graph.free) - set(space.tested_vars)
         )
         # Variables that a Potential ties to θ in one prior.
-        self.joined = [k for k in ancestry(graph, self.potentials) if k not in chart.carriers]
+        self.joined = [k for k in ancestry(graph, self.potentials) if k not in space.tested_vars]
         self.height_error = 0.0
         self.closed_form = True
         self._masses: dict[bytes, Estimate] = {}
-        terms = chart.terms()
-        names = (*chart.carriers, *self.joined, *self.potentials)
+        terms = space.terms()
+        names = (*space.tested_vars, *self.joined, *self.potentials)
         self._terms = [term for name in names for term in terms.pop(name)]
         others = [term for group in terms.values() for term in group]
         known = all(is_normalised(n) or (n.flat and not n.own_transform) for n in self.nodes)
         normalised = known and not self.potentials
         self.separate = (
             normalised
-            and len(linear.used) == chart.tested
+            and len(linear.used) == space.tested
             and all(node.independent or self._all_pivots(node) for node in self.nodes)
         )
         self.ellipse = self._joint_ellipse() if normalised and not self._entangled else None
@@ -104,7 +106,7 @@ class TestedPrior:
             offset, scale, tails = self.ellipse
             root = pt.linalg.cholesky(scale)
             distance = (pt.linalg.solve_triangular(root, offset, lower=True) ** 2).sum()
-            self.own = [tails.logp(distance, chart.tested), -pt.log(pt.diag(root))]
+            self.own = [tails.logp(distance, space.tested), -pt.log(pt.diag(root))]
         else:
             self.closed_form = False
             found = None if self.improper and known and not self.potentials else self._height(rng)
@@ -115,19 +117,19 @@ class TestedPrior:
             self.remainder = [*self._terms, -total(self.own)]
         self.rest = others + self.remainder
 
-    def on(self, chart: Chart) -> "TestedPrior":
+    def on(self, space: ParameterSpace) -> "TestedPrior":
         other = copy(self)
-        other.chart = chart
+        other.space = space
         other._masses = {}
         other.__dict__.pop("shape", None)
         return other
 
     def _unmoved(self) -> set[str]:
         """Potentials that read only other, independent elements of θ's variables."""
-        chart, graph = self.chart, self.chart.graph
+        space, graph = self.space, self.space.graph
         if not (graph.potentials and self.linear.direct and all(n.independent for n in self.nodes)):
             return set()
-        below = descendants(graph, chart.carriers) - set(chart.carriers)
+        below = descendants(graph, space.tested_vars) - set(space.tested_vars)
         if below & set(graph.free) or graph.parents(*(n.dist for n in self.nodes)) & set(
             graph.free
         ):
@@ -138,15 +140,15 @@ class TestedPrior:
             np.array([[0, 1e-3, -1, 30, -30, 1e3, -1e3, 1e9, -1e9]]),
         )
         moved, null = z.copy(), self.linear.null
-        moved[:, : chart.tested] = null + factors.T * (z[:, : chart.tested] - null)
-        program = chart.program([term.sum() for term in graph.potentials.values()])
+        moved[:, : space.tested] = null + factors.T * (z[:, : space.tested] - null)
+        program = space.program([term.sum() for term in graph.potentials.values()])
         pairs = zip(graph.potentials, program(z), program(moved))
         return {name for name, before, after in pairs if np.array_equal(before, after)}
 
     @cached_property
     def shape(self) -> Density:
         """θ's prior up to a constant, even where `own` is only its height."""
-        return self.chart.density(self.own if self.closed_form else self._terms)
+        return self.space.density(self.own if self.closed_form else self._terms)
 
     def log_heights(self) -> list[Any] | None:
         """Each element's own log density and whether it is flat, if θ is independent elements."""
@@ -162,7 +164,7 @@ class TestedPrior:
         return count == np.prod(self.linear.shapes[node.name])
 
     def _split(self) -> tuple[list[Any], list[Any]]:
-        chart, own, rest = self.chart, [], []
+        space, own, rest = self.space, [], []
         for node in self.nodes:
             if self._all_pivots(node):
                 own.append(node.logp)
@@ -172,9 +174,9 @@ class TestedPrior:
                 logp = pt.broadcast_to(node.logp, shape).ravel()
                 own.append(logp[pivots])
                 rest.append(logp[np.delete(np.arange(np.prod(shape)), pivots)])
-            own += [chart.walls[node.name]] if node.name in chart.walls else []
-            rest += [chart.log_jacobians[node.name]] if node.name in chart.log_jacobians else []
-        return own + ([] if chart.log_slope is None else [-chart.log_slope]), rest
+            own += [space.truncations[node.name]] if node.name in space.truncations else []
+            rest += [space.log_jacobians[node.name]] if node.name in space.log_jacobians else []
+        return own + ([] if space.log_slope is None else [-space.log_slope]), rest
 
     def _joint_ellipse(self) -> tuple[Any, Any, Tails] | None:
         """θ less its centre, its scale matrix and its tails."""
@@ -187,12 +189,12 @@ class TestedPrior:
             if len(self.nodes) > 1 and not tails.gaussian:
                 return None
             slopes = pt.as_tensor(linear.matrix)[:, linear.span(node.name)]
-            centred = self.chart.coordinates[node.name].reshape(shape) - centre
+            centred = self.space.coordinates[node.name].reshape(shape) - centre
             offset = offset + pt.dot(slopes, centred.ravel())
             if spread.ndim == len(shape):
                 scale = scale + pt.dot(slopes * spread.ravel(), slopes.T)
             else:
-                blocks = slopes.reshape((self.chart.tested, -1, shape[-1])).dimshuffle(1, 0, 2)
+                blocks = slopes.reshape((self.space.tested, -1, shape[-1])).dimshuffle(1, 0, 2)
                 matrices = spread.reshape((-1, shape[-1], shape[-1]))
                 scale = scale + (blocks @ matrices @ blocks.mT).sum(axis=0)
         return offset, scale, tails
@@ -200,30 +202,30 @@ class TestedPrior:
     def _integral(
         self, box: Box | None, base: np.ndarray, rng: np.random.Generator
     ) -> Estimate | None:
-        """The carriers' prior integrated over θ in a box, or with θ at the null."""
-        chart, linear, columns = self.chart, self.linear, []
+        """The tested_vars' prior integrated over θ in a box, or with θ at the null."""
+        space, linear, columns = self.space, self.linear, []
         for node in self.nodes:
-            own = np.arange(chart.size)[chart.spans[node.name]]
-            kept = chart.kept[node.name]
+            own = np.arange(space.size)[space.spans[node.name]]
+            kept = space.kept[node.name]
             spare = node.independent and not self.potentials and not self._entangled
             columns += list(
                 own[np.isin(kept, linear.local(linear.used, node.name))] if spare else own
             )
-        columns += [i for name in self.joined for i in range(chart.size)[chart.spans[name]]]
-        density, starts, base = chart.density(self._terms), self._z.copy(), base.copy()
+        columns += [i for name in self.joined for i in range(space.size)[space.spans[name]]]
+        density, starts, base = space.density(self._terms), self._z.copy(), base.copy()
         if box is None:
-            base[: chart.tested] = linear.null
+            base[: space.tested] = linear.null
         else:
-            density, columns = box.restrict(density), [*range(chart.tested), *columns]
+            density, columns = box.restrict(density), [*range(space.tested), *columns]
             starts = box.unconstrain(box.starts_from(starts[None], rng))
-        others = np.delete(np.arange(chart.size), np.array(columns, int))
+        others = np.delete(np.arange(space.size), np.array(columns, int))
         starts[:, others] = base[others]
         return integrate(density, starts, columns, rng)
 
     def _share(
         self, box: Box | None, base: np.ndarray, rng: np.random.Generator
     ) -> Estimate | None:
-        whole = self._integral(self.chart.support, base, rng)
+        whole = self._integral(self.space.support, base, rng)
         part = whole and self._integral(box, base, rng)
         return part.plus(whole, -1) if whole and part else None
 
@@ -238,8 +240,8 @@ class TestedPrior:
 
     def _log_cdfs(self, theta: np.ndarray) -> Any:
         """Of each element of θ, from the model's own distributions."""
-        chart, linear = self.chart, self.linear
-        pivots = substituted(chart.pivots, {chart.theta: pt.constant(theta)})
+        space, linear = self.space, self.linear
+        pivots = substituted(space.pivots, {space.theta: pt.constant(theta)})
         flat = pt.set_subtensor(pt.zeros(linear.example.shape[1])[linear.pivots], pivots)
         logs = [
             pt.broadcast_to(
@@ -253,7 +255,7 @@ class TestedPrior:
         finite, slopes = np.where(np.isfinite(theta), theta, self.linear.null), self.linear.example
         if self.ellipse:
             offset, scale, tails = self.ellipse
-            logs = tails.logcdf((finite - self.chart.theta + offset) / pt.sqrt(pt.diag(scale)))
+            logs = tails.logcdf((finite - self.space.theta + offset) / pt.sqrt(pt.diag(scale)))
         elif self.separate and not self._entangled and all(n.independent for n in self.nodes):
             square = slopes[:, self.linear.pivots]
             if np.any(square != np.diag(np.abs(np.diag(square)))):
@@ -271,9 +273,9 @@ class TestedPrior:
         factors, half = np.ones(box.size), (box.upper - box.lower) / 2
         wide, finite = box, np.isfinite(half)
         while finite.any() and (ends := self._log_cdfs_at_ends(wide))[0] is not None:
-            upper, lower = (x[0] for x in self.chart.program(ends)(self._z[:1]))
+            upper, lower = (x[0] for x in self.space.program(ends)(self._z[:1]))
             with np.errstate(invalid="ignore"):
-                narrow = finite & (upper - lower < LEAST_CHANGE * -lower) & (factors < 1e200)
+                narrow = finite & (upper - lower < MIN_CHANGE * -lower) & (factors < 1e200)
             if not narrow.any():
                 break
             factors[narrow] *= 30
@@ -298,12 +300,12 @@ class TestedPrior:
             mass = self._masses[key]
             log = pt.constant(np.float64(mass.value))
         error = mass.mcse / np.expm1(-mass.value) if outside and mass.mcse else mass.mcse
-        return self.chart.density([pt.log1mexp(log) if outside else log]), float(error)
+        return self.space.density([pt.log1mexp(log) if outside else log]), float(error)
 
     def _uncorrelated(self) -> bool:
-        if not self.ellipse or self.chart.tested == 1:
+        if not self.ellipse or self.space.tested == 1:
             return True
-        scale = self.chart.program([self.ellipse[1]]).examples[0]
+        scale = self.space.program([self.ellipse[1]]).examples[0]
         spread = np.sqrt(np.diag(scale))
         diagonal = np.allclose(scale / np.outer(spread, spread), np.eye(len(scale)), atol=1e-9)
         return diagonal and self.ellipse[2].gaussian
@@ -311,10 +313,10 @@ class TestedPrior:
     def _constant_mass(self, box: Box, rng: np.random.Generator) -> Estimate:
         def at(base: np.ndarray) -> Estimate:
             if self.ellipse and self.ellipse[2].gaussian:
-                [offset], [scale] = self.chart.program(self.ellipse[:2])(base[None])
+                [offset], [scale] = self.space.program(self.ellipse[:2])(base[None])
                 centre = base[: box.size] - offset
                 return Estimate(log_box_mass(box, centre, np.linalg.inv(scale)), RELATIVE_ERROR / 3)
-            if (share := self._share(box.within(self.chart.support), base, rng)) is None:
+            if (share := self._share(box.within(self.space.support), base, rng)) is None:
                 raise Refused(
                     f"The prior probability of that range of {self.label} cannot be found. Test "
                     "fewer elements at a time, or a point null."
@@ -323,8 +325,8 @@ class TestedPrior:
 
         mass = at(self._z[0])
         if self.parents:
-            heights = self.chart.density(self.own).log(
-                np.where(np.arange(self.chart.size) < self.chart.tested, self._z[0], self._z)
+            heights = self.space.density(self.own).log(
+                np.where(np.arange(self.space.size) < self.space.tested, self._z[0], self._z)
             )
             gap = at(self._z[heights.argmin()]).plus(at(self._z[heights.argmax()]), -1)
             if abs(gap.value) > 5 * gap.mcse:

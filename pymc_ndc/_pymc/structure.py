@@ -20,7 +20,7 @@ LOCATION = {
     **dict.fromkeys(["ZeroSumNormal", "ICAR", "RandomWalk"], -1),
 }
 # A variable this long with a fixed prior is taken for group effects of known spread.
-FEWEST_GROUPS = 10
+MIN_GROUPS = 10
 
 
 def _location_and_scales(node: Node) -> tuple[list[Any], list[Any]]:
@@ -127,9 +127,9 @@ def descendants(graph: ModelGraph, names: Collection[str]) -> set[str]:
     return found
 
 
-def informing(graph: ModelGraph, carriers: Collection[str]) -> list[str]:
+def informing(graph: ModelGraph, tested_vars: Collection[str]) -> list[str]:
     """Observed variables that may inform θ: they depend on it, or share a parameter with one."""
-    downstream = descendants(graph, carriers)
+    downstream = descendants(graph, tested_vars)
     parents = {name: graph.parents(n.dist) & set(graph.free) for name, n in graph.observed.items()}
     shared = set().union(*(parents[name] for name in parents if name in downstream))
     return [name for name in graph.observed if name in downstream or parents[name] & shared]

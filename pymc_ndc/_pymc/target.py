@@ -17,7 +17,7 @@ from .elliptical import Tails
 from .graph import ModelGraph
 
 # The most that any call takes. Each has its own limit too.
-MOST_SELECTED = 5000
+MAX_SELECTED = 5000
 
 
 @dataclass(frozen=True)
@@ -212,9 +212,9 @@ def select_parts(
             _chosen(index, coords[dim], dim) if coords and dim in coords else range(len(index))
             for dim, index in axes.items()
         ]
-        if (count := np.prod([len(pick) for pick in picks])) > MOST_SELECTED:
+        if (count := np.prod([len(pick) for pick in picks])) > MAX_SELECTED:
             raise Refused(
-                f"That is {count} elements of {name!r}, and the limit is {MOST_SELECTED}. Select "
+                f"That is {count} elements of {name!r}, and the limit is {MAX_SELECTED}. Select "
                 "some with coords=."
             )
         cells = list(product(*picks))

@@ -12,19 +12,19 @@ import xarray as xr
 
 from .._errors import Refused
 from .._numerics.density import spread_out
-from .._numerics.hmc import MOST_DIVERGENT, Checks
-from .batched import Program, audit
-from .chart import Chart
+from .._numerics.sampling.hmc import MAX_DIVERGENT, Checks
 from .compat import as_trace, as_tree, backend_arguments
-from .convergence import MOST_ROUNDED, assess
+from .convergence import MAX_ROUNDED, assess
 from .graph import ModelGraph, total
+from .interpreter import Program, audit
 from .linear import substituted
 from .node import Node
+from .space import ParameterSpace
 
 # Statistics of samplers that leave the log density of a draw unrecorded or partial.
 OTHER_SAMPLERS = {"accept", "nstep_in", "beta", "p_jump"}
 # A Deterministic with more elements, such as each row's mean, adds nothing to R-hat but time.
-MOST_DETERMINISTIC = 1000
+MAX_DETERMINISTIC = 1000
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Fit:
 
     def funnels(self, graph: ModelGraph) -> list[str]:
         """Centred group effects that may be why the trace diverged."""
-        if self.divergences <= MOST_DIVERGENT * len(next(iter(self.draws.values()))):
+        if self.divergences <= MAX_DIVERGENT * len(next(iter(self.draws.values()))):
             return []
         draws = {name: spread_out(column, 1000) for name, column in self.draws.items()}
 
@@ -111,8 +111,8 @@ def _check_data(graph: ModelGraph, tree: xr.DataTree, argument: str) -> bool:
 
 def _log_density(graph: ModelGraph, draws: Mapping[str, np.ndarray]) -> Program:
     """What PyMC's samplers record: the log density on their own unconstrained space."""
-    charts = [node.as_sampled for node in graph.free.values() if node.transform is not None]
-    jacobians = [substituted(c.log_jacobian, {c.raw: c.forward}) for c in charts]
+    spaces = [node.as_sampled for node in graph.free.values() if node.transform is not None]
+    jacobians = [substituted(c.log_jacobian, {c.raw: c.forward}) for c in spaces]
     inputs = {graph.free[name].value: column[0] for name, column in draws.items()}
     return graph.program([total([*graph.terms().values(), *jacobians])], inputs)
 
@@ -121,7 +121,7 @@ def _rounded(graph: ModelGraph, fit: Fit) -> np.ndarray:
     """Which draws are too near a bound for their values to say how near."""
     rounded = np.zeros(len(next(iter(fit.draws.values()))), bool)
     for name, node in graph.free.items():
-        if node.kind == "simplex" and np.mean(fit.draws[name] < 1e-290) > MOST_ROUNDED:
+        if node.kind == "simplex" and np.mean(fit.draws[name] < 1e-290) > MAX_ROUNDED:
             raise Refused(
                 f"Elements of {name!r} underflow to zero, so part of the posterior cannot be "
                 "represented. Use a concentration of 0.1 or more."
@@ -163,18 +163,18 @@ def _verify(
 def _check_location(graph: ModelGraph, fit: Fit, argument: str) -> None:
     """With nothing else to go by: over a posterior, the mean of the gradient is zero."""
     draws = {name: spread_out(column, 200) for name, column in fit.draws.items()}
-    chart = Chart(graph, draws)
-    z = chart.encode(draws)
-    gradient = chart.joint().with_gradient(z)[1]
+    space = ParameterSpace(graph, draws)
+    z = space.encode(draws)
+    gradient = space.joint().with_gradient(z)[1]
     if np.any(np.abs(gradient.mean(axis=0)) > 1.5 * gradient.std(axis=0)):
         raise _mismatch(argument, "its draws lie outside this model's posterior")
 
 
 def _scattered(graph: ModelGraph, draws: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Distinct starting points around draws that are too few, or that never moved."""
-    chart = Chart(graph, draws)
-    z = spread_out(chart.encode(draws), 256)
-    return chart.decode(
+    space = ParameterSpace(graph, draws)
+    z = spread_out(space.encode(draws), 256)
+    return space.decode(
         z + 1e-3 * (np.abs(z) + 1e-9) * np.random.default_rng(0).normal(size=z.shape)
     )
 
@@ -210,7 +210,7 @@ def _monitored(posterior: xr.Dataset, fit: Fit) -> list[np.ndarray]:
         array.transpose("chain", "draw", ...).values
         for name, array in posterior.data_vars.items()
         if name not in fit.draws and array.dtype.kind == "f" and {"chain", "draw"} <= {*array.dims}
-        if array.size <= MOST_DETERMINISTIC * fit.chains * posterior.sizes["draw"]
+        if array.size <= MAX_DETERMINISTIC * fit.chains * posterior.sizes["draw"]
     ]
     return [*map(fit.by_chain, fit.draws.values()), *others]
 

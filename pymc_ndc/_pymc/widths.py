@@ -30,10 +30,10 @@ def _drop(prior: TestedPrior, axis: int, at_null: np.ndarray, z: np.ndarray) -> 
     A bounded element is also judged on the scale on which it is sampled, where a vague prior such
     as Gamma(0.001, 0.001) is wide and low. The smaller drop counts.
     """
-    support, own = prior.chart.support, prior.shape
+    support, own = prior.space.support, prior.shape
     box = Box(support.lower[[axis]], support.upper[[axis]])
     null, seen, drawn = (
-        box.unconstrain(x[:, [axis]]) for x in (at_null[:1], z, prior.chart.from_prior)
+        box.unconstrain(x[:, [axis]]) for x in (at_null[:1], z, prior.space.prior_draws)
     )
     steps = seen.std() * np.r_[-DISTANCES, DISTANCES][:, None]
     inside = box.lower < at_null[0, axis] < box.upper
@@ -51,26 +51,26 @@ def _drop(prior: TestedPrior, axis: int, at_null: np.ndarray, z: np.ndarray) -> 
 @np.errstate(all="ignore")
 def spread(prior: TestedPrior, phi: np.ndarray, z: np.ndarray) -> Spread:
     """`phi` are a few of M0's draws, and `z` some of M1's."""
-    chart, size = prior.chart, prior.chart.tested
+    space, size = prior.space, prior.space.tested
     at_null = prefixed(prior.linear.null, phi[: 8 if prior.parents else 1])
     if prior.ellipse:
-        offsets, scales = chart.program(prior.ellipse[:2])(at_null)
+        offsets, scales = space.program(prior.ellipse[:2])(at_null)
         root = np.linalg.cholesky(scales.mean(axis=0))
         offset = np.linalg.solve(root, offsets.mean(axis=0))
         if not prior.ellipse[2].gaussian and offset.any():
             squares = [np.zeros(()), np.array(offset @ offset)]
-            top, here = chart.graph.evaluate([prior.ellipse[2].at(x, size) for x in squares], {})
+            top, here = space.graph.evaluate([prior.ellipse[2].at(x, size) for x in squares], {})
             offset *= np.sqrt(2 * (top - here) / squares[1])
         return Spread(root, offset)
     if not prior.separate and len(prior.linear.used) > size:
         # No density of θ alone is at hand, so its draws have to serve.
-        drawn = chart.from_prior[:, :size]
+        drawn = space.prior_draws[:, :size]
         offset = (prior.linear.null - np.nanmean(drawn, axis=0)) / np.nanstd(drawn, axis=0)
         return Spread(None, np.nan_to_num(offset, posinf=0, neginf=0))
     drops = np.nan_to_num([_drop(prior, axis, at_null, z) for axis in range(size)], posinf=0)
     offset = np.sqrt(2 * np.maximum(drops, 0))
     if size == 1 or (heights := prior.log_heights()) is None:
         return Spread(None, offset)
-    logs, flat = chart.program(heights)(at_null)
+    logs, flat = space.program(heights)(at_null)
     widths = np.exp(-logs.mean(axis=0) - drops - LOG_2PI / 2)
     return Spread(np.diag(np.where(flat[0], FLAT * z[:, :size].std(axis=0), widths)), offset)

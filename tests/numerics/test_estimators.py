@@ -6,17 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal, special, stats
 
-from pymc_ndc._numerics.anneal import anneal
-from pymc_ndc._numerics.bridge import bridge
-from pymc_ndc._numerics.chains import nested_rhat, variance_of_sum
 from pymc_ndc._numerics.density import Density, pinned
-from pymc_ndc._numerics.flow import Flow, Weights
-from pymc_ndc._numerics.fold import Fold
-from pymc_ndc._numerics.hmc import Checks
-from pymc_ndc._numerics.lattice import lattice
 from pymc_ndc._numerics.metric import Metric
-from pymc_ndc._numerics.posterior import Posterior
-from pymc_ndc._numerics.ratio import Ratio
+from pymc_ndc._numerics.ratio.anneal import anneal
+from pymc_ndc._numerics.ratio.bridge import bridge
+from pymc_ndc._numerics.ratio.bridged import Ratio
+from pymc_ndc._numerics.ratio.flow import Flow, Weights
+from pymc_ndc._numerics.ratio.lattice import lattice
+from pymc_ndc._numerics.sampling.chains import nested_rhat, variance_of_sum
+from pymc_ndc._numerics.sampling.fold import Fold
+from pymc_ndc._numerics.sampling.hmc import Checks
+from pymc_ndc._numerics.sampling.posterior import Posterior
 
 
 def gaussian(mean, covariance):

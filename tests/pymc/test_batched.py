@@ -7,10 +7,10 @@ import pytensor.tensor as pt
 import pytest
 from scipy import stats
 
-from pymc_ndc._pymc.batched import Program
-from pymc_ndc._pymc.chart import Chart
 from pymc_ndc._pymc.graph import ModelGraph
+from pymc_ndc._pymc.interpreter import Program
 from pymc_ndc._pymc.node import rewritten
+from pymc_ndc._pymc.space import ParameterSpace
 
 MATRIX = np.arange(12.0).reshape(4, 3) / 10
 
@@ -102,6 +102,6 @@ def test_a_chart_returns_the_draws_it_was_given():
         pm.LKJCholeskyCov("cov", n=3, eta=2, sd_dist=pm.Exponential.dist(1))
         pm.Normal("y", observed=0)
     graph = ModelGraph(model)
-    chart = Chart(graph, {name: x[None] for name, x in graph.typical_point().items()})
-    z = np.random.default_rng(0).normal(size=(4, chart.size))
-    np.testing.assert_allclose(chart.encode(chart.decode(z)), z, atol=1e-9)
+    space = ParameterSpace(graph, {name: x[None] for name, x in graph.typical_point().items()})
+    z = np.random.default_rng(0).normal(size=(4, space.size))
+    np.testing.assert_allclose(space.encode(space.decode(z)), z, atol=1e-9)

@@ -1,0 +1,1 @@
+"""The public calls: each checks its arguments, and joins the adapter to the method."""

@@ -1,0 +1,135 @@
+"""The same test on many data sets."""
+
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._engine.question import Question
+from .._engine.subject import Subject
+from .._engine.tester import Tester
+from .._errors import Refused, WrongType
+from .._numerics import budget
+from .._pymc.graph import ModelGraph
+from .._pymc.potentials import check_potential_names
+from .._pymc.resampler import Resampler
+from .._report.table import as_frame, as_row, refused_row
+from .hypothesis import Side
+from .parallel import check_executor, map_items
+from .settings import (
+    AskedBasis,
+    Potentials,
+    Seed,
+    Settings,
+    generator,
+    working,
+)
+
+
+@dataclass
+class _Job:
+    graph: ModelGraph
+    question: Question
+    settings: Settings
+    sampler: Resampler | None = field(default=None)
+
+    def __call__(self, data: Mapping[str, Any], rng: np.random.Generator) -> dict[str, Any]:
+        if budget.overdue():
+            return refused_row(Refused(budget.OVERDUE))
+        self.sampler = self.sampler or Resampler(self.graph, self.settings.sampling)
+        try:
+            graph = self.graph.with_data(data)
+            tester = Tester(graph, self.sampler(graph, rng), self.settings)
+            return as_row(tester(self.question, rng, draws=1024 if self.settings.mcse else None))
+        except Refused as error:
+            return refused_row(error)
+
+
+def for_each(
+    datasets: Mapping[Any, Mapping[str, Any]] | Iterable[Mapping[str, Any]],
+    var_names: Any,
+    *,
+    model: Any = None,
+    coords: Mapping[str, Any] | None = None,
+    null: Any = None,
+    alternative: Side = "two-sided",
+    rope: Any = None,
+    prior_odds: float = 1.0,
+    gamma: float = 1.0,
+    information: Any = None,
+    n: float | None = None,
+    basis: AskedBasis = "auto",
+    potentials: Potentials = None,
+    mcse: float | None = 0.01,
+    max_time: float | None = None,
+    executor: Executor | None = None,
+    random_seed: Seed = None,
+    progressbar: bool = True,
+    **sample_kwargs: Any,
+) -> pd.DataFrame:
+    """Run one `hypothesis` on many data sets, compiling the model once for each worker.
+
+    Parameters
+    ----------
+    datasets : list or dict of dicts
+        Each maps the names of the model's `pm.Data` to values. The number of rows may differ, and
+        dimensions follow as in `pm.set_data`. The parameters keep their shapes, and the model its
+        data.
+    executor : concurrent.futures.Executor
+        Runs the tests in parallel, with the same results.
+    var_names, model, coords, null, alternative, rope, prior_odds, gamma, information, n
+        As in `hypothesis`.
+    basis, potentials, mcse, max_time
+        As in `hypothesis`. The time is for all data sets together, with their sampling.
+    random_seed, progressbar, **sample_kwargs
+        As in `pm.sample`. Of its other arguments: `draws`, `tune`, `chains` and `target_accept`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each data set, with the columns of `summary`. One that fails says why in `note`.
+
+    Examples
+    --------
+    >>> with pm.Model():
+    ...     _ = pm.Binomial("y", 200, pm.Beta("p", 1, 1), observed=pm.Data("heads", 100))
+    ...     coins = {"fair": {"heads": 103}, "bent": {"heads": 140}}
+    ...     table = ndc.for_each(coins, "p", null=0.5, random_seed=1)
+    >>> table["prob_null"].round(2).to_dict()
+    {'fair': 0.91, 'bent': 0.0}
+    """
+    settings = Settings(
+        mcse=mcse,
+        max_time=max_time,
+        progressbar=progressbar,
+        potentials=potentials,
+        basis=basis,
+        prior_odds=prior_odds,
+        gamma=gamma,
+        information=information,
+        n=n,
+        sampling=sample_kwargs,
+    )
+    check_executor(executor)
+    Resampler.check_arguments(sample_kwargs)
+    rng = generator(random_seed)
+    subject = Subject(model, None, settings, rng)
+    graph, valid = subject.graph, [variable.name for variable in subject.graph.model.data_vars]
+    check_potential_names(potentials, [graph])
+    if isinstance(datasets, str) or not isinstance(datasets, Iterable):
+        raise WrongType(f"datasets must be a list or a dict of data sets, not {datasets!r}.")
+    named = dict(datasets) if isinstance(datasets, Mapping) else dict(enumerate(datasets))
+    for label, data in named.items():
+        if not hasattr(data, "keys"):
+            raise WrongType(
+                f"In datasets, {label!r} must map the names of pm.Data to values: {valid}."
+            )
+        if unknown := [name for name in data.keys() if name not in valid]:  # noqa: SIM118
+            raise Refused(f"Data set {label!r} has {unknown}, but the model's pm.Data are {valid}.")
+    job = _Job(graph, subject.question(var_names, coords, null, alternative, rope), settings)
+    with working(settings, "Testing") as report:
+        rows = map_items(job, list(map(dict, named.values())), rng, executor, report)
+    return as_frame(rows, list(named))

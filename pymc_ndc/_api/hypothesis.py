@@ -1,0 +1,122 @@
+"""Test a parameter of the model that the user already has."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from .._engine.details import reported
+from .._engine.subject import Subject
+from .._engine.tester import Tester
+from .._pymc.potentials import check_potential_names
+from .._result import Result
+from .settings import (
+    AskedBasis,
+    Potentials,
+    Seed,
+    Settings,
+    generator,
+    working,
+)
+
+Side = Literal["two-sided", "greater", "less"]
+
+
+def hypothesis(
+    var_names: Any,
+    *,
+    model: Any = None,
+    idata: Any = None,
+    coords: Mapping[str, Any] | None = None,
+    null: Any = None,
+    alternative: Side = "two-sided",
+    rope: Any = None,
+    prior_odds: float = 1.0,
+    gamma: float = 1.0,
+    information: Any = None,
+    n: float | None = None,
+    neutral_data: Any = None,
+    basis: AskedBasis = "auto",
+    potentials: Potentials = None,
+    mcse: float | None = 0.01,
+    max_time: float | None = None,
+    random_seed: Seed = None,
+    progressbar: bool = True,
+    backend: str | None = None,
+    **sample_kwargs: Any,
+) -> Result:
+    """Test whether parameters of a model are at their null values.
+
+    Parameters
+    ----------
+    var_names : str or list of str
+        Free variables, Deterministics that are linear in one, or Bambi terms. They are tested
+        jointly.
+    model : pm.Model or bambi.Model
+        By default, the model in context.
+    idata : trace
+        The model's trace. Without one, the model is sampled.
+    coords : dict
+        The labels of the elements to test, by dimension.
+    null : float, array or dict
+        By default 0, or what a `UnitInformation` prior states. A dict maps names to values.
+    alternative : {"two-sided", "greater", "less"}
+        A side applies to every tested element.
+    rope : (float, float)
+        An interval to take the place of the point null.
+    prior_odds : float
+        The odds of M0 to M1 after seeing neutral data.
+    gamma : float
+        Multiplies the NDC for M0.
+    information : float, array or expression of the model's variables
+        Replaces the automatic unit information.
+    n : float
+        Replaces only its sample size.
+    neutral_data : array or dict
+        Data that favour neither model, by the name of an observed variable or `pm.Data`. The NDC
+        is then the Bayes factor divided by theirs, formula (1).
+    basis : {"auto", "ndc", "bayes_factor"}
+        What the verdict rests on. By default the NDC, unless the prior is narrower than unit
+        information or the data do not bound the effect.
+    potentials : {"prior", "likelihood"} or dict
+        The role of every `Potential`, or of each by name. It is needed where it changes the answer.
+    mcse : float or None
+        Work continues until the Monte Carlo error of the logs is below this. None takes one trace
+        of each model that is needed.
+    max_time : float
+        Seconds for the whole call, apart from a first `pm.sample`. It replaces the default budget.
+    random_seed, progressbar, backend, **sample_kwargs
+        As in `pm.sample`.
+
+    Returns
+    -------
+    Result
+
+    Examples
+    --------
+    >>> with pm.Model():
+    ...     _ = pm.Binomial("heads", 200, pm.Beta("p", 1, 1), observed=130)
+    ...     result = ndc.hypothesis("p", null=0.5, random_seed=1, progressbar=False)
+    >>> round(result.log_bf01, 1)
+    -6.7
+    """
+    settings = Settings(
+        mcse=mcse,
+        max_time=max_time,
+        progressbar=progressbar,
+        potentials=potentials,
+        backend=backend,
+        basis=basis,
+        prior_odds=prior_odds,
+        gamma=gamma,
+        information=information,
+        n=n,
+        neutral_data=neutral_data,
+        sampling=sample_kwargs,
+    )
+    rng = generator(random_seed)
+    subject = Subject(model, idata, settings, rng)
+    check_potential_names(potentials, [subject.graph])
+    question = subject.question(var_names, coords, null, alternative, rope)
+    tester = Tester(subject.graph, subject.fit, settings)
+    with working(settings, "Weighing the evidence") as report:
+        analysis = tester(question, rng, report=report)
+    return reported(analysis, tester.fit.trace)

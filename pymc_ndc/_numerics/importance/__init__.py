@@ -1,0 +1,1 @@
+"""Importance sampling, for densities of a few coordinates and any shape."""

@@ -1,0 +1,205 @@
+"""The integral of a density of a few coordinates and any shape, by adaptive importance sampling.
+
+Chains cross shelves, cliffs and valleys too seldom to weigh them. Here a tempered population finds
+the mass (Del Moral, Doucet and Jasra 2006), a mixture is fitted to it, and importance weights say
+how much each part holds. A defensive share of the proposals comes from the prior (Hesterberg 1995).
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from .. import budget
+from ..density import Density, Estimate, Unreliable, rows, spread_out
+from ..modes.peaks import NormalFit
+from ..modes.search import separate, with_every_peak
+from ..sampling.chains import resample
+from ..sampling.fold import Fold
+from ..sampling.hmc import Checks
+from ..sampling.posterior import Posterior
+from .proposals import Defensive, Mixture
+
+logger = logging.getLogger("pymc_ndc")
+# With more coordinates, a mixture needs more components than can be fitted.
+MAX_COORDINATES = 8
+PARTICLES = 4096
+TRIAL, BLOCK = 8192, 32768  # proposals that judge a mixture, and that add to an estimate
+MAX_BLOCKS = 64
+MAX_STAGES = 100
+MAX_FITS = 10
+DEFENSIVE_SHARE = PEAKS_SHARE = 0.1
+# A mixture is good enough when this share of its proposals is effective.
+GOOD_EFFICIENCY = 0.45
+# One weight with more of the total than this would move the log by half the default error.
+MAX_SHARE = 0.005
+# What the mixture's own density costs at one point, in array elements.
+PROPOSAL_COST = 600
+
+
+def _efficiency(log_weights: np.ndarray) -> float:
+    """The effective sample size, as a share of the sample."""
+    return float(1 / (special.softmax(log_weights) ** 2).sum() / len(log_weights))
+
+
+def _moved(
+    density: Density, start: Defensive, power: float, x: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Metropolis steps on start^(1 - power) × density^power, by differences of other particles."""
+
+    def target(points: np.ndarray) -> np.ndarray:
+        return power * density.log(points) + ((1 - power) * start.log(points) if power < 1 else 0)
+
+    log = target(x)
+    for _ in range(3):
+        steps = (rng.permutation(x) - rng.permutation(x)) * 10 ** rng.uniform(-2, 0, (len(x), 1))
+        proposed = x + steps * (rng.uniform(size=x.shape) < rng.choice([0.5, 1], (len(x), 1)))
+        new = target(proposed)
+        accepted = -rng.exponential(size=len(x)) < new - log
+        x, log = np.where(accepted[:, None], proposed, x), np.where(accepted, new, log)
+    return x
+
+
+def _tempered(density: Density, start: Defensive, rng: np.random.Generator) -> np.ndarray:
+    """Particles from the density, by sequential Monte Carlo."""
+    x, power = start.draw(4 * PARTICLES, rng), 0.0
+    for _ in range(MAX_STAGES):
+        gaps = density.log(x) - start.log(x)
+        if not (inside := gaps[np.isfinite(gaps)]).size:
+            raise Unreliable(
+                "the model's density is zero or undefined wherever it was tried. Check that the "
+                "hypothesis is possible given the data."
+            )
+        # The longest step that leaves a quarter of the particles effective.
+        step = min(1 - power, 30 / (inside.max() - np.quantile(inside, 0.75) + 1e-300))
+        while _efficiency(step * inside) < 0.25:
+            step /= 1.5
+        power = 1 if step == 1 - power else power + step
+        x = _moved(density, start, power, x[resample(step * gaps, PARTICLES, rng)], rng)
+        if power == 1:
+            break
+    return x
+
+
+@dataclass(frozen=True)
+class _Proposal:
+    mixture: Mixture
+    defensive: Defensive
+
+    def weighed(
+        self, density: Density, count: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Independent points, and their log importance weights."""
+        budget.spend(count * PROPOSAL_COST)
+        wide = rng.binomial(count, DEFENSIVE_SHARE)
+        x = np.vstack([self.defensive.draw(wide, rng), self.mixture.draw(count - wide, rng)])
+        x = x[rng.permutation(count)]
+        log_proposal = np.logaddexp(
+            np.log(DEFENSIVE_SHARE) + self.defensive.log(x),
+            np.log1p(-DEFENSIVE_SHARE) + self.mixture.log(x),
+        )
+        log_weights = density.log(x) - log_proposal
+        return x, np.where(np.isfinite(log_weights), log_weights, -np.inf)
+
+
+def _around(peaks: Sequence[NormalFit]) -> Mixture:
+    roots = [peak.metric.stretch(np.eye(len(peak.slope))).T for peak in peaks]
+    centres = [peak.metric.centre for peak in peaks]
+    return Mixture(np.array(centres), np.array(roots), np.full(len(peaks), 1 / len(peaks)))
+
+
+class Weighted(Posterior):
+    """A posterior held as weighted points, which give its integral too.
+
+    `starts` are rows near some of its mass, `prior` has draws of the prior, and each of the `hints`
+    is a set of points near which a mode is suspected. Given `peaks`, none are searched for.
+    """
+
+    @np.errstate(all="ignore")
+    def __init__(
+        self,
+        density: Density,
+        starts: np.ndarray,
+        prior: np.ndarray,
+        rng: np.random.Generator,
+        hints: Sequence[np.ndarray] = (),
+        peaks: list[NormalFit] | None = None,
+    ) -> None:
+        super().__init__(density, starts[None])
+        self._rng, self._prior, self.peaks, self.resampled = rng, prior, peaks or [], True
+        if not starts.shape[1]:
+            self.points = np.empty((PARTICLES, 0))
+            self.log_weights = np.repeat(density.log(self.points[:1]), PARTICLES)
+        else:
+            particles = _tempered(density, Defensive.fit(starts, prior), rng)
+            homes = [spread_out(rng.permutation(particles), 256), starts, *hints]
+            if peaks is None:
+                self.peaks = with_every_peak(density, homes, prior, rng)
+            modes = separate(self.peaks, density)
+            self.fold = Fold([mode.metric for mode in modes] if len(modes) > 1 else ())
+            self._adapt(particles)
+        self.draws = self.more(PARTICLES, rng)
+        self.checks = Checks(draws=len(self.points))
+
+    def _adapt(self, particles: np.ndarray) -> None:
+        """Fit and try mixtures until one gives a block of even weights."""
+        density, rng, efficiency = self.density, self._rng, 0.0
+        for _ in range(MAX_FITS):
+            budget.spend(10 * PARTICLES * PROPOSAL_COST)
+            mixture, defensive = Mixture.fit(particles), Defensive.fit(particles, self._prior)
+            if self.peaks:
+                mixture = mixture.joined(_around(self.peaks), PEAKS_SHARE)
+            self._proposal = _Proposal(mixture, defensive)
+            x, log_weights = self._proposal.weighed(density, TRIAL, rng)
+            efficiency, before = _efficiency(log_weights), efficiency
+            logger.debug("A mixture's proposals are %.1f%% effective.", 100 * efficiency)
+            if efficiency > GOOD_EFFICIENCY or 0.05 < efficiency < 1.2 * before:
+                x, log_weights = self._proposal.weighed(density, BLOCK, rng)
+                self.points, self.log_weights = x, log_weights
+                if self._even:
+                    return
+            # New particles take the place of as many old ones as the weights can stand for.
+            effective = _efficiency(log_weights) * len(x)
+            count = int(np.clip(np.nan_to_num(4 * effective), PARTICLES // 4, PARTICLES))
+            fresh = x[resample(log_weights, count, rng)]
+            particles = np.vstack([fresh, rng.permutation(particles)[count:]])
+            particles = _moved(density, defensive, 1, particles, rng)
+        raise Unreliable(
+            "the importance weights did not settle: the posterior is improper, or too thin and "
+            "curved to follow. Use firmer priors."
+        )
+
+    @property
+    def _even(self) -> bool:
+        return bool(special.softmax(self.log_weights).max() < MAX_SHARE)
+
+    @property
+    def log_integral(self) -> Estimate:
+        count = len(self.log_weights)
+        variance = max(1 / _efficiency(self.log_weights) - 1, 0) / count
+        return Estimate(special.logsumexp(self.log_weights) - np.log(count), np.sqrt(variance))
+
+    @np.errstate(all="ignore")
+    def grow(self, factor: float) -> bool:
+        """Work with about `factor` times the points. False once the budget is spent."""
+        have = len(self.points) // BLOCK
+        affordable = budget.spare() / (BLOCK * (self.density.cost + 2 * PROPOSAL_COST))
+        count = int(min(np.ceil(have * (factor - 1)), MAX_BLOCKS - have, affordable))
+        if count < 1:
+            return False
+        blocks = [self._proposal.weighed(self.density, BLOCK, self._rng) for _ in range(count)]
+        self.points, self.log_weights = map(
+            np.concatenate, zip((self.points, self.log_weights), *blocks)
+        )
+        if not self._even:
+            particles = rows(self.more(PARTICLES, self._rng))
+            self._adapt(_moved(self.density, self._proposal.defensive, 1, particles, self._rng))
+        self.checks.draws = len(self.points)
+        return True
+
+    def more(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        length = max(1, count // 64)
+        chosen = rng.permutation(resample(self.log_weights, 64 * length, rng))
+        return self.points[chosen].reshape(64, length, self.points.shape[1])

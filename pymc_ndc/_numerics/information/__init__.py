@@ -1,0 +1,1 @@
+"""Fisher information from simulated data, and its mean over a posterior."""

@@ -1,0 +1,123 @@
+"""Expected information at a few points, as products with vectors, from simulated data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+# In standard errors. The longer step straddles the kinks of a likelihood such as Laplace's; the
+# shorter is for a curvature that is the same on any data, and so has none.
+LONG_STEP, SHORT_STEP = 0.1, 0.005
+# Simulated outcomes at one point that are not the usual one. With fewer, the noise biases a log.
+MIN_UNUSUAL = 50
+MAX_ELEMENTS = 400_000  # in the simulated data sets of one point, unless they are very noisy
+# A mean score this many standard errors from zero is not there by chance.
+MAX_T = 6
+MIN_SCORES, MAX_SCORES = 512, 2048
+Data = list[np.ndarray]
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The observed variables and the nuisance priors, as functions of points (θ, φ)."""
+
+    gradient: Callable[[np.ndarray, np.ndarray, Data], np.ndarray]  # of their weighted sum
+    simulate: Callable[[np.ndarray, np.random.Generator], Data]
+    counts: np.ndarray  # observations, or elements, in each term
+    from_data: np.ndarray  # likelihoods and group-effect priors, unlike fixed priors
+    profiled: np.ndarray  # coordinates of φ that are not variance components
+    cost: int
+    simulated: np.ndarray  # the terms that read simulated values
+    observed: int  # how many of the first terms are observed variables that may inform θ
+    # The least and the greatest weight on an observation, if the density is a user's own.
+    weight_range: tuple[float, float] | None
+
+
+class Curvature:
+    """Expected information at a few points, applied to (point, direction, coordinate) arrays."""
+
+    def __init__(self, terms: Terms, z: np.ndarray, repeats: int, rng: np.random.Generator) -> None:
+        self.terms, self.z, self.repeats = terms, z, repeats
+        simulated = terms.simulate(np.repeat(z, repeats, axis=0), rng)
+        self.data = [y.reshape(len(z), 1, repeats, *y.shape[1:]) for y in simulated]
+        self._simulated = self.data
+        # Where there is almost no information, a step of a standard error would be far too long.
+        self.shortening = np.ones((len(z), 1, 1))
+        # Whether a standard error was found at each point.
+        self.measurable = np.ones(len(z), bool)
+
+    def _differences(
+        self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float, repeats: int
+    ) -> np.ndarray:
+        shape, step = (*v.shape[:2], repeats), step / self.shortening
+        count = int(np.prod(shape))
+
+        def flat(a: np.ndarray) -> np.ndarray:
+            return np.broadcast_to(a, shape + a.shape[3:]).reshape(count, *a.shape[3:])
+
+        data = [flat(y[:, :, :repeats]) for y in self.data]
+        weights = np.broadcast_to(weights, (count, len(weights)))
+        below, above = (
+            self.terms.gradient(
+                flat((self.z[:, None] + side * step * v)[:, :, None]), weights, data
+            )
+            for side in (-1, 1)
+        )
+        return (below - above).reshape(*shape, -1).mean(axis=2) / (2 * step)
+
+    def times(self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float) -> np.ndarray:
+        if self.repeats == 1:
+            return self._differences(v, weights, step, 1)
+        simulated = weights * self.terms.simulated
+        return self._differences(v, simulated, step, self.repeats) + self._of_fixed(
+            v, weights, step
+        )
+
+    def _of_fixed(self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float) -> Any:
+        """A prior's curvature is taken at the draw, so its step must not straddle a kink."""
+        if not (fixed := weights * ~self.terms.simulated).any():
+            return 0
+        return self._differences(v, fixed, step * SHORT_STEP / LONG_STEP, 1)
+
+    def is_representative(self) -> np.ndarray:
+        """False where the outcomes that matter are so rare that hardly any were simulated."""
+        observed = self._simulated[: self.terms.observed]
+        if any(y.dtype.kind == "f" for y in observed):
+            return np.ones(len(self.z), bool)
+        outcomes = np.concatenate([y.reshape(*y.shape[:3], -1) for y in observed], axis=3)
+        usual = np.median(outcomes, axis=2, keepdims=True)
+        return np.asarray((outcomes != usual).sum(axis=(1, 2, 3)) >= MIN_UNUSUAL)
+
+
+class ScoreCovariance(Curvature):
+    """The same, with the data's part from the covariance of their score.
+
+    On a few rows a simulated curvature is noisy, and one step is too coarse for its kinks. A score
+    needs no step, and one gradient for each data set serves every direction.
+    """
+
+    def __init__(self, terms: Terms, z: np.ndarray, repeats: int, rng: np.random.Generator) -> None:
+        super().__init__(terms, z, repeats if terms.simulated[terms.observed :].any() else 1, rng)
+        count = int(np.clip(MAX_ELEMENTS / terms.cost, MIN_SCORES, MAX_SCORES))
+        points = np.repeat(z, count, axis=0)
+        data, alone = terms.simulate(points, rng), np.eye(len(terms.counts))[: terms.observed]
+        scores = np.array(
+            [terms.gradient(points, np.tile(w, (len(points), 1)), data) for w in alone]
+        ).reshape(terms.observed, len(z), count, -1)
+        self._simulated = [y.reshape(len(z), 1, count, -1) for y in data]
+        self._matrices = scores.mT @ scores / count
+        # A score whose mean is not zero, as where the support moves, has another covariance.
+        biased = np.abs(scores.mean(axis=2)) * np.sqrt(count) > MAX_T * scores.std(axis=2)
+        self._centred = ~biased.any(axis=(0, 2))
+
+    def is_representative(self) -> np.ndarray:
+        return np.asarray(super().is_representative() & self._centred)
+
+    def times(self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float) -> np.ndarray:
+        observed = self.terms.observed
+        others = np.r_[np.zeros(observed), weights[observed:]]
+        priors = (
+            super().times(v, others, step) if self.repeats > 1 else self._of_fixed(v, others, step)
+        )
+        return priors + v @ np.tensordot(weights[:observed], self._matrices, 1)

@@ -1,0 +1,1 @@
+"""The search for modes that a posterior's draws have missed."""

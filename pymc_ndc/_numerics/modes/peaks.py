@@ -1,0 +1,204 @@
+"""Climb a posterior from far and wide, to find peaks that its draws may have missed."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..density import Density, rows, spread_out
+from ..metric import Metric, moderate
+from .lbfgs import ascend
+
+HOME_STARTS = 4
+MAX_SCANNED = 12
+CLIMB_WORK, SCAN_WORK = 7e5, 3e6  # array elements in one step of all climbs, and in a scan
+MAX_REFINEMENTS = 10
+# A mode with less than exp(-NEGLIGIBLE) of the posterior is left out.
+NEGLIGIBLE = 12
+
+
+class NormalFit(NamedTuple):
+    """A normal approximation around a peak, and points from it."""
+
+    metric: Metric
+    points: np.ndarray
+    logs: np.ndarray  # the points' log densities
+    slope: np.ndarray  # and their mean gradient
+
+    def is_at(self, x: np.ndarray) -> bool:
+        return bool(np.abs(self.metric.whiten(x[None])).max() < 1)
+
+    @property
+    def log_mass(self) -> float:
+        """Up to a constant."""
+        return float(self.logs.mean()) + self.metric.log_det
+
+
+def non_negligible(bumps: list[NormalFit], beside: Sequence[NormalFit] = ()) -> list[NormalFit]:
+    """Those that are not negligible. The approximation worsens with the number of coordinates."""
+    most = max((bump.log_mass for bump in (*bumps, *beside)), default=0)
+    return [b for b in bumps if b.log_mass > most - NEGLIGIBLE - np.sqrt(len(b.slope))]
+
+
+def _scanned(density: Density, base: np.ndarray, axes: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    """The other maxima on lines through `base`, highest first.
+
+    `grid` has a row of values for each of the `axes`.
+    """
+    grid = np.sort(np.c_[grid, base[axes], -base[axes]], axis=1)
+    lines = np.tile(base, (*grid.shape, 1))
+    lines[np.arange(len(axes)), :, axes] = grid
+    log = density.log(rows(lines)).reshape(grid.shape)
+    home = (grid < base[axes, None]).sum(axis=1, keepdims=True)
+    before = np.arange(grid.shape[1]) < home
+    valley = np.where(
+        before,
+        np.minimum.accumulate(np.where(before, log, np.inf)[:, ::-1], axis=1)[:, ::-1],
+        np.minimum.accumulate(np.where(before, np.inf, log), axis=1),
+    )
+    height = density.log(base[None])
+    tops = (log >= np.roll(log, 1, 1)) & (log > np.roll(log, -1, 1))
+    tops &= valley < np.minimum(log, height) - 1
+    return np.asarray(lines[tops][np.argsort(-log[tops])])
+
+
+def _wide_grid(base: np.ndarray, width: np.ndarray, length: int) -> np.ndarray:
+    """Even steps around zero, and growing ones out to 2,000 widths from `base`."""
+    around_zero = np.outer(3 * np.abs(base) + 24 * width, np.linspace(-1, 1, length))
+    outwards = base[:, None] + np.outer(4 * width, np.sinh(np.linspace(-7, 7, length)))
+    return np.c_[around_zero, outwards]
+
+
+def _scattered(
+    home: np.ndarray, width: np.ndarray, prior: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """In turn: mirror images, points up to 100 widths away, prior draws, and starts like PyMC's."""
+    x = home[rng.integers(len(home), size=count)]
+    far = x + width * rng.normal(size=x.shape) * 10 ** rng.uniform(0.7, 2, (count, 1))
+    moves = [-x, far, rng.permutation(spread_out(prior, count)), rng.uniform(-2, 2, x.shape)]
+    turn = np.arange(count)[:, None]
+    # Every other round moves only some of the coordinates.
+    moved = (turn // 4 % 2 == 0) | (rng.uniform(size=x.shape) < rng.uniform(0.3, 0.8, (count, 1)))
+    return np.where(moved, np.choose(turn % 4, moves), x)
+
+
+def _climbed(
+    density: Density, metric: Metric, starts: np.ndarray, gap: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """As `ascend`, with the group effects integrated out by a two-point rule.
+
+    Their joint maximum with a scale can be far from all mass, or down an endless funnel. The two
+    points are a multiple of `gap` to each side, and the log of that multiple is climbed too.
+    """
+    size, root = starts.shape[1], np.sqrt(np.count_nonzero(gap))
+
+    def objective(p: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        x = metric.colour(p[:, :size])
+        if not root:
+            log, gradient = density.with_gradient(x)
+            return log, metric.white_gradient(gradient)
+        gaps = np.exp(p[:, size:] / root) * gap
+        log, gradient = density.with_gradient(np.vstack([x + gaps, x - gaps]))
+        up, down = gradient.reshape(2, *x.shape) / 2
+        widening = np.vecdot(up - down, gaps)[:, None] / root + root
+        value = (log[: len(x)] + log[len(x) :]) / 2 + root * p[:, size]
+        return value, np.hstack([metric.white_gradient(up + down), widening])
+
+    padded = np.hstack([metric.whiten(starts), np.zeros((len(starts), int(root > 0)))])
+    # A lower peak can make up for its height by its width, but only so far.
+    ends, values = ascend(objective, padded, NEGLIGIBLE + 5 * density.watched)
+    return metric.colour(ends[:, :size]), values
+
+
+def fit_normal(density: Density, points: np.ndarray) -> NormalFit | None:
+    """None if the density is zero at most of the points."""
+    log, gradient = density.with_gradient(points)
+    usable = np.isfinite(log) & moderate(points, gradient)
+    if usable.sum() < max(8, len(points) // 8):
+        return None
+    metric = Metric.fit(points[usable], gradient[usable], density.leading)
+    return NormalFit(metric, points[usable], log[usable], gradient[usable].mean(axis=0))
+
+
+def _bump(density: Density, top: np.ndarray, metric: Metric, noise: np.ndarray) -> NormalFit | None:
+    """Measure a peak's width from the inside out, then finish the climb by Newton's method."""
+    for reach in (1e-3, 0.3):
+        if (inner := fit_normal(density, top + reach * metric.stretch(noise))) is None:
+            return None
+        metric = inner.metric
+    best, step = None, np.zeros(len(top))
+    for _ in range(MAX_REFINEMENTS):
+        bump = fit_normal(density, top + step + metric.stretch(noise))
+        if bump and (best is None or bump.log_mass > best.log_mass):
+            settled = best and bump.log_mass < best.log_mass + 0.3
+            best, top, metric = bump, top + step, bump.metric
+            if settled:
+                break
+            step = metric.stretch(metric.white_gradient(bump.slope[None]))[0]
+        elif np.abs(metric.whiten(metric.centre + step[None])).max() < 0.5:
+            break
+        else:
+            step /= 3
+    return best or inner
+
+
+def _tops(
+    density: Density, own: NormalFit, home: np.ndarray, prior: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Points that may be peaks. The first is reached from `home`."""
+    size, count = home.shape[1], int(np.clip(CLIMB_WORK / density.cost, 8, 32))
+    width = own.metric.stretch(rng.normal(size=(32, size))).std(axis=0)
+    near = np.vstack([spread_out(home, HOME_STARTS), own.metric.centre])
+    base = near[density.log(near).argmax()]
+    prior = np.where(np.isfinite(prior), prior, base)
+    # A prior's spike is too narrow for a grid, but its draws land in it.
+    drawn, affordable = spread_out(prior, count).T, int(SCAN_WORK / density.cost)
+    lead = np.arange(min(size, density.watched, MAX_SCANNED))
+    rest = np.arange(len(lead), min(size, affordable // count))
+    grid = _wide_grid(base[lead], width[lead], int(np.clip(affordable / len(lead), 16, 200)))
+    along_lead = _scanned(density, base, lead, np.c_[grid, drawn[lead]])[: count // 2]
+    along_rest = _scanned(density, base, rest, drawn[rest])[: count // 4]
+    starts = np.vstack([near, _scattered(home, width, prior, count, rng), along_lead])
+    gap = np.copysign(width, rng.normal(size=size)) * (np.arange(size) >= density.leading)
+    tops, values = _climbed(density, own.metric, starts, gap)
+    others = values != values[0]
+    distinct = tops[others][np.unique(-values[others], return_index=True)[1]]
+    # A climb can step out of a narrow peak, so the scans' own maxima are kept too.
+    return np.vstack([tops[:1], distinct, along_lead[: count // 4], along_rest])
+
+
+@np.errstate(all="ignore")
+def find_peaks(
+    density: Density,
+    home: np.ndarray,
+    prior: np.ndarray,
+    rng: np.random.Generator,
+    *,
+    share: float = 1,
+    even_one: bool = False,
+) -> list[NormalFit]:
+    """The peaks that may matter. Empty if every climb led to `home`'s, unless `even_one`.
+
+    `prior` has draws of the prior, with NaN for any coordinate that is not known. The first `share`
+    of `home` is taken to be from one mode.
+    """
+    size = home.shape[1]
+    one_mode = home[: int(share * len(home))]
+    own = fit_normal(density, spread_out(one_mode, min(len(one_mode), 3 * max(size, 16), 192)))
+    if own is None:
+        return []
+    tops = _tops(density, own, home, prior, rng)
+    if len(tops) == 1 and not even_one:
+        return []
+    noise = rng.normal(size=(max(32, 2 * min(size, 48), 2 * density.leading), size))
+    noise = np.vstack([noise, -noise])
+    bumps: list[NormalFit] = []
+
+    def known(x: np.ndarray) -> bool:
+        return any(bump.is_at(x) for bump in bumps)
+
+    for top in tops:
+        bump = None if known(top) else _bump(density, top, own.metric, noise)
+        if bump and not known(bump.metric.centre):
+            bumps.append(bump)
+    return [] if len(bumps) == 1 and bumps[0].is_at(tops[0]) and not even_one else bumps

@@ -1,0 +1,1 @@
+"""Integrals that need no draws of a posterior."""

@@ -1,0 +1,127 @@
+"""Maxima and integrals over the first coordinates of a density, with the others held."""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from ..density import LOG_2PI, Density, chunks, rows
+
+
+class Peak(NamedTuple):
+    points: np.ndarray
+    log: np.ndarray
+    # root @ root.T is the inverse of minus the Hessian.
+    root: np.ndarray
+
+    @property
+    def log_width(self) -> np.ndarray:
+        """Laplace's approximation to the log integral, less the log height."""
+        return np.linalg.slogdet(self.root)[1] + self.root.shape[1] / 2 * LOG_2PI
+
+
+def _moved(x: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Each point after each of its (point, step, coordinate) steps in the first coordinates."""
+    moved = np.repeat(x[:, None], steps.shape[1], axis=1)
+    moved[..., : steps.shape[2]] += steps
+    return rows(moved)
+
+
+@np.errstate(all="ignore")
+def climb(density: Density, x: np.ndarray, scale: np.ndarray) -> Peak:
+    """Newton's method from each row of x. `scale` is a rough width of each moving coordinate."""
+    size, x = len(scale), x.copy()
+    root, log = np.tile(np.diag(scale), (len(x), 1, 1)), density.log(x)
+    active = np.flatnonzero(np.isfinite(log))
+    for iteration in range(100):
+        here, basis = x[active], root[active]
+        probes = np.concatenate([np.zeros((len(here), 1, size)), 1e-4 * basis.mT], axis=1)
+        gradients = density.with_gradient(_moved(here, probes))[1][:, :size]
+        slopes = np.nan_to_num(gradients.reshape(len(here), size + 1, size) @ basis)
+        hessian = (slopes[:, :1] - slopes[:, 1:]) / 1e-4
+        values, vectors = np.linalg.eigh((hessian + hessian.mT) / 2)
+        rescale = vectors * np.clip(np.abs(values), 1e-2, None)[:, None] ** -0.5
+        root[active] = basis @ rescale
+        newton = slopes[:, :1] @ rescale
+        step, waiting = (newton @ root[active].mT)[:, 0], np.arange(len(active))
+        for shrink in 0.3 ** np.arange(12):
+            trial = _moved(here[waiting], shrink * step[waiting, None])
+            better = (trial_log := density.log(trial)) >= log[active[waiting]]
+            x[active[waiting[better]]], log[active[waiting[better]]] = (
+                trial[better],
+                trial_log[better],
+            )
+            if not len(waiting := waiting[~better]):
+                break
+        going = (newton**2).sum(axis=(1, 2)) > 1e-7
+        going[waiting] = False
+        going |= (np.abs(np.log(np.abs(values))).max(axis=1) > 3) & (iteration < 8)
+        if not len(active := active[going]):
+            break
+    return Peak(x, log, root)
+
+
+def _rule(size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes and log weights for a function that is close to a standard normal density."""
+    if size <= 4:
+        x, w = np.polynomial.hermite_e.hermegauss({1: 4, 2: 9, 3: 5, 4: 3}[size])
+        nodes = np.array(list(product(x, repeat=size)))
+        log_weights = np.log(list(product(w, repeat=size))).sum(axis=1)
+    else:
+        nodes = np.sqrt(size) * np.vstack([np.eye(size), -np.eye(size)])
+        log_weights = np.full(2 * size, size / 2 * LOG_2PI - np.log(2 * size))
+    return nodes, log_weights + (nodes**2).sum(axis=1) / 2
+
+
+def _quadrature(
+    density: Density, peak: Peak, nodes: np.ndarray, log_weights: np.ndarray
+) -> np.ndarray:
+    logs = density.log(_moved(peak.points, nodes @ peak.root.mT)).reshape(-1, len(nodes))
+    return np.logaddexp.reduce(logs + log_weights, axis=1) + np.linalg.slogdet(peak.root)[1]
+
+
+def log_integral(density: Density, x: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """The integral over the first coordinates at each row, by quadrature around the maximum."""
+    nodes, log_weights = _rule(len(scale))
+    s = np.linspace(-3.6, 3.6, 37)
+    far_reaching = 1.5 * np.sinh(s)[:, None], np.log(1.5 * np.cosh(s) * (s[1] - s[0]))
+
+    def integrate(piece: np.ndarray) -> np.ndarray:
+        peak = climb(density, piece, scale)
+        logs = _quadrature(density, peak, nodes, log_weights)
+        with np.errstate(invalid="ignore"):
+            not_normal = np.abs(logs - peak.log - peak.log_width) > 1e-3
+        if len(scale) == 1 and not_normal.any():
+            logs[not_normal] = _quadrature(
+                density, Peak(*(a[not_normal] for a in peak)), *far_reaching
+            )
+        return logs
+
+    return np.concatenate([integrate(piece) for piece in chunks(x, len(nodes))])
+
+
+def log_integral_on_grid(density: Density, x: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    """The same over one coordinate of any shape: the trapezoid rule on `grid` and around a peak."""
+    around, scale = np.sinh(np.linspace(-3, 3, 61)), np.diff(np.quantile(grid, [0.4, 0.6]))
+
+    @np.errstate(all="ignore")
+    def integrate(piece: np.ndarray) -> np.ndarray:
+        peak = climb(density, piece, scale)
+        local = peak.points[:, :1] + peak.root[:, 0] * around
+        nodes = np.sort(np.hstack([local, np.tile(grid, (len(piece), 1))]))
+        logs = density.log(_moved(piece, (nodes - piece[:, :1])[..., None])).reshape(nodes.shape)
+        # Exact where the log is linear, as in a long tail.
+        top, fall = np.maximum(logs[:, 1:], logs[:, :-1]), np.abs(np.diff(logs)) + 1e-9
+        terms = top + np.log(np.diff(nodes) * -np.expm1(-fall) / fall)
+        return np.logaddexp.reduce(np.nan_to_num(terms, nan=-np.inf, neginf=-np.inf), axis=1)
+
+    return np.concatenate([integrate(piece) for piece in chunks(x, len(grid) + len(around))])
+
+
+def maximum(density: Density, x: np.ndarray) -> tuple[float, np.ndarray]:
+    """The greatest log density over all coordinates and where it is, from the best rows of x."""
+    best = x[np.argsort(density.log(x))[-3:]]
+    if x.shape[1]:
+        best = climb(density, best, x.std(axis=0)).points
+    log = density.log(best)
+    return float(log.max()), best[log.argmax()]

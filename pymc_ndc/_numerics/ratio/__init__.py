@@ -1,0 +1,1 @@
+"""The ratio of two densities' integrals, which is a Bayes factor."""

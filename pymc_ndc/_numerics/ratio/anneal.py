@@ -1,0 +1,57 @@
+"""Intermediate distributions between two densities whose draws do not overlap."""
+
+import numpy as np
+
+from ..density import Density, Estimate, Unreliable, WithGradient, rows
+from ..sampling.chains import resample, variance_of_sum
+from ..sampling.hmc import Ensemble
+from .bridge import bridge
+
+MAX_STAGES = 40
+
+
+def _between(start: Density, end: WithGradient, share: float) -> Density:
+    def with_gradient(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if share == 1:
+            return end(x)
+        (a, da), (b, db) = start.with_gradient(x), end(x)
+        return (1 - share) * a + share * b, (1 - share) * da + share * db
+
+    return Density(lambda x: with_gradient(x)[0], with_gradient, start.leading, 2 * start.cost)
+
+
+def anneal(
+    start: Density, end: WithGradient, draws: np.ndarray, count: int, rng: np.random.Generator
+) -> tuple[Estimate, np.ndarray]:
+    """log(∫ end / ∫ start) from `draws` of `start`, and draws of `end`."""
+
+    def gaps(block: np.ndarray) -> np.ndarray:
+        return np.array([end(chain)[0] - start.log(chain) for chain in block])
+
+    share, total, variance = 0.0, 0.0, 0.0
+    gap, carried = gaps(draws), np.zeros(draws.shape[:2])
+    for _ in range(MAX_STAGES):
+        finite = gap[np.isfinite(gap)]
+        if not finite.size:
+            break
+        spread = np.ptp(np.quantile(finite, [0.05, 0.95])) / 3.3
+        following = min(1.0, share + 1.2 / max(spread, 1e-9))
+        step = following - share
+        starts = rows(draws)[resample(step * gap, 256, rng)]
+        ensemble = Ensemble(_between(start, end, following), starts, rng)
+        draws = ensemble.draw(count)
+        if ensemble.checks.failure:
+            raise Unreliable(ensemble.checks.failure)
+        next_gap = gaps(draws)
+        link = bridge([step * next_gap], [step * gap])
+        if link.overlap < 0.05:
+            break
+        total += link.log_ratio
+        variance += variance_of_sum(carried + link.full_influence[0])
+        share, gap, [carried] = following, next_gap, link.null_influence
+        if share == 1:
+            return Estimate(total, float(np.sqrt(variance + variance_of_sum(carried)))), draws
+    raise Unreliable(
+        "the two models' posteriors do not overlap, even through intermediate distributions. "
+        "Reparameterise the model, or test fewer parameters at once."
+    )

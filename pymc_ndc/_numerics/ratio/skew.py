@@ -1,0 +1,62 @@
+"""Coordinates in which each group effect has no skew.
+
+A marginal likelihood compares a posterior with a normal density, and the small skews of many
+effects add up to no overlap at all.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..density import Density, chunks
+from ..metric import Metric
+
+# The warp is a parabola within about so many standard deviations, and straight beyond.
+REACH = 4
+
+
+@dataclass(frozen=True)
+class Skew:
+    """x = metric.colour(v + bend × (√(v² + REACH²) − REACH))."""
+
+    metric: Metric
+    bend: np.ndarray
+
+    @classmethod
+    def fit(cls, density: Density, x: np.ndarray) -> "Skew":
+        """If w = v + b v² for a standard normal v, the gradient in w is about 3 b w² − w."""
+        gradient = np.nan_to_num(density.with_gradient(x)[1])
+        metric = Metric.fit(x, gradient, density.leading)
+        w, gradient = metric.whiten(x), metric.white_gradient(gradient)
+        features = np.stack([np.ones(w.shape), w, np.hypot(w, REACH)])
+        products = np.einsum("anc,bnc->cab", features, features)
+        fit = np.linalg.pinv(products) @ np.einsum("anc,nc->ca", features, gradient)[..., None]
+        bend = np.clip(fit[:, 2, 0] / 3, -0.8, 0.8)
+        bend[: density.leading] = 0
+        return cls(metric, bend)
+
+    def apply(self, density: Density) -> Density:
+        def moved(v: np.ndarray) -> tuple[np.ndarray, ...]:
+            root = np.sqrt(v**2 + REACH**2)
+            slope = 1 + self.bend * v / root
+            log_volume = np.log(slope).sum(axis=1) + self.metric.log_det
+            return self.metric.colour(v + self.bend * (root - REACH)), log_volume, slope, root
+
+        def log(v: np.ndarray) -> np.ndarray:
+            x, log_volume, *_ = moved(v)
+            return density.log(x) + log_volume
+
+        def with_gradient(v: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            x, log_volume, slope, root = moved(v)
+            value, gradient = density.with_gradient(x)
+            stretching = self.bend * REACH**2 / (root * root * root * slope)
+            return value + log_volume, self.metric.white_gradient(gradient) * slope + stretching
+
+        return replace(density, log=log, with_gradient=with_gradient)
+
+    def inward(self, draws: np.ndarray) -> np.ndarray:
+        def solved(x: np.ndarray) -> np.ndarray:
+            a, shrink = self.metric.whiten(x) + self.bend * REACH, 1 - self.bend**2
+            return (a - self.bend * np.sqrt(a**2 + shrink * REACH**2)) / shrink
+
+        return np.concatenate([solved(x) for x in chunks(draws)]).reshape(draws.shape)
