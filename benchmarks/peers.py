@@ -73,18 +73,22 @@ def in_r_twice(density: Density, draws: np.ndarray) -> np.ndarray:
 
 def bridgesampling(result: ndc.Result, seed: int) -> np.ndarray:
     """On M1's trace and as many draws of M0, which our sampler makes."""
-    analysis, rng = result.details.analysis, np.random.default_rng(seed)
-    problem, evidence = analysis.problem, analysis.evidence
-    box = problem.space.support if problem.question.plain else evidence.full.boxes[0]
-    draws = analysis.full.points if problem.question.plain else evidence.full_draws()
-    starts = evidence.main.null_draws(256, rng)[None]
+    outcome, rng = result.details.outcome, np.random.default_rng(seed)
+    problem, evidence, whole = (
+        outcome.problem,
+        outcome.evidence,
+        outcome.problem.question.is_two_sided,
+    )
+    box = problem.prior.support if whole else evidence.m1.boxes[0]
+    draws = outcome.draws.points if whole else evidence.full_draws()
+    starts = evidence.main.null_draws(256, rng)
     # Thinned, to be at least as independent as draws by NUTS.
-    null = Posterior(problem.null_density, starts).first(16_000, rng)[:, ::4]
+    null = Posterior(problem.model.null_density, starts).sampled(16_000, rng).draws[:, ::4]
     above, below = (
-        in_r_twice(problem.null_density, null),
+        in_r_twice(problem.model.null_density, null),
         in_r_twice(box.restrict(problem.joint), box.unconstrain(draws)),
     )
-    log_bf01 = above[:, 0] - below[:, 0] + evidence.full.log_constant.value
+    log_bf01 = above[:, 0] - below[:, 0] + evidence.m1.integrand.log_divisor.value
     return np.c_[log_bf01, above[:, 1] + below[:, 1], np.maximum(above[:, 2], below[:, 2])]
 
 
@@ -152,7 +156,7 @@ def one_run(case: Case, seed: int, first: bool, traced: bool, with_r: bool) -> n
         asked.keys() <= {"var_names", "null"}
         and case.model[asked["var_names"]] in case.model.free_RVs
     )
-    small = result.details.analysis.problem.space.size < 200
+    small = result.details.outcome.draws.points.shape[2] < 200
     return np.array(
         [
             *found,

@@ -10,22 +10,22 @@ if TYPE_CHECKING:
     from ._api.design import design_information as design_information
     from ._api.for_each import for_each as for_each
     from ._api.hypothesis import hypothesis as hypothesis
-    from ._api.marginal import MarginalLikelihood as MarginalLikelihood
+    from ._api.load import from_netcdf as from_netcdf
     from ._api.marginal import marginal_likelihood as marginal_likelihood
     from ._api.marginal import rank as rank
     from ._api.plots import plot_conditional as plot_conditional
     from ._api.plots import plot_inclusion as plot_inclusion
     from ._api.plots import plot_spectrum as plot_spectrum
     from ._api.plots import plot_summary as plot_summary
-    from ._api.select import Selection as Selection
     from ._api.select import select as select
     from ._api.spectrum import spectrum as spectrum
     from ._api.summary import summary as summary
     from ._errors import Refused as Refused
+    from ._errors import UnreliableWarning as UnreliableWarning
+    from ._marginal import MarginalLikelihood as MarginalLikelihood
     from ._pymc.distribution import UnitInformation as UnitInformation
-    from ._report.storage import from_netcdf as from_netcdf
     from ._result import Result as Result
-    from ._result import UnreliableWarning as UnreliableWarning
+    from ._select import Selection as Selection
 
 __version__ = "0.2.0"
 
@@ -42,15 +42,15 @@ _MODULES = {
     "marginal_likelihood": "_api.marginal",
     "rank": "_api.marginal",
     "select": "_api.select",
-    "from_netcdf": "_report.storage",
+    "from_netcdf": "_api.load",
     "plot_spectrum": "_api.plots",
     "plot_conditional": "_api.plots",
     "plot_summary": "_api.plots",
     "plot_inclusion": "_api.plots",
     "Result": "_result",
-    "MarginalLikelihood": "_api.marginal",
-    "Selection": "_api.select",
-    "UnreliableWarning": "_result",
+    "MarginalLikelihood": "_marginal",
+    "Selection": "_select",
+    "UnreliableWarning": "_errors",
     "Refused": "_errors",
 }
 __all__ = [*_MODULES, "models"]

@@ -1,21 +1,13 @@
-"""The outcome of a test: frozen numbers, with the traces behind them."""
+"""The result of a test: frozen numbers, with the traces behind them. Pickles name this module."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from os import PathLike
-from typing import Any, Literal
+from typing import Any
 
-import numpy as np
 import xarray as xr
-from scipy import special
 
-from ._report import text as _display
-
-Basis = Literal["ndc", "bayes_factor", "mixed", "unit_information"]
-
-
-class UnreliableWarning(UserWarning):
-    """An estimate failed its checks and was withheld. The message gives the cause and the cure."""
+from ._report import storage, text
+from ._report.numbers import Numbers
 
 
 @dataclass(frozen=True)
@@ -27,13 +19,8 @@ class StoredDetails:
     conditional: xr.Dataset
 
 
-def _exp(log: float) -> float:
-    with np.errstate(over="ignore"):
-        return float(np.exp(log))
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Result(Numbers):
     """The evidence for a null hypothesis M0 against an alternative M1.
 
     Logs are natural, and those named 01 are positive where the data favour M0.
@@ -75,71 +62,11 @@ class Result:
         What was decided automatically.
     """
 
-    null_hypothesis: str
-    alt_hypothesis: str
-    log_ndc01: float
-    log_bf01: float
-    mcse: float
-    basis: Basis
-    tau: float
-    n: float
-    nu: int
-    prior_odds: float
-    gamma: float
-    notes: tuple[str, ...]
-    diagnostics: Mapping[str, Any]
-    details: Any = field(default=None)
-    # The evidence on a basis that is neither the NDC nor the Bayes factor.
-    log_other01: float = np.nan
-
-    @property
-    def reliable(self) -> bool:
-        return "failure" not in self.diagnostics
-
-    @property
-    def ndc01(self) -> float:
-        return _exp(self.log_ndc01)
-
-    @property
-    def ndc10(self) -> float:
-        return _exp(-self.log_ndc01)
-
-    @property
-    def bf01(self) -> float:
-        return _exp(self.log_bf01)
-
-    @property
-    def bf10(self) -> float:
-        return _exp(-self.log_bf01)
-
-    @property
-    def log_evidence01(self) -> float:
-        named = {"ndc": self.log_ndc01, "bayes_factor": self.log_bf01}
-        return named.get(self.basis, self.log_other01)
-
-    @property
-    def prob_null(self) -> float:
-        return float(special.expit(np.log(self.prior_odds) + self.log_evidence01))
-
-    @property
-    def prob_alt(self) -> float:
-        return float(special.expit(-np.log(self.prior_odds) - self.log_evidence01))
-
-    @property
-    def calibrated_prior_odds(self) -> float:
-        return self.prior_odds * _exp(self.log_ndc01 - self.log_bf01)
-
-    @property
-    def neutral_z2(self) -> float:
-        with np.errstate(all="ignore"):
-            precision = np.float64(self.tau) ** -2 + self.n
-            return float(
-                (self.nu * np.log(precision) + 2 * np.log(self.gamma)) * precision / self.n
-            )
+    details: Any = None
 
     @property
     def verdict(self) -> str:
-        return _display.verdict(self)
+        return text.verdict(self)
 
     @property
     def conditional(self) -> xr.Dataset:
@@ -155,16 +82,14 @@ class Result:
 
     def to_netcdf(self, path: str | PathLike[str]) -> None:
         """Save the result and its traces. `from_netcdf` reads them back."""
-        from ._report.storage import save
-
-        save(self, path)
+        storage.save(self, self.conditional, self.idata, self.null_idata, path)
 
     def __getstate__(self) -> dict[str, Any]:
         state = {f.name: getattr(self, f.name) for f in fields(self)}
         return state | {"details": StoredDetails(self.idata, self.null_idata, self.conditional)}
 
     def __repr__(self) -> str:
-        return _display.as_text(self)
+        return text.as_text(self)
 
     def _repr_html_(self) -> str:
-        return _display.as_html(self)
+        return text.as_html(self)

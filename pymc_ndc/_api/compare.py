@@ -3,49 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from .._engine.analysis import Analysis
-from .._engine.details import reported
-from .._engine.problem import Problem, pose
-from .._engine.question import ask
-from .._engine.sampling import Sample
-from .._engine.subject import Subject
-from .._errors import Refused, WrongType
-from .._numerics.density import thinned
-from .._pymc.nesting import DeclaredNull, tested_names
-from .._pymc.potentials import check_potential_names
-from .._pymc.target import select_parts
-from .._pymc.traces import Fit
+from .._errors import WrongType
+from .._method.outcome import AskedBasis
+from .._pymc.adapt import adapt, null_draws, with_declared_null
+from .._pymc.nesting import tested_names
+from .._pymc.prepare import funnels
 from .._result import Result
-from .hypothesis import Side
-from .settings import (
-    AskedBasis,
-    Potentials,
-    Seed,
-    Settings,
-    generator,
-    working,
-)
-
-
-def _null_sample(problem: Problem, z: np.ndarray, null_fit: Fit) -> Sample:
-    """M0's draws as M1's coordinates of φ. Variables that only M1 has start from its draws `z`."""
-    assert problem.declared_null
-    space, count = problem.space, len(next(iter(null_fit.draws.values())))
-    points = problem.at_null(thinned(z, count)[:, problem.size :])
-    encoded = space.encode(space.decode(points) | null_fit.draws)
-    for name in null_fit.draws:
-        points[:, space.spans[name]] = encoded[:, space.spans[name]]
-    decoded = space.decode(points)
-    for name, column in null_fit.draws.items():
-        if np.isclose(decoded[name], column, 1e-5, 1e-9 * np.abs(column).max()).mean() < 0.999:
-            raise Refused(
-                f"The null model is not nested in the model: it lets {name!r} take values that "
-                "the model does not. Give it priors with the same support in both."
-            )
-    checks = None if problem.declared_null.orphans(space) else null_fit.checks
-    return Sample.of(null_fit.by_chain(points[:, problem.size :]), checks)
+from .pipeline import options_of, pose, solve
+from .question import Side
+from .results import reported
+from .settings import Potentials, Seed, Settings, generator, working
+from .user_model import user_models
 
 
 def compare(
@@ -98,41 +66,22 @@ def compare(
     >>> ndc.compare(m0, m1, random_seed=1, progressbar=False).verdict
     'Strong evidence for M1, by the neutral-data comparison.'
     """
-    settings = Settings(
-        mcse=mcse,
-        max_time=max_time,
-        progressbar=progressbar,
-        potentials=potentials,
-        backend=backend,
-        basis=basis,
-        prior_odds=prior_odds,
-        gamma=gamma,
-        information=information,
-        n=n,
-        neutral_data=neutral_data,
-        sampling=sample_kwargs,
-    )
-    rng = generator(random_seed)
+    settings, rng = Settings.of(locals()), generator(random_seed)
     if null_model is None or model is None:
         raise WrongType("compare takes two models: null_model, then model.")
-    reduced = Subject(null_model, null_idata, settings, rng, "null_idata")
-    full = Subject(model, idata, settings, rng)
-    check_potential_names(potentials, [reduced.graph, full.graph])
+    given = {"null_idata": (null_model, null_idata), "idata": (model, idata)}
+    reduced, full = user_models(given, settings, rng)
     names = tested_names(reduced.graph, full.graph, null if isinstance(null, Mapping) else ())
-    question = full.checked(
-        ask(select_parts(full.graph, names, None, null, full.point()), alternative)
-    )
-    fit, declared = full.fit, DeclaredNull(reduced.graph)
-    problem, z = pose(full.graph, fit, question, rng, declared)
-    at_null = problem.at_null(thinned(z, 16)[:, problem.size :])
-    if problem.space.support.holds(problem.null):
-        declared.check_nested(problem.prior, at_null)
-    offset = declared.missing_constant(problem.prior, at_null, fit.draws, rng)
-    null_fit = reduced.fit if reduced.graph.free else None
-    if null_fit and (funnels := null_fit.funnels(reduced.graph)):
-        problem, z = pose(full.graph.without_centring(funnels), fit, question, rng, declared)
+    asked = full.question(names, None, null, alternative, None)
+    # M0 is sampled only once it is known to be nested.
+    nested, draws = adapt(full.fit, asked.parts, rng)
+    nested = with_declared_null(nested, full.fit, draws, reduced.graph, rng)
+    problem, null_fit = pose(nested, asked, settings), reduced.fit if reduced.graph.free else None
+    if null_fit and funnels(null_fit):
+        nested, draws = adapt(full.fit, asked.parts, rng, null_fit=null_fit)
+        nested = with_declared_null(nested, full.fit, draws, reduced.graph, rng)
+        problem = pose(nested, asked, settings)
     with working(settings, "Weighing the evidence") as report:
-        at_m0 = _null_sample(problem, z, null_fit) if null_fit else None
-        at_m1 = Sample.of(z, fit.checks)
-        analysis = Analysis(problem, at_m1, at_m0, settings, rng, offset=offset, report=report)
-    return reported(analysis, fit.trace, null_fit and null_fit.trace, at_m0 and at_m0.points)
+        of_null = null_draws(nested, draws, null_fit) if null_fit else None
+        outcome = solve(problem, draws, of_null, options_of(settings), rng, report)
+    return reported(outcome, settings, rng, full.fit.trace, null_fit and null_fit.trace)

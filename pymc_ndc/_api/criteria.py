@@ -8,26 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from .._engine.criteria import Criteria, Options
-from .._engine.details import analysis_of
-from .._errors import Refused, WrongType
+from .._errors import NotApplicable, Refused, WrongType
 from .._inputs import as_numbers
+from .._method.criteria import CRITERIA, Context
 from .._numerics import budget
 from .._numerics.density import Unreliable
-from .._pymc.likelihood import NotApplicable
 from .._result import Result
-from .settings import (
-    Seed,
-    Settings,
-    check_positive,
-    generator,
-    working,
-)
-
-NAMES = (
-    *("bayes_factor", "ndc", "laplace", "schwarz", "limit", "bic", "fractional", "partial"),
-    *("intrinsic_arithmetic", "intrinsic_geometric", "intrinsic_median", "local"),
-)
+from .results import details_of
+from .settings import Seed, Settings, check_positive, generator, working
 
 
 def _row_numbers(training_rows: Any) -> np.ndarray:
@@ -91,14 +79,14 @@ def criteria(
     >>> bool(np.ptp(table["log_evidence01"].values) < 0.3)
     True
     """
-    settings = Settings(max_time=max_time, progressbar=progressbar)
+    settings = Settings.of(locals())
     if not (names is None or np.iterable(names)):
         raise WrongType(f"names must be a criterion's name or a list of them, not {names!r}.")
-    chosen = NAMES if names is None else [names] if isinstance(names, str) else list(names)
-    if unknown := [name for name in chosen if name not in NAMES]:
-        raise Refused(f"Unknown criteria {unknown} in names. Choose from {list(NAMES)}.")
+    chosen = CRITERIA if names is None else [names] if isinstance(names, str) else list(names)
+    if unknown := [name for name in chosen if name not in list(CRITERIA)]:
+        raise Refused(f"Unknown criteria {unknown} in names. Choose from {list(CRITERIA)}.")
     for name, value in dict(
-        n=n, fraction=fraction, training_size=training_size, samples=samples
+        fraction=fraction, training_size=training_size, samples=samples
     ).items():
         if value is not None:
             check_positive(name, value)
@@ -107,15 +95,15 @@ def criteria(
     if fraction is not None and fraction >= 1:
         raise Refused(f"fraction must be below 1, not {fraction}.")
     given_rows = None if training_rows is None else _row_numbers(training_rows)
-    analysis, seed = analysis_of(result)
-    rng = generator(seed if random_seed is None else random_seed)
-    engine = Criteria(analysis, Options(n, fraction, given_rows, training_size, samples), rng)
+    details = details_of(result)
+    rng = generator(details.seed if random_seed is None else random_seed)
+    context = Context(details.outcome, rng, n, fraction, given_rows, training_size, samples)
     rows = []
     with working(settings, "Computing criteria") as report:
         for name in chosen:
             try:
                 with budget.limited():
-                    rows.append((*getattr(engine, name)(), ""))
+                    rows.append((*CRITERIA[name](context), ""))
             except (NotApplicable, Unreliable) as reason:
                 rows.append((np.nan, np.nan, f"Not given: {reason}"))
             report(len(rows) / len(chosen))

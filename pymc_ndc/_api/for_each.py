@@ -2,50 +2,46 @@
 
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._engine.question import Question
-from .._engine.subject import Subject
-from .._engine.tester import Tester
 from .._errors import Refused, WrongType
-from .._numerics import budget
+from .._method.outcome import AskedBasis, Outcome
 from .._pymc.graph import ModelGraph
-from .._pymc.potentials import check_potential_names
 from .._pymc.resampler import Resampler
-from .._report.table import as_frame, as_row, refused_row
-from .hypothesis import Side
 from .parallel import check_executor, map_items
-from .settings import (
-    AskedBasis,
-    Potentials,
-    Seed,
-    Settings,
-    generator,
-    working,
-)
+from .pipeline import TABLE_DRAWS, options_of, run_test
+from .question import Asked, Side
+from .results import row_of, table
+from .settings import Potentials, Seed, Settings, generator, working
+from .user_model import user_models
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Job:
+    """Tests one data set. It is what a worker is sent, and each compiles the model once."""
+
     graph: ModelGraph
-    question: Question
+    asked: Asked
     settings: Settings
-    sampler: Resampler | None = field(default=None)
+
+    @cached_property
+    def _sampler(self) -> Resampler:
+        return Resampler(self.graph, self.settings.sample_kwargs)
+
+    def _test(self, data: Mapping[str, Any], rng: np.random.Generator) -> Outcome:
+        fit, options = (
+            self._sampler(self.graph.with_data(data), rng),
+            options_of(self.settings, TABLE_DRAWS),
+        )
+        return run_test(fit, self.asked, self.settings, options, rng)
 
     def __call__(self, data: Mapping[str, Any], rng: np.random.Generator) -> dict[str, Any]:
-        if budget.overdue():
-            return refused_row(Refused(budget.OVERDUE))
-        self.sampler = self.sampler or Resampler(self.graph, self.settings.sampling)
-        try:
-            graph = self.graph.with_data(data)
-            tester = Tester(graph, self.sampler(graph, rng), self.settings)
-            return as_row(tester(self.question, rng, draws=1024 if self.settings.mcse else None))
-        except Refused as error:
-            return refused_row(error)
+        return row_of(partial(self._test, data, rng), self.settings)
 
 
 def for_each(
@@ -101,24 +97,11 @@ def for_each(
     >>> table["prob_null"].round(2).to_dict()
     {'fair': 0.91, 'bent': 0.0}
     """
-    settings = Settings(
-        mcse=mcse,
-        max_time=max_time,
-        progressbar=progressbar,
-        potentials=potentials,
-        basis=basis,
-        prior_odds=prior_odds,
-        gamma=gamma,
-        information=information,
-        n=n,
-        sampling=sample_kwargs,
-    )
+    settings, rng = Settings.of(locals()), generator(random_seed)
     check_executor(executor)
     Resampler.check_arguments(sample_kwargs)
-    rng = generator(random_seed)
-    subject = Subject(model, None, settings, rng)
-    graph, valid = subject.graph, [variable.name for variable in subject.graph.model.data_vars]
-    check_potential_names(potentials, [graph])
+    [user] = user_models({"idata": (model, None)}, settings, rng)
+    valid = [variable.name for variable in user.graph.model.data_vars]
     if isinstance(datasets, str) or not isinstance(datasets, Iterable):
         raise WrongType(f"datasets must be a list or a dict of data sets, not {datasets!r}.")
     named = dict(datasets) if isinstance(datasets, Mapping) else dict(enumerate(datasets))
@@ -129,7 +112,8 @@ def for_each(
             )
         if unknown := [name for name in data.keys() if name not in valid]:  # noqa: SIM118
             raise Refused(f"Data set {label!r} has {unknown}, but the model's pm.Data are {valid}.")
-    job = _Job(graph, subject.question(var_names, coords, null, alternative, rope), settings)
+    asked = user.question(user.names(var_names), coords, null, alternative, rope)
+    job = _Job(user.graph, asked, settings)
     with working(settings, "Testing") as report:
         rows = map_items(job, list(map(dict, named.values())), rng, executor, report)
-    return as_frame(rows, list(named))
+    return table(rows, list(named))

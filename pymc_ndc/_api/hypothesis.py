@@ -1,23 +1,15 @@
 """Test a parameter of the model that the user already has."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
-from .._engine.details import reported
-from .._engine.subject import Subject
-from .._engine.tester import Tester
-from .._pymc.potentials import check_potential_names
+from .._method.outcome import AskedBasis
 from .._result import Result
-from .settings import (
-    AskedBasis,
-    Potentials,
-    Seed,
-    Settings,
-    generator,
-    working,
-)
-
-Side = Literal["two-sided", "greater", "less"]
+from .pipeline import options_of, run_test
+from .question import Side
+from .results import reported
+from .settings import Potentials, Seed, Settings, generator, working
+from .user_model import user_models
 
 
 def hypothesis(
@@ -98,25 +90,10 @@ def hypothesis(
     >>> round(result.log_bf01, 1)
     -6.7
     """
-    settings = Settings(
-        mcse=mcse,
-        max_time=max_time,
-        progressbar=progressbar,
-        potentials=potentials,
-        backend=backend,
-        basis=basis,
-        prior_odds=prior_odds,
-        gamma=gamma,
-        information=information,
-        n=n,
-        neutral_data=neutral_data,
-        sampling=sample_kwargs,
-    )
-    rng = generator(random_seed)
-    subject = Subject(model, idata, settings, rng)
-    check_potential_names(potentials, [subject.graph])
-    question = subject.question(var_names, coords, null, alternative, rope)
-    tester = Tester(subject.graph, subject.fit, settings)
+    settings, rng = Settings.of(locals()), generator(random_seed)
+    [user] = user_models({"idata": (model, idata)}, settings, rng)
+    asked = user.question(user.names(var_names), coords, null, alternative, rope)
+    fit = user.fit
     with working(settings, "Weighing the evidence") as report:
-        analysis = tester(question, rng, report=report)
-    return reported(analysis, tester.fit.trace)
+        outcome = run_test(fit, asked, settings, options_of(settings), rng, report)
+    return reported(outcome, settings, rng, fit.trace)

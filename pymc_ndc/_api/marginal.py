@@ -1,71 +1,42 @@
 """Marginal likelihoods, and any models of the same data ranked by them."""
 
-import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from .._engine.marginal import Marginal
-from .._engine.subject import Subject
 from .._errors import Refused, WrongType
+from .._marginal import MarginalLikelihood
+from .._pymc.marginal import best_fit, check_proper, marginal_of
 from .._pymc.nesting import check_same_data
-from .._pymc.potentials import check_potential_names
-from .._report.text import with_error
-from .._result import UnreliableWarning
-from .settings import (
-    Potentials,
-    Seed,
-    Settings,
-    check_positive,
-    generator,
-    working,
-)
+from .._pymc.traces import Fit
+from .results import warn_unreliable, withheld
+from .settings import Potentials, Seed, Settings, check_positive, generator, working
+from .user_model import UserModel, user_models
 
 CAVEAT = "Bayes factors: they depend on the priors' widths"
 
 
-@dataclass(frozen=True, repr=False)
-class MarginalLikelihood:
-    """The log of the data's probability under a model.
-
-    Attributes
-    ----------
-    log_value, mcse : float
-        NaN if unreliable.
-    reliable : bool
-    diagnostics : dict
-        As in `Result`, with `raw_log_value` if unreliable.
-    """
-
-    log_value: float
-    mcse: float
-    diagnostics: Mapping[str, Any]
-
-    @property
-    def reliable(self) -> bool:
-        return "failure" not in self.diagnostics
-
-    def __repr__(self) -> str:
-        if not self.reliable:
-            return f"No reliable marginal likelihood: {self.diagnostics['failure']}"
-        return f"log marginal likelihood = {with_error(self.log_value, self.mcse)}"
+def _fits(users: list[UserModel]) -> list[Fit]:
+    """Every model is checked before any is sampled. One with no parameters has no draws."""
+    for user in users:
+        check_proper(user.graph)
+    return [user.fit if user.graph.free else Fit(user.graph, None, {}, 0) for user in users]
 
 
 def _estimate(
-    marginal: Marginal, settings: Settings, rng: np.random.Generator, report: Callable
-) -> MarginalLikelihood:
-    (value, mcse), diagnostics = marginal.estimate(settings.mcse, rng, report)
-    if "failure" not in diagnostics:
-        return MarginalLikelihood(float(value), float(mcse), diagnostics)
+    fit: Fit, mcse: float | None, rng: np.random.Generator
+) -> tuple[MarginalLikelihood, float]:
+    """The marginal likelihood, and the log constant that the likelihood lacks."""
+    found, checks, of_data = marginal_of(fit, mcse, rng)
     result = MarginalLikelihood(
-        np.nan, np.nan, diagnostics | {"raw_log_value": value, "raw_mcse": mcse}
+        **withheld({"log_value": float(found.value), "mcse": found.mcse}, checks)
     )
-    warnings.warn(repr(result), UnreliableWarning, stacklevel=3)
-    return result
+    if not result.reliable:
+        warn_unreliable(repr(result), depth=2)
+    return result, of_data
 
 
 def marginal_likelihood(
@@ -104,23 +75,10 @@ def marginal_likelihood(
     >>> round(float(np.exp(-found.log_value)), 2)
     11.0
     """
-    settings, rng = (
-        Settings(
-            mcse=mcse,
-            max_time=max_time,
-            progressbar=progressbar,
-            potentials=potentials,
-            backend=backend,
-            sampling=sample_kwargs,
-        ),
-        generator(random_seed),
-    )
-    subject = Subject(model, idata, settings, rng)
-    check_potential_names(potentials, [subject.graph])
-    marginal = Marginal(subject)
-    marginal.sample()
-    with working(settings, "Bridge sampling") as report:
-        return _estimate(marginal, settings, rng, report)
+    settings, rng = Settings.of(locals()), generator(random_seed)
+    [fit] = _fits(user_models({"idata": (model, idata)}, settings, rng))
+    with working(settings, "Bridge sampling"):
+        return _estimate(fit, mcse, rng)[0]
 
 
 def rank(
@@ -164,6 +122,7 @@ def rank(
     >>> ndc.rank({"fair": fair, "unknown": unknown}, progressbar=False)["prob"].round(2).to_dict()
     {'unknown': 0.67, 'fair': 0.33}
     """
+    settings, rng = Settings.of(locals()), generator(random_seed)
     if not isinstance(models, Mapping) or len(models) < 2:
         raise Refused("models must be a dict of two or more models, or of (model, trace) pairs.")
     if prior_probs is not None and not hasattr(prior_probs, "keys"):
@@ -173,35 +132,25 @@ def rank(
         raise Refused(f"prior_probs must have a value for each of {list(models)}.")
     for name, weight in weights.items():
         check_positive(f"prior_probs for {name!r}", weight)
-    settings, rng = (
-        Settings(
-            mcse=mcse,
-            max_time=max_time,
-            progressbar=progressbar,
-            potentials=potentials,
-            backend=backend,
-            sampling=sample_kwargs,
-        ),
-        generator(random_seed),
-    )
     pairs = {k: v if isinstance(v, tuple | list) else (v, None) for k, v in models.items()}
     for name, pair in pairs.items():
         if len(pair) != 2 or pair[0] is None:
             raise WrongType(f"In models, {name!r} must be a model or a (model, trace) pair.")
-    subjects = {
-        k: Subject(m, t, settings, rng, f"The trace of {k!r}") for k, (m, t) in pairs.items()
-    }
-    check_potential_names(potentials, [subject.graph for subject in subjects.values()])
-    (first, reference), *others = subjects.items()
-    for name, subject in others:
-        check_same_data(reference.graph, subject.graph, (repr(first), repr(name)))
-    marginals = [Marginal(subject) for subject in subjects.values()]
-    for marginal in marginals:
-        marginal.sample()
+    users = user_models(
+        {f"The trace of {k!r}": (m, t) for k, (m, t) in pairs.items()}, settings, rng
+    )
+    first, *others = map(repr, models)
+    for name, user in zip(others, users[1:]):
+        check_same_data(users[0].graph, user.graph, (first, name))
+    fits, found, best = _fits(users), [], []
     with working(settings, "Bridge sampling") as report:
-        found = [_estimate(marginal, settings, rng, report) for marginal in marginals]
+        for fit in fits:
+            result, of_data = _estimate(fit, mcse, rng)
+            found.append(result)
+            best.append(best_fit(fit, of_data))
+            report(len(found) / len(fits))
     logs = np.array([one.log_value for one in found])
-    deviances, sizes, counts, notes = zip(*(marginal.best_fit() for marginal in marginals))
+    deviances, sizes, counts, notes = zip(*best)
     frame = pd.DataFrame(
         {
             "log_marginal_likelihood": logs,

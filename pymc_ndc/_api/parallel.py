@@ -16,6 +16,7 @@ from .._numerics import budget
 from .settings import one_thread
 
 Output = TypeVar("Output")
+# Items go to an executor in about this many batches, since each carries the packed function.
 MAX_TASKS = 64
 _worker = threading.local()
 

@@ -15,6 +15,7 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 from .._errors import Refused, WrongType
 from .._report.text import GRADES
 from .._result import Result
+from .spectrum import spectrum as default_spectrum
 
 EVIDENCE = "Evidence for M1 (2 log odds)"
 LINEAR_UP_TO = 30
@@ -126,9 +127,7 @@ def plot_spectrum(
     >>> ax = ndc.plot_spectrum(ndc.spectrum(result), ndc.criteria(result, ["bic", "limit"]))
     """
     if isinstance(spectrum, Result):
-        from .spectrum import spectrum as compute
-
-        spectrum = compute(spectrum)
+        spectrum = default_spectrum(spectrum)
     _check("spectrum", isinstance(spectrum, xr.Dataset) and "tau" in spectrum, "spectrum")
     _check("criteria", isinstance(criteria, pd.DataFrame | pd.Series | Mapping | None), "criteria")
     ax, curve = _axes(ax, 7, 4.2), spectrum.sortby("tau")

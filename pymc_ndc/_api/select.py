@@ -1,93 +1,42 @@
 """Variable selection within the user's model."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from .._engine.selection import MAX_ENUMERATED, Outcome, Scale, Search
-from .._engine.subject import Subject
-from .._engine.tester import Tester
 from .._errors import Refused, WrongType
+from .._method.outcome import AskedBasis
+from .._method.selection import Averaged, Search, Weighed, enumerated, searched
 from .._numerics.density import Unreliable
 from .._numerics.model_space import ModelSpace
-from .._pymc.potentials import check_potential_names
-from .._pymc.target import Part, select_parts
-from .._report.text import BASES
-from .._result import UnreliableWarning
+from .._pymc.target import Part
+from .._select import Selection
 from .parallel import check_executor, map_items
-from .settings import (
-    AskedBasis,
-    Potentials,
-    Seed,
-    Settings,
-    check_choice,
-    generator,
-    working,
-)
+from .pipeline import shared
+from .results import warn_unreliable
+from .settings import Potentials, Seed, Settings, check_choice, generator, working
+from .submodels import element_draws, weigh_submodel
+from .user_model import UserModel, user_models
 
-MAX_TERMS = 100
+# Beyond the first, a search weighs fewer sub-models than there are. Beyond the second, its guide
+# has more coefficients than examples to learn them from.
+MAX_ENUMERATED, MAX_TERMS = 9, 100
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Selection:
-    """Posterior probabilities of sub-models and of their terms.
-
-    Attributes
-    ----------
-    models : DataFrame
-        Best first: whether each term is in, the `log_evidence` against the full model, its `mcse`,
-        and `prob`. After a search it has the sub-models that were visited, and `prob` sums to an
-        estimate of their share.
-    inclusion : DataFrame
-        For each element: its `prob` of being in the model, the `mcse` of that, and the
-        model-averaged posterior `mean` and `sd`.
-    basis : {"ndc", "bayes_factor", "mixed", "unit_information"}
-        As in `Result`. It is "mixed" where the sub-models differ.
-    enumerated : bool
-    failure : str or None
-        Why the numbers are NaN, if they are. `reliable` is true without one.
-    """
-
-    models: pd.DataFrame
-    inclusion: pd.DataFrame
-    basis: str
-    enumerated: bool
-    failure: str | None = None
-
-    @property
-    def reliable(self) -> bool:
-        return self.failure is None
-
-    def _heading(self) -> str:
-        if self.failure:
-            return f"No reliable selection: {self.failure}"
-        scope = "all" if self.enumerated else "searched"
-        return f"{len(self.models)} sub-models ({scope}), by the {BASES[self.basis]}."
-
-    def __repr__(self) -> str:
-        return f"{self._heading()}\n{self.inclusion.round(3)}"
-
-    def _repr_html_(self) -> str:
-        table = self.inclusion.round(3).to_html(classes="tex2jax_ignore mathjax_ignore")
-        return f"<p>{self._heading()}</p>{table}"
-
-
-def _together(subject: Subject, names: Any) -> list[str]:
+def _together(user: UserModel, names: Any) -> list[str]:
     if not np.iterable(names):
         raise WrongType(f"together must be a name or a list of names, not {names!r}.")
-    return subject.names(names) if list(names) else []
+    return user.names(names) if list(names) else []
 
 
-def _terms(subject: Subject, parts: Sequence[Part], together: Sequence[str]) -> list[Part]:
+def _terms(user: UserModel, parts: Sequence[Part], together: Sequence[str]) -> list[Part]:
     def is_factor(name: str) -> bool:
-        node = subject.graph.free.get(name)
-        return name in together or bool(subject.bambi) or bool(node and node.kind == "zero sum")
+        node = user.graph.free.get(name)
+        return name in together or bool(user.bambi) or bool(node and node.kind == "zero sum")
 
     terms = [
         term for part in parts for term in ([part] if is_factor(part.name) else part.elements())
@@ -99,7 +48,7 @@ def _terms(subject: Subject, parts: Sequence[Part], together: Sequence[str]) -> 
     return terms
 
 
-def _selection(terms: Sequence[Part], outcome: Outcome, basis: str, enumerated: bool) -> Selection:
+def _selection(terms: Sequence[Part], outcome: Averaged, basis: str, every: bool) -> Selection:
     names = [term.labels[0] if len(term.labels) == 1 else term.name for term in terms]
     numbers = pd.DataFrame(
         {"log_evidence": outcome.log_evidence, "mcse": outcome.mcse, "prob": outcome.prob}
@@ -116,7 +65,7 @@ def _selection(terms: Sequence[Part], outcome: Outcome, basis: str, enumerated: 
         },
         index=[label for term in terms for label in term.labels],
     )
-    return Selection(models.reset_index(drop=True), inclusion, basis, enumerated)
+    return Selection(models.reset_index(drop=True), inclusion, basis, every)
 
 
 def select(
@@ -170,43 +119,34 @@ def select(
     >>> (selection.inclusion["prob"] > 0.5).to_dict()
     {'beta[dose]': True, 'beta[age]': False}
     """
+    settings, rng = Settings.of(locals()), generator(random_seed)
     check_choice("model_prior", model_prior, ("beta-binomial", "uniform"))
     check_executor(executor)
-    settings, rng = (
-        Settings(
-            mcse=mcse,
-            max_time=max_time,
-            progressbar=progressbar,
-            potentials=potentials,
-            backend=backend,
-            basis=basis,
-            sampling=sample_kwargs,
-        ),
-        generator(random_seed),
-    )
-    subject = Subject(model, idata, settings, rng)
-    check_potential_names(potentials, [subject.graph])
-    hierarchy = subject.bambi.terms() if subject.bambi else {}
-    names = subject.names(list(hierarchy) if var_names is None and hierarchy else var_names)
-    parts = select_parts(subject.graph, names, coords, None, subject.point())
-    terms = _terms(subject, parts, _together(subject, together))
+    [user] = user_models({"idata": (model, idata)}, settings, rng)
+    hierarchy = user.bambi.terms() if user.bambi else {}
+    names = user.names(list(hierarchy) if var_names is None and hierarchy else var_names)
+    terms = _terms(user, user.parts(names, coords, None), _together(user, together))
     needs = np.array([[b.name in hierarchy.get(a.name, ()) for b in terms] for a in terms])
-    space, enumerated = (
-        ModelSpace(needs, model_prior == "beta-binomial"),
-        len(terms) <= MAX_ENUMERATED,
-    )
-    tester = Tester(subject.graph, subject.fit, settings)
+    every, fit = len(terms) <= MAX_ENUMERATED, user.fit
+    known: dict[bytes, Weighed] = {}
+
+    def weigh(models: np.ndarray, precise: bool) -> list[Weighed]:
+        new = {m.tobytes(): m for m in models if precise or m.tobytes() not in known}
+        job = partial(weigh_submodel, fit, terms, settings, precise)
+        known.update(zip(new, map_items(job, list(new.values()), rng, executor, report)))
+        return [known[model.tobytes()] for model in models]
+
     with working(settings, "Weighing sub-models") as report:
-        run = partial(map_items, rng=rng, executor=executor, report=report)
-        search = Search(Scale(tester.shared(rng), terms), space, run, rng)
+        fit = shared(fit, rng)
+        search = Search.of(weigh, ModelSpace(needs, model_prior == "beta-binomial"), basis)
+        owners = np.repeat(np.arange(len(terms)), [len(term.labels) for term in terms])
+        offsets = element_draws(fit.graph, terms, fit.draws) - np.hstack([t.null for t in terms])
         try:
-            outcome = search.enumerated() if enumerated else search.searched()
+            found = enumerated(search) if every else searched(search, offsets, owners, rng)
         except Unreliable as failure:
             labels = [label for term in terms for label in term.labels]
             blank = pd.DataFrame(np.nan, index=labels, columns=["prob", "mcse", "mean", "sd"])
-            selection = Selection(
-                pd.DataFrame(columns=["prob"]), blank, search.basis, enumerated, str(failure)
-            )
-            warnings.warn(selection._heading(), UnreliableWarning, stacklevel=2)
-            return selection
-    return _selection(terms, outcome, search.basis, enumerated)
+            warn_unreliable(f"No reliable selection: {failure}")
+            models = pd.DataFrame(columns=["prob"])
+            return Selection(models, blank, search.basis(known.values()), every, str(failure))
+    return _selection(terms, found, search.basis(known.values()), every)

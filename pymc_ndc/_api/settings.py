@@ -4,11 +4,11 @@ import inspect
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cache
 from numbers import Integral, Real
 from time import monotonic, time
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pymc as pm
@@ -17,16 +17,18 @@ from threadpoolctl import ThreadpoolController
 
 from .._errors import Refused, WrongType
 from .._inputs import as_numbers
+from .._method.outcome import AskedBasis
 from .._numerics import budget
 from .._pymc.compat import compile_mode
 from .._pymc.distribution import check_settings
 
 Seed = int | np.random.Generator | None
-AskedBasis = Literal["auto", "ndc", "bayes_factor"]
 Role = Literal["prior", "likelihood"]
 Potentials = Role | Mapping[str, Role] | None
 # pm.sample passes these on to its step method.
 STEP_ARGUMENTS = {"target_accept", "max_treedepth", "nuts"}
+# Seconds before a progress bar appears. Most calls end sooner, and then leave no output.
+PATIENCE = 2
 
 
 def check_positive(name: str, value: Any) -> None:
@@ -43,10 +45,12 @@ def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """Each is documented in `hypothesis`."""
+
     mcse: float | None = 0.01
     progressbar: bool = True
     backend: str | None = None
-    sampling: Mapping[str, Any] = field(default_factory=dict)
+    sample_kwargs: Mapping[str, Any] = field(default_factory=dict)
     prior_odds: float = 1.0
     gamma: float = 1.0
     information: Any = None
@@ -57,16 +61,21 @@ class Settings:
     potentials: Potentials = None
     max_time: float | None = None
 
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> "Settings":
+        """From the `locals()` of a public call, before it has any of its own."""
+        return cls(**{f.name: arguments[f.name] for f in fields(cls) if f.name in arguments})
+
     def __post_init__(self) -> None:
         for name in ("prior_odds", "gamma", "mcse", "n", "max_time"):
             if (value := getattr(self, name)) is not None or name in ("prior_odds", "gamma"):
                 check_positive(name, value)
-        check_choice("basis", self.basis, ("auto", "ndc", "bayes_factor"))
+        check_choice("basis", self.basis, get_args(AskedBasis))
         if (roles := self.potentials) is not None:
             for role in roles.values() if isinstance(roles, Mapping) else [roles]:
-                check_choice("A role in potentials", role, ("prior", "likelihood"))
-        for name in {"draws", "tune", "chains", "cores"} & set(self.sampling):
-            count = self.sampling[name]
+                check_choice("A role in potentials", role, get_args(Role))
+        for name in {"draws", "tune", "chains", "cores"} & set(self.sample_kwargs):
+            count = self.sample_kwargs[name]
             if not (isinstance(count, Integral) and int(count) >= (name != "tune")) and (
                 count is not None or name == "draws"
             ):
@@ -79,7 +88,7 @@ class Settings:
             check_settings(values, None, values.ndim >= 2)
         compile_mode(self.backend)
         known = set(inspect.signature(pm.sample).parameters) | STEP_ARGUMENTS
-        if unknown := sorted(set(self.sampling) - known):
+        if unknown := sorted(set(self.sample_kwargs) - known):
             raise WrongType(f"Unknown arguments {unknown}: neither this call's nor pm.sample's.")
 
 
@@ -102,7 +111,7 @@ def progress(shown: bool, description: str) -> Iterator[Callable[[float], None]]
 
     def update(done: float) -> None:
         bar.update(task, completed=done)
-        if monotonic() - start > 2:
+        if monotonic() - start > PATIENCE:
             bar.start()
 
     try:

@@ -1,26 +1,19 @@
 """The evidence as a function of the prior's scale."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from scipy import special
 
-from .._engine.details import analysis_of
-from .._engine.rescaling import Rescaler
 from .._errors import Refused
 from .._inputs import as_numbers
-from .._numerics import budget
-from .._numerics.density import Unreliable
-from .._result import Result, UnreliableWarning
-from .settings import (
-    Seed,
-    Settings,
-    generator,
-    working,
-)
+from .._method.spectrum import at_scales, own_tau
+from .._result import Result
+from .results import details_of, warn_unreliable
+from .settings import Seed, Settings, generator, working
 
+# Far more than a smooth curve needs.
 MAX_POINTS = 1000
 
 
@@ -63,29 +56,24 @@ def spectrum(
     >>> abs(curve["log_ndc01"].diff("tau").values).round(1)
     array([0., 0.])
     """
-    settings = Settings(max_time=max_time, progressbar=progressbar)
-    analysis, seed = analysis_of(result)
-    rescaler = Rescaler(analysis, generator(seed if random_seed is None else random_seed))
+    settings, details = Settings.of(locals()), details_of(result)
+    rng, own = (
+        generator(details.seed if random_seed is None else random_seed),
+        own_tau(details.outcome),
+    )
     if tau is None:
-        tau = np.geomspace(min(1, rescaler.tau), max(100, rescaler.tau), 20)
+        tau = np.geomspace(min(1, own), max(100, own), 20)
     taus = np.atleast_1d(as_numbers(tau, "tau"))
     if taus.ndim > 1 or not 0 < len(taus) <= MAX_POINTS or np.any(taus <= 0):
         raise Refused(f"tau must be a list of 1 to {MAX_POINTS} positive numbers.")
     points = np.full((len(taus), 4), np.nan)
     with working(settings, "Rescaling the prior") as report:
-        # Working outwards lets each new sample serve the points beyond it.
-        for done, i in enumerate(np.argsort(np.abs(np.log(taus / rescaler.tau)))):
-            try:
-                with budget.limited():
-                    points[i, :3] = rescaler.at(taus[i])
-                    points[i, 3] = rescaler.log_evidence01(taus[i], *points[i, :2])
-            except Unreliable as error:
-                rescaler.failures[taus[i]] = str(error)
-            report((done + 1) / len(taus))
-    for where, failure in rescaler.failures.items():
-        warnings.warn(
-            f"No reliable result at τ = {where:g}: {failure}", UnreliableWarning, stacklevel=2
-        )
+        for done, (i, found) in enumerate(at_scales(details.outcome, taus, rng), 1):
+            if isinstance(found, str):
+                warn_unreliable(f"No reliable result at τ = {taus[i]:g}: {found}")
+            else:
+                points[i] = found
+            report(done / len(taus))
     log_ndc01, log_bf01, mcse, log_evidence01 = points.T
     log_odds = np.log(result.prior_odds) + log_evidence01
     variables = dict(

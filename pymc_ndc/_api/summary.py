@@ -8,43 +8,36 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._engine.question import Question, ask
-from .._engine.subject import Subject
-from .._engine.tester import Tester
 from .._errors import Refused
-from .._numerics import budget
-from .._pymc.potentials import check_potential_names
-from .._pymc.target import select_parts
-from .._report.table import as_frame, as_row, refused_row
-from .hypothesis import Side
+from .._method.outcome import AskedBasis
+from .._pymc.traces import Fit
+from .._report.table import refused_row
 from .parallel import check_executor, map_items
-from .settings import (
-    AskedBasis,
-    Potentials,
-    Seed,
-    Settings,
-    generator,
-    working,
-)
+from .pipeline import TABLE_DRAWS, options_of, run_test, shared
+from .question import Asked, Side, ask
+from .results import row_of, table
+from .settings import Potentials, Seed, Settings, generator, working
+from .user_model import user_models
 
+# That many tests take the better part of an hour.
 MAX_ROWS = 5000
+# With no more rows than this, each can afford all the draws that a test by itself would take.
+FEW_ROWS = 4
 
 
 def _row(
-    tester: Tester,
-    refusals: dict[str, Refused],
+    fit: Fit,
+    settings: Settings,
+    refusals: dict[str, Refused | None],
     draws: int | None,
-    question: Question,
+    asked: Asked,
     rng: np.random.Generator,
 ) -> dict[str, Any]:
-    if refusal := refusals.get(question.parts[0].name):
-        return refused_row(refusal)
-    if budget.overdue():
-        return refused_row(Refused(budget.OVERDUE))
-    try:
-        return as_row(tester(question, rng, draws=draws))
-    except Refused as error:
-        return refused_row(error)
+    if refusal := refusals[asked.parts[0].name]:
+        return refused_row(str(refusal))
+    return row_of(
+        partial(run_test, fit, asked, settings, options_of(settings, draws), rng), settings
+    )
 
 
 def summary(
@@ -101,33 +94,17 @@ def summary(
     beta[age]        positive for M0
     Name: evidence, dtype: ...
     """
-    settings = Settings(
-        mcse=mcse,
-        max_time=max_time,
-        progressbar=progressbar,
-        potentials=potentials,
-        backend=backend,
-        basis=basis,
-        prior_odds=prior_odds,
-        gamma=gamma,
-        information=information,
-        n=n,
-        sampling=sample_kwargs,
-    )
+    settings, rng = Settings.of(locals()), generator(random_seed)
     check_executor(executor)
-    rng = generator(random_seed)
-    subject = Subject(model, idata, settings, rng)
-    check_potential_names(potentials, [subject.graph])
-    names = subject.names(var_names, strict=False)
-    parts = select_parts(subject.graph, names, coords, null, subject.point())
+    [user] = user_models({"idata": (model, idata)}, settings, rng)
+    names = user.names(var_names, strict=False)
+    parts = user.parts(names, coords, null)
     if (count := sum(len(part.labels) for part in parts)) > MAX_ROWS:
         raise Refused(f"That is {count} tests, and the limit is {MAX_ROWS}. Narrow var_names.")
     questions = [ask([element], alternative, rope) for part in parts for element in part.elements()]
-    refusals = {name: refusal for name in names if (refusal := subject.refusal(name))}
-    tester = Tester(subject.graph, subject.fit, settings)
-    # Many rows start from fewer draws each; the error still has to meet `mcse`.
-    draws = 1024 if mcse and count > 4 else None
+    fit, refusals = user.fit, {name: user.refusal(name) for name in names}
     with working(settings, "Testing") as report:
-        row = partial(_row, tester.shared(rng), refusals, draws)
+        draws = TABLE_DRAWS if count > FEW_ROWS else None
+        row = partial(_row, shared(fit, rng), settings, refusals, draws)
         rows = map_items(row, questions, rng, executor, report)
-    return as_frame(rows, [question.parts[0].labels[0] for question in questions])
+    return table(rows, [asked.parts[0].labels[0] for asked in questions])

@@ -147,8 +147,7 @@ class Box:
 
     def draws_inside(self, draws: np.ndarray) -> np.ndarray:
         """Each chain's visits to the box, which are a chain of the restricted density."""
-        inside = self.holds(draws)
-        if inside.all():
+        if not self.bounded or (inside := self.holds(draws)).all():
             return draws
         length = inside.sum(axis=1).min()
         return np.stack([chain[mask][:length] for chain, mask in zip(draws, inside)])

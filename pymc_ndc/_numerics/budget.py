@@ -4,11 +4,12 @@ Work is counted in array elements, not seconds, so that a seed always gives the 
 evaluation of a model is charged, whichever sampler or search asked for it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from time import time
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -102,3 +103,23 @@ def left(share: float = 1) -> float:
 def spare() -> float:
     """What may go on a smaller error. The rest is kept for what an answer cannot do without."""
     return left(SPARE_SHARE)
+
+
+class _Estimated(Protocol):
+    @property
+    def mcse(self) -> float: ...
+
+
+State = TypeVar("State", bound=_Estimated)
+
+
+def until_precise(
+    state: State, goal: float | None, grow: Callable[[State, float], State | None]
+) -> State:
+    """Work until the error is below the goal. With no goal, the state stays as it is.
+
+    `grow` is told how many times the draws that would take, and gives None if it can do no more.
+    """
+    while goal and state.mcse > goal and (grown := grow(state, (state.mcse / goal) ** 2)):
+        state = grown
+    return state

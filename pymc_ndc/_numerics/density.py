@@ -33,8 +33,15 @@ class Density:
         return max(self.leading, 8)
 
 
+def constant(log: float) -> Density:
+    """The same log density at every point."""
+    return Density(
+        lambda x: np.full(len(x), log), lambda x: (np.full(len(x), log), np.zeros(x.shape)), 0
+    )
+
+
 # The density of no parameters at all. Its integral is 1.
-UNIT = Density(lambda x: np.zeros(len(x)), lambda x: (np.zeros(len(x)), np.zeros(x.shape)), 0)
+UNIT = constant(0.0)
 
 
 class Estimate(NamedTuple):
@@ -44,6 +51,13 @@ class Estimate(NamedTuple):
     def plus(self, other: "Estimate", sign: float = 1) -> "Estimate":
         """The sum (or difference) of two independent estimates."""
         return Estimate(self.value + sign * other.value, float(np.hypot(self.mcse, other.mcse)))
+
+
+UNDEFINED = Estimate(np.nan)
+NO_SUPPORT = (
+    "the model's density is zero or undefined wherever it was tried. Check that the hypothesis is "
+    "possible given the data."
+)
 
 
 class Unreliable(Exception):

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from .._numerics.sampling.hmc import MAX_DIVERGENCES, MAX_DIVERGENT, Checks
+from .._numerics.sampling.chains import Checks
+from .._numerics.sampling.hmc import MAX_DIVERGENCES, MAX_DIVERGENT
 
 MAX_RHAT = 1.05
 # A trace with more of its draws rounded onto a bound has lost where they were.
@@ -53,11 +54,11 @@ def assess(variables: list[np.ndarray], divergences: int, rounded: float) -> Che
     chains, length = variables[0].shape[:2]
     if length < 16:
         return Checks(1.0, divergences, chains * length, "too few draws")
-    checks = Checks(largest_rhat(variables), divergences, chains * length)
-    if checks.rhat > MAX_RHAT:
-        checks.failure = f"R-hat {checks.rhat:.2f}"
-    elif divergences > min(MAX_DIVERGENT * checks.draws, MAX_DIVERGENCES):
-        checks.failure = f"{divergences} divergences"
+    rhat, failure = largest_rhat(variables), None
+    if rhat > MAX_RHAT:
+        failure = f"R-hat {rhat:.2f}"
+    elif divergences > min(MAX_DIVERGENT * chains * length, MAX_DIVERGENCES):
+        failure = f"{divergences} divergences"
     elif rounded > MAX_ROUNDED:
-        checks.failure = "draws rounded onto a bound"
-    return checks
+        failure = "draws rounded onto a bound"
+    return Checks(rhat, divergences, chains * length, failure)

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pytensor.tensor as pt
 
+from .._errors import PASS_INFORMATION as CURE
+from .._errors import NoCalibration
 from .._numerics.information.curvature import Data, Terms
 from .counts import observation_count, weights
 from .graph import total
@@ -21,20 +23,14 @@ from .structure import (
     variance_components,
 )
 
-CURE = "Pass information= to get one."
 
-
-class NoCalibration(Exception):
-    """No neutral-data comparison can be given. The message says why."""
-
-
-def refuse_variance_component(prior: TestedPrior, other: Mapping[str, np.ndarray]) -> None:
+def variance_component(prior: TestedPrior, other: Mapping[str, np.ndarray]) -> str | None:
+    """The reason that there is no NDC, if θ is the spread of some effects."""
     graph, point = prior.space.graph, prior.space.point
     residual = graph.parents(*(scale for n in graph.observed.values() for scale in scales_of(n)))
     if names := variance_components(graph, point, other) & set(prior.space.tested_vars) - residual:
-        raise NoCalibration(
-            f"{min(names)!r} is a variance component, which has no unit information."
-        )
+        return f"{min(names)!r} is a variance component, which has no unit information."
+    return None
 
 
 def _expected_prior(node: Node) -> tuple[Any, Any, Any]:
@@ -117,11 +113,12 @@ def information_terms(prior: TestedPrior, roles: Roles, example: np.ndarray) -> 
         ) from None
     except ValueError as error:
         raise NoCalibration(f"data cannot be simulated ({error}). {CURE}") from None
-    for (name, observed), drawn in zip(_observed(prior, nodes), simulator.examples):
-        if drawn.shape != observed.shape:
+    data = graph.observations()
+    for name, drawn in zip((node.name for node in nodes), simulator.examples):
+        if drawn.shape != data[name].shape:
             raise NoCalibration(
                 f"the model simulates {name!r} with shape {drawn.shape}, but its data have shape "
-                f"{observed.shape}. Give it the shape of its data. Or: {CURE}"
+                f"{data[name].shape}. Give it the shape of its data. Or: {CURE}"
             )
     shares = pt.dvector()
     inputs = {space.z: example, shares: np.ones(len(graphs))} | dict(
@@ -152,8 +149,3 @@ def information_terms(prior: TestedPrior, roles: Roles, example: np.ndarray) -> 
         len(nodes),
         (every[every > 0].min(), every.max()) if custom else None,
     )
-
-
-def _observed(prior: TestedPrior, nodes: list[Node]) -> list[tuple[str, np.ndarray]]:
-    values = prior.space.graph.observations()
-    return [(node.name, values[node.name]) for node in nodes]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import Refused
-from .._numerics.density import Density, Estimate, pinned, spread_out
+from .._numerics.density import Density, Estimate, pinned
 from .graph import ModelGraph, total
 from .likelihood import without_likelihood
 from .linear import Draws
@@ -16,6 +16,9 @@ from .prior import TestedPrior
 from .space import ParameterSpace
 from .structure import is_standard
 from .target import declared
+
+# Two densities that differ would do so at almost any of so many draws.
+PROBES = 16
 
 
 def check_same_data(first: ModelGraph, second: ModelGraph, labels: tuple[str, str]) -> None:
@@ -107,7 +110,7 @@ class DeclaredNull:
             return total([*(node.logp for node in graph.observed.values()), *potentials])
 
         outputs = [likelihood(self.graph), likelihood(space.graph)]
-        null, full = space.program(outputs, givens=self._givens(space.graph))(spread_out(z, 16))
+        null, full = space.program(outputs, givens=self._givens(space.graph))(z)
         if not np.allclose(null, full, 1e-6, 1e-4, equal_nan=True):
             assert space.linear
             raise _not_nested(
@@ -134,7 +137,7 @@ class DeclaredNull:
                 continue
             program = space.program([node.logp.sum(), other.logp.sum()], givens=self._givens(full))
             same_support = self._same_support(space, name)
-            mine, theirs = program(spread_out(z, 16))
+            mine, theirs = program(z)
             if not (same_support and np.allclose(mine, theirs)):
                 own = {key: draws[key] for key in self.graph.free}
                 lacking = lacking.plus(log_normaliser(self.graph, name, own, rng), -1)
@@ -155,7 +158,7 @@ class DeclaredNull:
         graphs = [self.graph, space.graph]
         if any(graph.potentials for graph in graphs):
             outputs = [total(_beside(graph, prior)) for graph in graphs]
-            values = space.program(outputs, givens=self._givens(space.graph))(spread_out(z, 16))
+            values = space.program(outputs, givens=self._givens(space.graph))(z)
             if not prior.likelihood_potentials and not np.allclose(values[0], values[1]):
                 raise Refused(
                     f"The Potentials {sorted(graphs[0].potentials | graphs[1].potentials)} differ "

@@ -1,7 +1,6 @@
 """The tested parameter's own prior, given its parents. Dividing by it gives the null model."""
 
 from copy import copy
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,9 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from .._errors import Refused
+from .._method.hypothesis import Hypothesis
 from .._numerics.box import Box
-from .._numerics.density import Density, Estimate, spread_out
+from .._numerics.density import Density, Estimate, spread_out, thinned
 from .._numerics.normal import RELATIVE_ERROR, log_box_mass
 from .distribution import UnitInformationRV
 from .elliptical import Tails
@@ -25,6 +25,8 @@ from .structure import descendants
 # An interval over which the log of the distribution function changes by a smaller share than this
 # is measured on a wider one, and scaled. The difference would have too few digits.
 MIN_CHANGE = 1e-4
+# Posterior draws from which an integral of the prior sets out.
+STARTS = 200
 
 
 def _elliptical(node: Node, shape: tuple[int, ...]) -> tuple[Any, Any, Tails] | None:
@@ -71,7 +73,7 @@ class TestedPrior:
     ) -> None:
         assert space.linear
         self.space, self.linear, self.label = space, space.linear, label
-        self._z = spread_out(z, 200)
+        self._z = thinned(z, STARTS)
         graph, linear = space.graph, space.linear
         self.nodes = [graph.free[name] for name in space.tested_vars]
         bearing = descendants(graph, space.tested_vars) - self._unmoved()
@@ -90,7 +92,7 @@ class TestedPrior:
         self._masses: dict[bytes, Estimate] = {}
         terms = space.terms()
         names = (*space.tested_vars, *self.joined, *self.potentials)
-        self._terms = [term for name in names for term in terms.pop(name)]
+        self.terms = [term for name in names for term in terms.pop(name)]
         others = [term for group in terms.values() for term in group]
         known = all(is_normalised(n) or (n.flat and not n.own_transform) for n in self.nodes)
         normalised = known and not self.potentials
@@ -114,14 +116,13 @@ class TestedPrior:
             self.improper, height = found is None, found or Estimate(0.0)
             self.own, self.height_error = [pt.constant(np.float64(height.value))], height.mcse
         if not self.separate:
-            self.remainder = [*self._terms, -total(self.own)]
+            self.remainder = [*self.terms, -total(self.own)]
         self.rest = others + self.remainder
 
     def on(self, space: ParameterSpace) -> "TestedPrior":
         other = copy(self)
         other.space = space
         other._masses = {}
-        other.__dict__.pop("shape", None)
         return other
 
     def _unmoved(self) -> set[str]:
@@ -144,11 +145,6 @@ class TestedPrior:
         program = space.program([term.sum() for term in graph.potentials.values()])
         pairs = zip(graph.potentials, program(z), program(moved))
         return {name for name, before, after in pairs if np.array_equal(before, after)}
-
-    @cached_property
-    def shape(self) -> Density:
-        """θ's prior up to a constant, even where `own` is only its height."""
-        return self.space.density(self.own if self.closed_form else self._terms)
 
     def log_heights(self) -> list[Any] | None:
         """Each element's own log density and whether it is flat, if θ is independent elements."""
@@ -212,7 +208,7 @@ class TestedPrior:
                 own[np.isin(kept, linear.local(linear.used, node.name))] if spare else own
             )
         columns += [i for name in self.joined for i in range(space.size)[space.spans[name]]]
-        density, starts, base = space.density(self._terms), self._z.copy(), base.copy()
+        density, starts, base = space.density(self.terms), self._z.copy(), base.copy()
         if box is None:
             base[: space.tested] = linear.null
         else:
@@ -286,8 +282,9 @@ class TestedPrior:
     def _log_cdfs_at_ends(self, box: Box) -> list[Any]:
         return [self._marginal_log_cdfs(edge) for edge in (box.upper, box.lower)]
 
-    def log_mass(self, box: Box, outside: bool, rng: np.random.Generator) -> tuple[Density, float]:
-        """The log prior probability of a box, or its outside, given θ's parents; and its error."""
+    def log_mass(self, hypothesis: Hypothesis, rng: np.random.Generator) -> tuple[Density, float]:
+        """The log prior probability of a hypothesis given θ's parents, and its error."""
+        box, outside = hypothesis.box, hypothesis.outside
         wide, log_factor = self._with_digits(box)
         upper, lower = self._log_cdfs_at_ends(wide)
         mass = Estimate(0.0)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from pytensor.graph.traversal import ancestors
 
 from .._errors import Refused, WrongType
 from .._inputs import as_numbers
+from .._method.prior import DeclaredScale
 from .distribution import UnitInformationRV, check_settings
 from .elliptical import Tails
 from .graph import ModelGraph
@@ -36,6 +37,11 @@ class Part:
             Part(self.name, self.positions[[i]], [label], self.null[[i]], single)
             for i, label in enumerate(self.labels)
         ]
+
+
+def label_of(parts: Sequence[Part]) -> str:
+    """How messages name the tested elements."""
+    return ", ".join(repr(p.name if p.whole else ", ".join(p.labels)) for p in parts)
 
 
 def _listed(values: Sequence[Any], most: int = 30) -> str:
@@ -133,15 +139,6 @@ def declared_null(graph: ModelGraph, name: str, point: Mapping[str, np.ndarray])
     except ValueError as error:
         raise Refused(f"In the prior of {name!r}, {error}") from None
     return np.broadcast_to(null, graph.shapes[name])
-
-
-class DeclaredScale(NamedTuple):
-    log_taus: np.ndarray  # of each tested element
-    log_height: float  # at the null, for τ = 1 and an information of 1
-
-    @property
-    def log_tau(self) -> float:
-        return float(self.log_taus.mean())
 
 
 def declared_scale(

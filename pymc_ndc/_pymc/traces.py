@@ -1,24 +1,23 @@
 """Read a trace, check that it belongs to the model, and make new ones."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor.tensor as pt
 import xarray as xr
 
 from .._errors import Refused
+from .._method.draws import Status
 from .._numerics.density import spread_out
-from .._numerics.sampling.hmc import MAX_DIVERGENT, Checks
+from .._numerics.sampling.chains import Checks
 from .compat import as_trace, as_tree, backend_arguments
 from .convergence import MAX_ROUNDED, assess
 from .graph import ModelGraph, total
 from .interpreter import Program, audit
 from .linear import substituted
-from .node import Node
 from .space import ParameterSpace
 
 # Statistics of samplers that leave the log density of a draw unrecorded or partial.
@@ -29,40 +28,18 @@ MAX_DETERMINISTIC = 1000
 
 @dataclass(frozen=True)
 class Fit:
-    """A trace's free variables, with chains joined into rows."""
+    """A model, and a trace's draws of its free variables, with chains joined into rows."""
 
+    graph: ModelGraph
     trace: Any
     draws: dict[str, np.ndarray]
     chains: int
-    # None unless the sampler's log densities show that the draws are of this very posterior.
-    checks: Checks | None = None
-    divergences: int = 0
+    # No better than STARTS, unless the recorded log densities show that they are this posterior's.
+    status: Status = Status.STARTS
+    checks: Checks = field(default_factory=Checks)
 
     def point(self, index: int = 0) -> dict[str, np.ndarray]:
         return {name: column[index] for name, column in self.draws.items()}
-
-    def funnels(self, graph: ModelGraph) -> list[str]:
-        """Centred group effects that may be why the trace diverged."""
-        if self.divergences <= MAX_DIVERGENT * len(next(iter(self.draws.values()))):
-            return []
-        draws = {name: spread_out(column, 1000) for name, column in self.draws.items()}
-
-        def follows_its_prior(node: Node) -> bool:
-            """Where the scale is smallest. Effects that the data pin down are best centred."""
-            outputs = [pt.mean(node.normal_scale), node.without_centring().unconstrained.forward]
-            scale, standard = graph.on_draws(outputs, draws)
-            return bool(standard[np.argsort(scale)[:50]].var(axis=0).mean() > 0.5)
-
-        return [
-            name
-            for name, node in graph.free.items()
-            if node.normal_scale is not None and graph.parents(node.normal_scale)
-            if follows_its_prior(node)
-        ]
-
-    def eased(self, graph: ModelGraph) -> ModelGraph:
-        """The model to sample anew."""
-        return graph.without_centring(self.funnels(graph))
 
     def by_chain(self, points: np.ndarray) -> np.ndarray:
         return points.reshape(self.chains, -1, *points.shape[1:])
@@ -231,7 +208,7 @@ def read(graph: ModelGraph, trace: Any, argument: str = "idata", adapter: Any = 
     draws = {name: _column(graph, name, posterior[name], argument) for name in graph.free}
     stats, certain = _aligned(stats, posterior)
     divergences = int(stats["diverging"].sum()) if "diverging" in stats else 0
-    fit = Fit(trace, draws, posterior.sizes["chain"], None, divergences)
+    fit = Fit(graph, trace, draws, posterior.sizes["chain"])
     rounded = _rounded(graph, fit)
     try:
         verified = _verify(graph, fit, stats, np.flatnonzero(~rounded), argument)
@@ -243,9 +220,10 @@ def read(graph: ModelGraph, trace: Any, argument: str = "idata", adapter: Any = 
     if not (verified or has_data or rounded.any()):
         _check_location(graph, fit, argument)
     if all(len(np.unique(spread_out(x, 4), axis=0)) < 4 for x in draws.values()):
-        return Fit(trace, _scattered(graph, draws), 1)
+        return Fit(graph, trace, _scattered(graph, draws), 1)
     checks = assess(_monitored(posterior, fit), divergences, rounded.mean())
-    return replace(fit, checks=checks if verified or checks.failure else None)
+    status = Status.FAILED if checks.failure else Status.CONVERGED if verified else Status.STARTS
+    return replace(fit, status=status, checks=checks)
 
 
 def _recordable(graph: ModelGraph) -> list[str] | None:

@@ -1,12 +1,11 @@
 """How wide the tested parameter's prior is, and how far the null is from its centre."""
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy import special
 
+from .._method.prior import Spread
 from .._numerics.box import Box
-from .._numerics.density import LOG_2PI, prefixed, spread_out
+from .._numerics.density import LOG_2PI, Density, prefixed, spread_out
 from .prior import TestedPrior
 
 # Where a prior's peak is looked for, in units of the posterior's spread from the null.
@@ -15,22 +14,13 @@ DISTANCES = np.geomspace(1e-2, 1e8, 120)
 FLAT = 1e6
 
 
-class Spread(NamedTuple):
-    """The prior as the normal distribution with the same height at its peak and at the null."""
-
-    # Of the covariance, up to a factor. None if the prior's shape is not known.
-    root: np.ndarray | None
-    # The null from the centre, in the root's units.
-    offset: np.ndarray
-
-
-def _drop(prior: TestedPrior, axis: int, at_null: np.ndarray, z: np.ndarray) -> float:
+def _drop(prior: TestedPrior, own: Density, axis: int, at_null: np.ndarray, z: np.ndarray) -> float:
     """How far the log density falls from its peak to the null, along one element of θ.
 
     A bounded element is also judged on the scale on which it is sampled, where a vague prior such
     as Gamma(0.001, 0.001) is wide and low. The smaller drop counts.
     """
-    support, own = prior.space.support, prior.shape
+    support = prior.space.support
     box = Box(support.lower[[axis]], support.upper[[axis]])
     null, seen, drawn = (
         box.unconstrain(x[:, [axis]]) for x in (at_null[:1], z, prior.space.prior_draws)
@@ -49,8 +39,8 @@ def _drop(prior: TestedPrior, axis: int, at_null: np.ndarray, z: np.ndarray) -> 
 
 
 @np.errstate(all="ignore")
-def spread(prior: TestedPrior, phi: np.ndarray, z: np.ndarray) -> Spread:
-    """`phi` are a few of M0's draws, and `z` some of M1's."""
+def spread(prior: TestedPrior, shape: Density, phi: np.ndarray, z: np.ndarray) -> Spread:
+    """`shape` is θ's prior up to a constant. `phi` and `z` are draws of M0 and of M1."""
     space, size = prior.space, prior.space.tested
     at_null = prefixed(prior.linear.null, phi[: 8 if prior.parents else 1])
     if prior.ellipse:
@@ -67,7 +57,7 @@ def spread(prior: TestedPrior, phi: np.ndarray, z: np.ndarray) -> Spread:
         drawn = space.prior_draws[:, :size]
         offset = (prior.linear.null - np.nanmean(drawn, axis=0)) / np.nanstd(drawn, axis=0)
         return Spread(None, np.nan_to_num(offset, posinf=0, neginf=0))
-    drops = np.nan_to_num([_drop(prior, axis, at_null, z) for axis in range(size)], posinf=0)
+    drops = np.nan_to_num([_drop(prior, shape, axis, at_null, z) for axis in range(size)], posinf=0)
     offset = np.sqrt(2 * np.maximum(drops, 0))
     if size == 1 or (heights := prior.log_heights()) is None:
         return Spread(None, offset)

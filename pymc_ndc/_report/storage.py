@@ -12,7 +12,7 @@ import xarray as xr
 
 from .._errors import Refused, WrongType
 from .._pymc.compat import as_trace, as_tree
-from .._result import Result, StoredDetails
+from .numbers import Numbers
 
 FORMAT_VERSION = 2
 VERSION_KEY = "pymc_ndc_format_version"
@@ -63,14 +63,16 @@ def _check_path(path: Any) -> None:
         raise WrongType(f"path must be the name of a file, not {path!r}.")
 
 
-def save(result: Result, path: str | PathLike[str]) -> None:
+def save(
+    result: Numbers, conditional: xr.Dataset, idata: Any, null_idata: Any, path: str | PathLike[str]
+) -> None:
     _check_path(path)
     numbers = {name: getattr(result, name) for name in (*NUMBERS, *DERIVED)}
     attrs = {VERSION_KEY: FORMAT_VERSION} | {name: getattr(result, name) for name in TEXTS}
     attrs |= {name: _json(getattr(result, name)) for name in AS_JSON}
-    groups = {"/": xr.Dataset(numbers, attrs=attrs), "conditional": _group(result.conditional)}
-    for name in TRACES:
-        if (trace := getattr(result, name)) is not None:
+    groups = {"/": xr.Dataset(numbers, attrs=attrs), "conditional": _group(conditional)}
+    for name, trace in zip(TRACES, (idata, null_idata)):
+        if trace is not None:
             children = as_tree(trace).children.items()
             groups |= {f"{name}/{key}": _group(node.to_dataset()) for key, node in children}
     # Writing beside the target and renaming leaves an earlier file whole if anything fails.
@@ -81,18 +83,8 @@ def save(result: Result, path: str | PathLike[str]) -> None:
         draft.replace(target)
 
 
-def from_netcdf(path: str | PathLike[str]) -> Result:
-    """Read a result that `Result.to_netcdf` saved.
-
-    It has its numbers, traces and conditional NDCs. It does not have the model, which `spectrum`
-    and `criteria` need.
-
-    Examples
-    --------
-    >>> result.to_netcdf("result.nc")
-    >>> ndc.from_netcdf("result.nc").log_ndc01 == result.log_ndc01
-    True
-    """
+def load(path: str | PathLike[str]) -> tuple[dict[str, Any], Any, Any, xr.Dataset]:
+    """The fields of `Numbers`, the two traces, and the conditional NDCs."""
     _check_path(path)
     try:
         with xr.open_datatree(path, engine="h5netcdf") as opened:
@@ -114,11 +106,10 @@ def from_netcdf(path: str | PathLike[str]) -> Result:
 
     # Version 1 has only the bases that name one of the other numbers.
     named = tree.attrs["basis"] in ("ndc", "bayes_factor")
-    return Result(
-        log_other01=np.nan if named else tree["log_evidence01"].item(),
-        **{name: tree[name].item() for name in NUMBERS},
-        **{name: tree.attrs[name] for name in TEXTS},
-        notes=tuple(json.loads(tree.attrs["notes"])),
-        diagnostics=json.loads(tree.attrs["diagnostics"]),
-        details=StoredDetails(trace("idata"), trace("null_idata"), _restored(tree["conditional"])),
-    )
+    fields = {name: tree[name].item() for name in NUMBERS} | {k: tree.attrs[k] for k in TEXTS}
+    fields |= {
+        "log_other01": np.nan if named else tree["log_evidence01"].item(),
+        "notes": tuple(json.loads(tree.attrs["notes"])),
+        "diagnostics": json.loads(tree.attrs["diagnostics"]),
+    }
+    return fields, trace("idata"), trace("null_idata"), _restored(tree["conditional"])

@@ -1,13 +1,11 @@
 """A result as text and as notebook HTML."""
 
 from html import escape
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
 
-if TYPE_CHECKING:
-    from .._result import Result
+from .numbers import Numbers
 
 # Kass and Raftery (1995): where each grade begins, on twice the log of the evidence.
 GRADES = {"weak": 0, "positive": 2, "strong": 6, "very strong": 10}
@@ -27,7 +25,7 @@ def grade(log_evidence01: float) -> str:
     return f"{name} for {'M0' if log_evidence01 > 0 else 'M1'}"
 
 
-def verdict(result: "Result") -> str:
+def verdict(result: Numbers) -> str:
     if not result.reliable:
         return f"No reliable result: {result.diagnostics['failure']}"
     strength, favoured = grade(result.log_evidence01).split(" for ")
@@ -77,7 +75,7 @@ def _short(value: float) -> str:
     return _from_log(np.log(value), 3) if value < 1e3 or value > 1e7 else f"{value:,.0f}"
 
 
-def _checks(result: "Result") -> str:
+def _checks(result: Numbers) -> str:
     d = result.diagnostics
     overlap = f", overlap {d['overlap']:.2f}" if d["method"] == "two traces" else ""
     chains = f", R-hat {d['rhat']:.2f}, {d['divergences']} divergences{overlap}"
@@ -87,11 +85,11 @@ def _checks(result: "Result") -> str:
     )
 
 
-def _rows(result: "Result") -> list[tuple[str, str]]:
+def _rows(result: Numbers) -> list[tuple[str, str]]:
     rows = [
         ("M0", result.null_hypothesis),
         ("M1", result.alt_hypothesis),
-        ("Verdict", result.verdict),
+        ("Verdict", verdict(result)),
     ]
     if result.reliable:
         log_odds = np.log(result.prior_odds) + result.log_evidence01
@@ -110,11 +108,11 @@ def _rows(result: "Result") -> list[tuple[str, str]]:
     return [*rows, ("Checks", _checks(result)), *(("Note", note) for note in result.notes)]
 
 
-def as_text(result: "Result") -> str:
+def as_text(result: Numbers) -> str:
     return "\n".join(f"{label:<14}{text}" for label, text in _rows(result))
 
 
-def as_html(result: "Result") -> str:
+def as_html(result: Numbers) -> str:
     cell = 'style="text-align:left;white-space:pre-wrap"'
     # The classes keep MathJax from reading a label such as $x as mathematics.
     rows = "".join(

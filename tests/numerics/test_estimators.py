@@ -10,12 +10,11 @@ from pymc_ndc._numerics.density import Density, pinned
 from pymc_ndc._numerics.metric import Metric
 from pymc_ndc._numerics.ratio.anneal import anneal
 from pymc_ndc._numerics.ratio.bridge import bridge
-from pymc_ndc._numerics.ratio.bridged import Ratio
+from pymc_ndc._numerics.ratio.bridged import bridged_ratio
 from pymc_ndc._numerics.ratio.flow import Flow, Weights
 from pymc_ndc._numerics.ratio.lattice import lattice
-from pymc_ndc._numerics.sampling.chains import nested_rhat, variance_of_sum
+from pymc_ndc._numerics.sampling.chains import Checks, nested_rhat, variance_of_sum
 from pymc_ndc._numerics.sampling.fold import Fold
-from pymc_ndc._numerics.sampling.hmc import Checks
 from pymc_ndc._numerics.sampling.posterior import Posterior
 
 
@@ -37,8 +36,8 @@ def test_ratio_of_gaussians(seed, extra, nuisance, distance):
     mean = distance * np.sqrt(np.diag(covariance)) / extra
     draws = mean + rng.normal(size=(4, 500, 2 * size)) @ root.T
     density = gaussian(mean, covariance)
-    ratio = Ratio(
-        Posterior(density, draws, checks=Checks()),
+    ratio = bridged_ratio(
+        Posterior.of(density, draws, Checks()),
         Posterior(pinned(density, np.zeros(extra))),
         extra,
         rng,

@@ -7,19 +7,18 @@ how much each part holds. A defensive share of the proposals comes from the prio
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
 from .. import budget
-from ..density import Density, Estimate, Unreliable, rows, spread_out
+from ..density import NO_SUPPORT, Density, Estimate, Unreliable, rows, spread_out
 from ..modes.peaks import NormalFit
 from ..modes.search import separate, with_every_peak
-from ..sampling.chains import resample
+from ..sampling.chains import Checks, resample
 from ..sampling.fold import Fold
-from ..sampling.hmc import Checks
-from ..sampling.posterior import Posterior
+from ..sampling.posterior import FEW
 from .proposals import Defensive, Mixture
 
 logger = logging.getLogger("pymc_ndc")
@@ -68,10 +67,7 @@ def _tempered(density: Density, start: Defensive, rng: np.random.Generator) -> n
     for _ in range(MAX_STAGES):
         gaps = density.log(x) - start.log(x)
         if not (inside := gaps[np.isfinite(gaps)]).size:
-            raise Unreliable(
-                "the model's density is zero or undefined wherever it was tried. Check that the "
-                "hypothesis is possible given the data."
-            )
+            raise Unreliable(NO_SUPPORT)
         # The longest step that leaves a quarter of the particles effective.
         step = min(1 - power, 30 / (inside.max() - np.quantile(inside, 0.75) + 1e-300))
         while _efficiency(step * inside) < 0.25:
@@ -110,70 +106,74 @@ def _around(peaks: Sequence[NormalFit]) -> Mixture:
     return Mixture(np.array(centres), np.array(roots), np.full(len(peaks), 1 / len(peaks)))
 
 
-class Weighted(Posterior):
+def _is_even(log_weights: np.ndarray) -> bool:
+    return bool(special.softmax(log_weights).max() < MAX_SHARE)
+
+
+def _resample(
+    points: np.ndarray, log_weights: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """About `count` equally weighted points, in the shape of 64 chains."""
+    length = max(1, count // 64)
+    chosen = rng.permutation(resample(log_weights, 64 * length, rng))
+    return points[chosen].reshape(64, length, points.shape[1])
+
+
+def _adapted(
+    density: Density,
+    particles: np.ndarray,
+    prior: np.ndarray,
+    peaks: Sequence[NormalFit],
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray, _Proposal]:
+    """Fit and try proposals until one gives a block of even weights: its points and weights."""
+    efficiency = 0.0
+    for _ in range(MAX_FITS):
+        budget.spend(10 * PARTICLES * PROPOSAL_COST)
+        mixture, defensive = Mixture.fit(particles), Defensive.fit(particles, prior)
+        if peaks:
+            mixture = mixture.joined(_around(peaks), PEAKS_SHARE)
+        proposal = _Proposal(mixture, defensive)
+        x, log_weights = proposal.weighed(density, TRIAL, rng)
+        efficiency, before = _efficiency(log_weights), efficiency
+        logger.debug("A mixture's proposals are %.1f%% effective.", 100 * efficiency)
+        if efficiency > GOOD_EFFICIENCY or 0.05 < efficiency < 1.2 * before:
+            x, log_weights = proposal.weighed(density, BLOCK, rng)
+            if _is_even(log_weights):
+                return x, log_weights, proposal
+        # New particles take the place of as many old ones as the weights can stand for.
+        effective = _efficiency(log_weights) * len(x)
+        count = int(np.clip(np.nan_to_num(4 * effective), PARTICLES // 4, PARTICLES))
+        fresh = x[resample(log_weights, count, rng)]
+        particles = np.vstack([fresh, rng.permutation(particles)[count:]])
+        particles = _moved(density, defensive, 1, particles, rng)
+    raise Unreliable(
+        "the importance weights did not settle: the posterior is improper, or too thin and curved "
+        "to follow. Use firmer priors."
+    )
+
+
+@dataclass(frozen=True)
+class ImportanceSample:
     """A posterior held as weighted points, which give its integral too.
 
-    `starts` are rows near some of its mass, `prior` has draws of the prior, and each of the `hints`
-    is a set of points near which a mode is suspected. Given `peaks`, none are searched for.
+    `draws` are resampled from them, so that it can be read as a `Posterior` is.
     """
 
-    @np.errstate(all="ignore")
-    def __init__(
-        self,
-        density: Density,
-        starts: np.ndarray,
-        prior: np.ndarray,
-        rng: np.random.Generator,
-        hints: Sequence[np.ndarray] = (),
-        peaks: list[NormalFit] | None = None,
-    ) -> None:
-        super().__init__(density, starts[None])
-        self._rng, self._prior, self.peaks, self.resampled = rng, prior, peaks or [], True
-        if not starts.shape[1]:
-            self.points = np.empty((PARTICLES, 0))
-            self.log_weights = np.repeat(density.log(self.points[:1]), PARTICLES)
-        else:
-            particles = _tempered(density, Defensive.fit(starts, prior), rng)
-            homes = [spread_out(rng.permutation(particles), 256), starts, *hints]
-            if peaks is None:
-                self.peaks = with_every_peak(density, homes, prior, rng)
-            modes = separate(self.peaks, density)
-            self.fold = Fold([mode.metric for mode in modes] if len(modes) > 1 else ())
-            self._adapt(particles)
-        self.draws = self.more(PARTICLES, rng)
-        self.checks = Checks(draws=len(self.points))
+    density: Density
+    points: np.ndarray
+    log_weights: np.ndarray
+    proposal: _Proposal | None  # None for a density of no coordinates
+    draws: np.ndarray
+    prior: np.ndarray
+    peaks: list[NormalFit]
+    fold: Fold
 
-    def _adapt(self, particles: np.ndarray) -> None:
-        """Fit and try mixtures until one gives a block of even weights."""
-        density, rng, efficiency = self.density, self._rng, 0.0
-        for _ in range(MAX_FITS):
-            budget.spend(10 * PARTICLES * PROPOSAL_COST)
-            mixture, defensive = Mixture.fit(particles), Defensive.fit(particles, self._prior)
-            if self.peaks:
-                mixture = mixture.joined(_around(self.peaks), PEAKS_SHARE)
-            self._proposal = _Proposal(mixture, defensive)
-            x, log_weights = self._proposal.weighed(density, TRIAL, rng)
-            efficiency, before = _efficiency(log_weights), efficiency
-            logger.debug("A mixture's proposals are %.1f%% effective.", 100 * efficiency)
-            if efficiency > GOOD_EFFICIENCY or 0.05 < efficiency < 1.2 * before:
-                x, log_weights = self._proposal.weighed(density, BLOCK, rng)
-                self.points, self.log_weights = x, log_weights
-                if self._even:
-                    return
-            # New particles take the place of as many old ones as the weights can stand for.
-            effective = _efficiency(log_weights) * len(x)
-            count = int(np.clip(np.nan_to_num(4 * effective), PARTICLES // 4, PARTICLES))
-            fresh = x[resample(log_weights, count, rng)]
-            particles = np.vstack([fresh, rng.permutation(particles)[count:]])
-            particles = _moved(density, defensive, 1, particles, rng)
-        raise Unreliable(
-            "the importance weights did not settle: the posterior is improper, or too thin and "
-            "curved to follow. Use firmer priors."
-        )
+    resampled = True
 
     @property
-    def _even(self) -> bool:
-        return bool(special.softmax(self.log_weights).max() < MAX_SHARE)
+    def checks(self) -> Checks:
+        return Checks(draws=len(self.points))
 
     @property
     def log_integral(self) -> Estimate:
@@ -181,25 +181,51 @@ class Weighted(Posterior):
         variance = max(1 / _efficiency(self.log_weights) - 1, 0) / count
         return Estimate(special.logsumexp(self.log_weights) - np.log(count), np.sqrt(variance))
 
-    @np.errstate(all="ignore")
-    def grow(self, factor: float) -> bool:
-        """Work with about `factor` times the points. False once the budget is spent."""
-        have = len(self.points) // BLOCK
-        affordable = budget.spare() / (BLOCK * (self.density.cost + 2 * PROPOSAL_COST))
-        count = int(min(np.ceil(have * (factor - 1)), MAX_BLOCKS - have, affordable))
-        if count < 1:
-            return False
-        blocks = [self._proposal.weighed(self.density, BLOCK, self._rng) for _ in range(count)]
-        self.points, self.log_weights = map(
-            np.concatenate, zip((self.points, self.log_weights), *blocks)
-        )
-        if not self._even:
-            particles = rows(self.more(PARTICLES, self._rng))
-            self._adapt(_moved(self.density, self._proposal.defensive, 1, particles, self._rng))
-        self.checks.draws = len(self.points)
-        return True
+    def resample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return _resample(self.points, self.log_weights, count, rng)
 
-    def more(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        length = max(1, count // 64)
-        chosen = rng.permutation(resample(self.log_weights, 64 * length, rng))
-        return self.points[chosen].reshape(64, length, self.points.shape[1])
+    @np.errstate(all="ignore")
+    def grown(self, factor: float, rng: np.random.Generator) -> "ImportanceSample | None":
+        """With about `factor` times the points. None once the budget is spent."""
+        density, proposal, have = self.density, self.proposal, len(self.points) // BLOCK
+        affordable = budget.spare() / (BLOCK * (density.cost + 2 * PROPOSAL_COST))
+        count = int(min(np.ceil(have * (factor - 1)), MAX_BLOCKS - have, affordable))
+        if count < 1 or proposal is None:
+            return None
+        blocks = [proposal.weighed(density, BLOCK, rng) for _ in range(count)]
+        points, log_weights = map(np.concatenate, zip((self.points, self.log_weights), *blocks))
+        if not _is_even(log_weights):
+            particles = rows(_resample(points, log_weights, PARTICLES, rng))
+            particles = _moved(density, proposal.defensive, 1, particles, rng)
+            points, log_weights, proposal = _adapted(
+                density, particles, self.prior, self.peaks, rng
+            )
+        return replace(self, points=points, log_weights=log_weights, proposal=proposal)
+
+
+@np.errstate(all="ignore")
+def importance_sample(
+    density: Density,
+    starts: np.ndarray,
+    prior: np.ndarray,
+    rng: np.random.Generator,
+    hints: Sequence[np.ndarray] = (),
+    peaks: list[NormalFit] | None = None,
+) -> ImportanceSample:
+    """`starts` are rows near some of the density's mass, and `prior` has draws of the prior.
+
+    Each of the `hints` is a set of points near which a mode is suspected. Given `peaks`, none are
+    searched for.
+    """
+    proposal, modes = None, []
+    if not starts.shape[1]:
+        points = np.empty((PARTICLES, 0))
+        log_weights = np.repeat(density.log(points[:1]), PARTICLES)
+    else:
+        particles = _tempered(density, Defensive.fit(starts, prior), rng)
+        origins = [spread_out(rng.permutation(particles), FEW), starts, *hints]
+        peaks = with_every_peak(density, origins, prior, rng) if peaks is None else peaks
+        modes = [mode.metric for mode in separate(peaks, density)]
+        points, log_weights, proposal = _adapted(density, particles, prior, peaks, rng)
+    draws, fold = _resample(points, log_weights, PARTICLES, rng), Fold(modes * (len(modes) > 1))
+    return ImportanceSample(density, points, log_weights, proposal, draws, prior, peaks or [], fold)

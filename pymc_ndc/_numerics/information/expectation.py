@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import budget
 from ..density import Batched, Density, Estimate, chunks, rows
-from ..importance.adaptive import Weighted
+from ..importance.adaptive import ImportanceSample, importance_sample
 from ..sampling.chains import log_mean, normalised, resample
 from ..sampling.posterior import Posterior
 
@@ -128,7 +128,7 @@ def tilted_mean(
 
 def tilted_by_weights(
     log_function: Batched,
-    posterior: Posterior,
+    posterior: Posterior | ImportanceSample,
     starts: np.ndarray,
     prior: np.ndarray,
     mcse: float,
@@ -141,12 +141,15 @@ def tilted_by_weights(
         total = density.log(x) + log_function(x)
         return np.where(np.isfinite(total), total, -np.inf)
 
-    below = posterior if isinstance(posterior, Weighted) else Weighted(density, starts, prior, rng)
+    def precise(sample: ImportanceSample) -> ImportanceSample:
+        error = sample.log_integral.mcse
+        return (error > mcse and sample.grown(min((error / mcse) ** 2, 8), rng)) or sample
+
+    if not isinstance(posterior, ImportanceSample):
+        posterior = importance_sample(density, starts, prior, rng)
     # The gradient serves only the search for peaks, which are the posterior's own.
-    above = Weighted(replace(density, log=log), starts, prior, rng, peaks=below.peaks)
-    for model in (above, below):
-        if (error := model.log_integral.mcse) > mcse:
-            model.grow(min((error / mcse) ** 2, 8))
+    above = importance_sample(replace(density, log=log), starts, prior, rng, peaks=posterior.peaks)
+    above, below = precise(above), precise(posterior)
     estimate = above.log_integral.plus(below.log_integral, -1)
     return Tilted(estimate, above.points, above.log_weights, 0.0, False)
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial import distance
 
-from ..density import Density, Unreliable, spread_out
+from ..density import Density, Unreliable, spread_out, thinned
 from ..sampling.fold import Fold
-from ..sampling.posterior import Posterior
+from ..sampling.posterior import FEW, Posterior
 from .peaks import NormalFit, find_peaks, fit_normal, non_negligible
 
 MAX_MODES = 12
@@ -111,7 +111,7 @@ def _any_apart(peaks: list[NormalFit], density: Density) -> bool:
 
 
 def _sampled(density: Density, peak: NormalFit, rng: np.random.Generator) -> NormalFit | None:
-    return fit_normal(density, Posterior(density, peak.points[None]).sketch(rng))
+    return fit_normal(density, Posterior.of(density, peak.points[None]).sketched(rng)[1])
 
 
 def _new_modes(
@@ -149,9 +149,8 @@ def with_every_mode(
     """
     # A stream of its own, so that the search's path does not move the estimate.
     density, [rng] = posterior.density, rng.spawn(1)
-    trusted = not posterior.checks.failure and not (draws is None and posterior.draws is None)
+    trusted = not posterior.checks.failure and (draws is not None or len(posterior.draws) > 0)
     home = posterior.starts if draws is None else draws
-    assert home is not None
     if not home.shape[1]:
         return posterior
     # Draws that failed the checks may be of chains in different modes.
@@ -160,7 +159,8 @@ def with_every_mode(
     for lead in hints:
         peaks += find_peaks(density, lead, prior, rng, even_one=True)
     if not peaks and not trusted:
-        peaks = find_peaks(density, posterior.sketch(rng), prior, rng)
+        posterior, visited = posterior.sketched(rng)
+        peaks = find_peaks(density, visited, prior, rng)
     if not peaks:
         return posterior
     own = [bump] if trusted and (bump := fit_normal(density, home)) else []
@@ -175,7 +175,7 @@ def with_every_mode(
         modes, quiet = modes + new, 0 if new else quiet + 1
     if len(counted) < 2 and all(_has_draws(own, mode, density) for mode in counted):
         return posterior
-    starts = np.stack([spread_out(mode.points, 256) for mode in counted])
+    starts = thinned(np.stack([spread_out(mode.points, FEW) for mode in counted]), FEW)
     fold = Fold([mode.metric for mode in counted] if len(counted) > 1 else ())
     return Posterior(density, starts, fold=fold)
 
@@ -190,4 +190,4 @@ def with_region(posterior: Posterior, draws: np.ndarray, points: np.ndarray) -> 
     if own is None or region is None:
         return posterior
     fold = Fold([*(posterior.fold.modes or [own.metric]), region.metric])
-    return Posterior(density, draws[None], fold=fold)
+    return Posterior(density, spread_out(draws, FEW), fold=fold)

@@ -8,7 +8,7 @@ from scipy import special
 from .. import budget
 from ..density import LOG_2PI, UNIT, Density, Estimate, Unreliable
 from ..importance.batched import MAX_SIZE, log_integrals
-from ..ratio.bridged import Ratio
+from ..ratio.bridged import bridged_ratio
 from ..sampling.posterior import Posterior
 
 # Steps that grow by 2% each, from 1e-9 of a value's own size to 1e13 times it.
@@ -107,9 +107,9 @@ def _sampled(density: Density, starts: np.ndarray, rng: np.random.Generator) -> 
         count = int(np.clip(MAX_WORK / 4 / density.cost, 2**13, 2**18))
         [value], [error] = log_integrals(lambda x: density.log(x[0])[None], starts, 1, count, rng)
         return Estimate(float(value), float(error))
-    nothing = Posterior(UNIT, np.empty((1, 1, 0)))
-    ratio = Ratio(Posterior(density, starts[None]), nothing, size, rng, truncated=True)
-    ratio.grow(4)
+    full = Posterior.of(density, starts[None])
+    ratio = bridged_ratio(full, Posterior(UNIT), size, rng, truncated=True)
+    ratio = ratio.grown(4, rng) or ratio
     if ratio.checks.failure:
         raise Unreliable(ratio.checks.failure)
     return Estimate(0.0).plus(ratio.estimate, -1)

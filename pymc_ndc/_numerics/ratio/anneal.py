@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..density import Density, Estimate, Unreliable, WithGradient, rows
+from ..sampling import hmc
 from ..sampling.chains import resample, variance_of_sum
-from ..sampling.hmc import Ensemble
 from .bridge import bridge
 
 MAX_STAGES = 40
@@ -38,10 +38,9 @@ def anneal(
         following = min(1.0, share + 1.2 / max(spread, 1e-9))
         step = following - share
         starts = rows(draws)[resample(step * gap, 256, rng)]
-        ensemble = Ensemble(_between(start, end, following), starts, rng)
-        draws = ensemble.draw(count)
-        if ensemble.checks.failure:
-            raise Unreliable(ensemble.checks.failure)
+        chains, draws = hmc.draw(hmc.init(_between(start, end, following), starts, rng), count, rng)
+        if chains.checks.failure:
+            raise Unreliable(chains.checks.failure)
         next_gap = gaps(draws)
         link = bridge([step * next_gap], [step * gap])
         if link.overlap < 0.05:

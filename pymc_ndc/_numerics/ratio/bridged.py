@@ -1,21 +1,27 @@
-"""The engine: the ratio of the integrals of two densities, one with more coordinates."""
+"""The ratio of the integrals of two densities, one with more coordinates, from Markov chains.
+
+A transport moves M1's draws onto M0's posterior, and at each draw θ is integrated out on a lattice.
+That gives the conditional Bayes factors of formula (14). They are combined by the cheapest
+estimator that is safe: importance sampling from M1's draws alone, bridge sampling with M0's draws
+too, or annealing where the two do not overlap.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from .. import budget
-from ..density import Estimate, Unreliable, chunks, rows, spread_out, thinned
+from ..density import UNDEFINED, Estimate, Unreliable, chunks, rows, spread_out, thinned
 from ..metric import Metric
-from ..sampling.chains import log_mean, resample, well_behaved
-from ..sampling.hmc import Checks
-from ..sampling.posterior import Posterior
+from ..sampling.chains import Checks, log_mean, resample, well_behaved
+from ..sampling.posterior import FEW, MIN_LENGTH, Posterior
 from .anneal import anneal
 from .bridge import bridge
 from .lattice import lattice
-from .transport import draws_to_fit, fit_transport
+from .transport import Transport, draws_to_fit, fit_transport
 
 TRACE = 4096
 # Extra draws a model, whatever the budget would allow.
@@ -26,72 +32,75 @@ MAX_NODES = 512
 MIN_OVERLAP = 0.1
 
 
-class Side(NamedTuple):
-    """One block of a model's draws: as M0's points, and their conditional log Bayes factors.
+class Block(NamedTuple):
+    """Some chains of one model: as points of M0, and their conditional log Bayes factors.
 
-    `points` has only as much of each chain as there is room for.
+    `points` has only as much of each chain as there is room for. `truncated` says that a density
+    was zero at a node near the draws.
     """
 
     points: np.ndarray
     log_ratios: np.ndarray
+    truncated: bool
 
     @property
     def kept_ratios(self) -> np.ndarray:
         return self.log_ratios[:, : self.points.shape[1]]
 
 
-class Ratio:
-    """log(∫ null / ∫ full). `draws` is how many of each model's draws to start with, and
-    `mcse` the error that will be asked for.
-    """
+class Side(NamedTuple):
+    """One model's part in the estimate. Until it is `exhausted`, more of `in_hand` can be used."""
 
-    def __init__(
-        self,
-        full: Posterior,
-        null: Posterior,
-        extra: int,
-        rng: np.random.Generator,
-        *,
-        draws: int = TRACE,
-        centres: Sequence[np.ndarray] = (),
-        truncated: bool = False,
-        mcse: float | None = None,
-    ) -> None:
-        self.full, self.null, self.rng = full, null, rng
-        self.lattice = lattice(extra)
-        self.truncated, self._one_trace_mcse = truncated, 0.6 * max(mcse or 0, 0.01)
-        given = full.first(min(draws, TRACE) * 5 // 4, rng)
-        chains, length, self.size = given.shape
-        # With no nuisance parameter this is plain quadrature, and nodes are all that it takes.
-        self.nodes = 32 if self.size == 1 else 6 if extra == 1 else 8 if extra < 100 else 4
-        wanted = draws_to_fit(full.folded, self.size, extra)
-        held = min(length // 2, max(length // 8, -(-wanted // chains)))
-        fitted_on = thinned(given[:, :held], min(wanted, chains * held))
-        if null.starts is not None and null.starts.size:
-            centres = [*centres, null.fold.inward(null.starts, rng).mean(axis=0)]
-        self.transport = fit_transport(
-            full.folded, null.folded, full.fold.inward(fitted_on, rng), extra, centres
-        )
-        self._in_hand = {full: given[:, held:]}
-        self._unused = self._in_hand.copy()
-        self.at_full: list[Side] = []
-        self.at_null: list[Side] = []
-        self.overlap = 1.0
-        self._annealed: Estimate | None = None
-        self._failure: str | None = None
-        self._spent = self._kept = 0
-        self._take(full, draws)
-        if null.draws is not None or null.fold.modes or not self._one_trace_is_enough():
-            self._add_null(draws)
-        self.estimate = self._combine(draws)
+    posterior: Posterior
+    in_hand: np.ndarray
+    blocks: tuple[Block, ...] = ()
+    exhausted: bool = False
 
     @property
-    def method(self) -> str:
-        return "annealed" if self._annealed else "two traces" if self.at_null else "one trace"
+    def log_ratios(self) -> list[np.ndarray]:
+        return [block.log_ratios for block in self.blocks]
+
+
+@dataclass(frozen=True)
+class BridgedRatio:
+    """`estimate` is log(∫ null / ∫ full). M0's side has no blocks while one trace is enough."""
+
+    at_full: Side
+    at_null: Side
+    transport: Transport
+    nodes: int
+    one_trace_mcse: float  # with a larger error from M1's whole trace, M0 is sampled too
+    known_truncated: bool
+    estimate: Estimate = UNDEFINED
+    overlap: float = 1.0
+    annealed: bool = False
+    failure: str | None = None
+    added: int = 0  # draws beyond the first
+
+    @property
+    def full(self) -> Posterior:
+        return self.at_full.posterior
+
+    @property
+    def null(self) -> Posterior:
+        return self.at_null.posterior
+
+    @property
+    def size(self) -> int:
+        return self.full.draws.shape[2]
 
     @property
     def samples_null(self) -> bool:
-        return bool(self.at_null)
+        return bool(self.at_null.blocks)
+
+    @property
+    def method(self) -> str:
+        return "annealed" if self.annealed else "two traces" if self.samples_null else "one trace"
+
+    @property
+    def truncated(self) -> bool:
+        """Whether a density drops to zero at an edge that the coordinates do not respect."""
+        return self.known_truncated or any(block.truncated for block in self.at_full.blocks)
 
     @property
     def null_metric(self) -> Metric:
@@ -99,146 +108,7 @@ class Ratio:
 
     @property
     def checks(self) -> Checks:
-        return self.full.checks.joined(self.null.checks).joined(Checks(failure=self._failure))
-
-    def _log_ratios(self, y: np.ndarray, own: bool) -> np.ndarray:
-        extra = self.transport.extra
-        nodes, log_reference = self.lattice.nodes(y[:, :extra], self.nodes)
-        every = np.repeat(y, self.nodes, axis=0)
-        every[:, :extra] = rows(nodes)
-        with np.errstate(all="ignore"):
-            x, log_volume = self.transport.inverse(every)
-            terms = (self.full.folded.log(x) + log_volume).reshape(len(y), -1) - log_reference
-            terms[np.isnan(terms)] = -np.inf
-            null = self.null.folded.log(self.transport.nuisance(y))
-            near = np.abs(nodes).max(axis=2) < 2.5
-            self.truncated |= own and bool(np.isinf(null).any() or np.isinf(terms[near]).any())
-            ratios = null - np.logaddexp.reduce(terms, axis=1) + np.log(self.nodes)
-        return np.where(np.isnan(ratios), -np.inf, ratios)
-
-    def _side(self, model: Posterior, block: np.ndarray) -> Side:
-        transport, shape = self.transport, block.shape[:2]
-        size = self.size - transport.extra
-        own = model is self.full
-        room = int(KEPT_ELEMENTS - self._kept) // (shape[0] * size or 1)
-        first = not (self.at_full if own else self.at_null)
-        kept = min(shape[1], max(room, 32)) if first or room >= 32 else 0
-        self._kept += shape[0] * kept * size
-        points = np.empty((shape[0], kept, size)) if own else block[:, :kept]
-        ratios, done = [], 0
-        for piece in chunks(block, self.nodes * self.size // max(1, block.shape[2])):
-            x = model.fold.inward(piece, self.rng)
-            if own:
-                y = transport.forward(x)
-                chain, draw = np.divmod(np.arange(done, done + len(x)), shape[1])
-                early = draw < kept
-                points[chain[early], draw[early]] = transport.nuisance(y[early])
-            else:
-                y = np.hstack([self.lattice.draw(len(x), self.rng), transport.target.whiten(x)])
-            ratios.append(self._log_ratios(y, own))
-            done += len(x)
-        # Even an empty view would keep the whole block alive.
-        return Side(points if kept else points.copy(), np.concatenate(ratios).reshape(shape))
-
-    def _take(self, model: Posterior, count: int) -> bool:
-        """Use up to `count` of the draws in hand, evenly thinned, in place of any used before."""
-        if (block := self._unused.get(model)) is None:
-            return False
-        stride = max(1, block.shape[0] * block.shape[1] // count)
-        stride = min(stride, max(1, block.shape[1] // 16))
-        if stride == 1:
-            del self._unused[model]
-        sides = self.at_full if model is self.full else self.at_null
-        self._kept = 0
-        del sides[:]
-        sides.append(self._side(model, block[:, ::stride]))
-        return True
-
-    def _one_trace_is_enough(self) -> bool:
-        ratios = [side.log_ratios for side in self.at_full]
-        # Beyond a wall of M1's support there may be mass of M0's that no draw can reveal.
-        if self.truncated or not well_behaved(ratios, 0.12):
-            return False
-        # With the whole trace used, M0's draws are the cheapest way to a smaller error.
-        return self.full in self._unused or log_mean(ratios).mcse < self._one_trace_mcse
-
-    def _add_null(self, count: int) -> None:
-        if self.null.starts is None:
-            side = self.at_full[0]
-            inside = np.flatnonzero(np.isfinite(side.kept_ratios))
-            usable = inside if len(inside) > 8 else np.arange(side.kept_ratios.size)
-            self.null.starts = rows(side.points)[spread_out(usable, 256)]
-        affordable = int(KEPT_ELEMENTS // self.size)
-        self._in_hand[self.null] = self.null.first(min(count, TRACE, affordable), self.rng)
-        self._unused[self.null] = self._in_hand[self.null]
-        self._take(self.null, count)
-
-    def _combine(self, count: int) -> Estimate:
-        at_full = [side.log_ratios for side in self.at_full]
-        if not self.at_null:
-            return log_mean(at_full)
-        link = bridge([side.log_ratios for side in self.at_null], at_full)
-        self.overlap = link.overlap
-        if self.overlap < MIN_OVERLAP and not self.checks.failure:
-            try:
-                self._annealed = self._anneal(min(count, TRACE // 2))
-            except budget.OutOfBudget:
-                raise
-            except Unreliable as failure:
-                self._failure = str(failure)
-        return self._annealed or link.estimate()
-
-    def _anneal(self, count: int) -> Estimate:
-        assert self.full.draws is not None and self.null.draws is not None
-        end = partial(self.transport.pulled_back, self.null.folded)
-        starts = self.full.fold.inward(self.full.draws, self.rng)
-        estimate, arrived = anneal(self.full.folded, end, starts, count, self.rng)
-        arrived = self.transport.nuisance(self.transport.forward(thinned(arrived, 256)))
-        own = self.null.fold.inward(thinned(self.null.draws, 256), self.rng)
-        there, here = map(self.null.folded.log, (arrived, own))
-        if abs(there.mean() - here.mean()) > here.std() + 1e-6:
-            raise Unreliable(
-                "the null model's posterior has separate modes. Remove the symmetry, or use "
-                "firmer priors."
-            )
-        return estimate
-
-    def grow(self, factor: float) -> bool:
-        """Work with about `factor` times the draws. False once the budget is spent."""
-        if self.checks.failure:
-            return False
-        used = sum(side.log_ratios.size for side in self.at_full)
-        models = [self.full, self.null] if self.at_null else [self.full]
-        evaluations = sum(self.nodes + 3 * model.gradients_per_draw for model in models)
-        affordable = budget.spare() / (evaluations * (self.full.folded.cost + CALL_OVERHEAD))
-        left = min(MAX_DRAWS - self._spent, affordable)
-        count = int(min(max(used * (factor - 1), 2048), left, KEPT_ELEMENTS // self.size))
-        if self._annealed:
-            # Each of some ten stages costs what a whole model does.
-            if left < 10 * TRACE:
-                return False
-            self._spent += 10 * TRACE
-            old, new = self._annealed, self._anneal(TRACE)
-            weight = old.mcse**2 / (old.mcse**2 + new.mcse**2)
-            value = old.value + weight * (new.value - old.value)
-            self.estimate = self._annealed = Estimate(value, new.mcse * np.sqrt(weight))
-            return True
-        if self.size == 1 and self.nodes < MAX_NODES:
-            self.nodes, self._unused = 4 * self.nodes, self._in_hand.copy()
-        if not any([self._take(model, int(used * max(factor, 2))) for model in models]):
-            if count < 1024:
-                return False
-            self._spent += count
-            if not self.at_null and self.estimate.mcse > 0.003:
-                self._add_null(count)
-            else:
-                self.at_full.append(self._side(self.full, self.full.more(count, self.rng)))
-                if self.at_null:
-                    self.at_null.append(self._side(self.null, self.null.more(count, self.rng)))
-        if not self.at_null and not self._one_trace_is_enough():
-            self._add_null(used)
-        self.estimate = self._combine(used)
-        return True
+        return self.full.checks.joined(self.null.checks).joined(Checks(failure=self.failure))
 
     def images(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The point of M0's that each of M1's points stands for."""
@@ -248,11 +118,209 @@ class Ratio:
 
     def null_sample(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """Blocks of points, and the log weights that make them a sample from M0's posterior."""
-        kept = [side for side in self.at_null or self.at_full if side.points.shape[1]]
-        weights = [np.zeros(s.kept_ratios.shape) if self.at_null else s.kept_ratios for s in kept]
-        return [side.points for side in kept], weights
+        kept = [b for b in self.at_null.blocks or self.at_full.blocks if b.points.shape[1]]
+        own = self.samples_null
+        weights = [np.zeros(b.kept_ratios.shape) if own else b.kept_ratios for b in kept]
+        return [block.points for block in kept], weights
 
     def null_draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Equally weighted points from M0's posterior."""
         points, weights = self.null_sample()
         return rows(points[0])[resample(weights[0], count, rng)]
+
+    def grown(self, factor: float, rng: np.random.Generator) -> "BridgedRatio | None":
+        """With about `factor` times the draws. None once the budget is spent."""
+        if self.checks.failure:
+            return None
+        used, ratio = sum(x.size for x in self.at_full.log_ratios), self
+        sides = [self.at_full, self.at_null][: 1 + self.samples_null]
+        evaluations = sum(self.nodes + 3 * side.posterior.gradients_per_draw for side in sides)
+        affordable = budget.spare() / (evaluations * (self.full.folded.cost + CALL_OVERHEAD))
+        left = min(MAX_DRAWS - self.added, affordable)
+        if self.annealed:
+            # Each of some ten stages costs what a whole model does.
+            return _annealed_again(self, rng) if left >= 10 * TRACE else None
+        if self.size == 1 and self.nodes < MAX_NODES:
+            # With no nuisance parameter, nodes do more than draws.
+            full, null = (side._replace(exhausted=False) for side in (self.at_full, self.at_null))
+            ratio = replace(self, at_full=full, at_null=null, nodes=4 * self.nodes)
+        count = int(min(max(used * (factor - 1), 2048), left, KEPT_ELEMENTS // self.size))
+        if not ratio.at_full.exhausted or (self.samples_null and not ratio.at_null.exhausted):
+            ratio = _with_draws_in_hand(ratio, int(used * max(factor, 2)), rng)
+        elif count >= 1024:
+            ratio = _with_new_draws(ratio, count, rng)
+        else:
+            return None
+        return _combined(ratio, used, rng)
+
+
+@np.errstate(all="ignore")
+def _log_ratios(ratio: BridgedRatio, y: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The conditional log Bayes factors at transported points, and whether a density was zero."""
+    transport = ratio.transport
+    nodes, log_reference = lattice(transport.extra).nodes(y[:, : transport.extra], ratio.nodes)
+    every = np.repeat(y, ratio.nodes, axis=0)
+    every[:, : transport.extra] = rows(nodes)
+    x, log_volume = transport.inverse(every)
+    terms = (ratio.full.folded.log(x) + log_volume).reshape(len(y), -1) - log_reference
+    terms[np.isnan(terms)] = -np.inf
+    null = ratio.null.folded.log(transport.nuisance(y))
+    near = np.abs(nodes).max(axis=2) < 2.5
+    ratios = null - np.logaddexp.reduce(terms, axis=1) + np.log(ratio.nodes)
+    truncated = bool(np.isinf(null).any() or np.isinf(terms[near]).any())
+    return np.where(np.isnan(ratios), -np.inf, ratios), truncated
+
+
+def _with_block(
+    ratio: BridgedRatio, side: Side, draws: np.ndarray, rng: np.random.Generator
+) -> Side:
+    """The side with the conditional Bayes factors of some more of its model's draws."""
+    transport, shape = ratio.transport, draws.shape[:2]
+    size, of_full = ratio.size - transport.extra, draws.shape[2] == ratio.size
+    room = int(KEPT_ELEMENTS - sum(b.points.size for b in side.blocks)) // (shape[0] * size or 1)
+    # M1's points are needed only while they stand for M0's.
+    wanted = not (of_full and ratio.samples_null) and (room >= 32 or not side.blocks)
+    kept = min(shape[1], max(room, 32)) * wanted
+    # Even an empty view would keep all the draws alive.
+    points = np.empty((shape[0], kept, size)) if of_full or not kept else draws[:, :kept]
+    found, done = [], 0
+    for piece in chunks(draws, ratio.nodes * ratio.size // max(1, draws.shape[2])):
+        x = side.posterior.fold.inward(piece, rng)
+        if of_full:
+            y = transport.forward(x)
+            chain, draw = np.divmod(np.arange(done, done + len(x)), shape[1])
+            early = draw < kept
+            points[chain[early], draw[early]] = transport.nuisance(y[early])
+        else:
+            y = np.hstack([lattice(transport.extra).draw(len(x), rng), transport.target.whiten(x)])
+        found.append(_log_ratios(ratio, y))
+        done += len(x)
+    ratios, truncated = zip(*found)
+    block = Block(points, np.concatenate(ratios).reshape(shape), any(truncated))
+    return side._replace(blocks=(*side.blocks, block))
+
+
+def _rethinned(ratio: BridgedRatio, side: Side, count: int, rng: np.random.Generator) -> Side:
+    """With up to `count` of the draws in hand, evenly thinned, in place of any used before."""
+    if side.exhausted:
+        return side
+    chains, length = side.in_hand.shape[:2]
+    stride = max(1, min(chains * length // count, length // MIN_LENGTH))
+    side = side._replace(blocks=(), exhausted=stride == 1)
+    return _with_block(ratio, side, side.in_hand[:, ::stride], rng)
+
+
+def _with_draws_in_hand(ratio: BridgedRatio, count: int, rng: np.random.Generator) -> BridgedRatio:
+    full = _rethinned(ratio, ratio.at_full, count, rng)
+    null = _rethinned(ratio, ratio.at_null, count, rng) if ratio.samples_null else ratio.at_null
+    return replace(ratio, at_full=full, at_null=null)
+
+
+def _with_new_draws(ratio: BridgedRatio, count: int, rng: np.random.Generator) -> BridgedRatio:
+    def extended(side: Side) -> Side:
+        posterior, draws = side.posterior.extended(count, rng)
+        return _with_block(ratio, side._replace(posterior=posterior), draws, rng)
+
+    ratio = replace(ratio, added=ratio.added + count)
+    if not ratio.samples_null and ratio.estimate.mcse > 0.003:
+        return _with_null(ratio, count, rng)
+    full = extended(ratio.at_full)
+    null = extended(ratio.at_null) if ratio.samples_null else ratio.at_null
+    return replace(ratio, at_full=full, at_null=null)
+
+
+def _with_null(ratio: BridgedRatio, count: int, rng: np.random.Generator) -> BridgedRatio:
+    """With draws of M0 too. Unless it has starts of its own, they are M1's transported draws."""
+    null, block = ratio.null, ratio.at_full.blocks[0]
+    if not len(null.starts):
+        inside = np.flatnonzero(np.isfinite(block.kept_ratios))
+        usable = inside if len(inside) > 8 else np.arange(block.kept_ratios.size)
+        null = replace(null, starts=rows(block.points)[spread_out(usable, FEW)])
+    null = null.sampled(min(count, TRACE, int(KEPT_ELEMENTS // ratio.size)), rng)
+    return replace(ratio, at_null=_rethinned(ratio, Side(null, null.draws), count, rng))
+
+
+def _one_trace_is_enough(ratio: BridgedRatio) -> bool:
+    logs = ratio.at_full.log_ratios
+    # Beyond an edge of M1's support there may be mass of M0's that no draw of M1 can reveal.
+    if len(ratio.null.draws) or ratio.null.fold.modes or ratio.truncated:
+        return False
+    # With the whole trace used, M0's draws are the cheapest way to a smaller error.
+    precise = not ratio.at_full.exhausted or log_mean(logs).mcse < ratio.one_trace_mcse
+    return precise and well_behaved(logs, 0.12)
+
+
+def _combined(ratio: BridgedRatio, count: int, rng: np.random.Generator) -> BridgedRatio:
+    """With the estimate from its blocks. `count` draws are made of whatever else that needs."""
+    if not ratio.samples_null:
+        if _one_trace_is_enough(ratio):
+            return replace(ratio, estimate=log_mean(ratio.at_full.log_ratios))
+        ratio = _with_null(ratio, count, rng)
+    link = bridge(ratio.at_null.log_ratios, ratio.at_full.log_ratios)
+    ratio = replace(ratio, estimate=link.estimate(), overlap=link.overlap)
+    if link.overlap >= MIN_OVERLAP or ratio.checks.failure:
+        return ratio
+    try:
+        return replace(ratio, estimate=_annealed(ratio, min(count, TRACE // 2), rng), annealed=True)
+    except budget.OutOfBudget:
+        raise
+    except Unreliable as failure:
+        return replace(ratio, failure=str(failure))
+
+
+def _annealed(ratio: BridgedRatio, count: int, rng: np.random.Generator) -> Estimate:
+    full, null, transport = ratio.full, ratio.null, ratio.transport
+    end, starts = partial(transport.pulled_back, null.folded), full.fold.inward(full.draws, rng)
+    estimate, arrived = anneal(full.folded, end, starts, count, rng)
+    arrived = transport.nuisance(transport.forward(thinned(arrived, FEW)))
+    there, here = map(null.folded.log, (arrived, null.fold.inward(thinned(null.draws, FEW), rng)))
+    if abs(there.mean() - here.mean()) > here.std() + 1e-6:
+        raise Unreliable(
+            "the null model's posterior has separate modes. Remove the symmetry, or use firmer "
+            "priors."
+        )
+    return estimate
+
+
+def _annealed_again(ratio: BridgedRatio, rng: np.random.Generator) -> BridgedRatio:
+    """The inverse-variance mean of the estimate and a new one."""
+    old, new = ratio.estimate, _annealed(ratio, TRACE, rng)
+    weight = old.mcse**2 / (old.mcse**2 + new.mcse**2)
+    mean = Estimate(old.value + weight * (new.value - old.value), new.mcse * np.sqrt(weight))
+    return replace(ratio, estimate=mean, added=ratio.added + 10 * TRACE)
+
+
+def first_count(draws: int) -> int:
+    """The draws to make of a model that has none, so that `draws` are left after the fitting."""
+    return min(draws, TRACE) * 5 // 4
+
+
+def bridged_ratio(
+    full: Posterior,
+    null: Posterior,
+    extra: int,
+    rng: np.random.Generator,
+    draws: int = TRACE,
+    centres: Sequence[np.ndarray] = (),
+    truncated: bool = False,
+    mcse: float | None = None,
+) -> BridgedRatio:
+    """`full` has `extra` more coordinates than `null`, and they come first.
+
+    `draws` is how many of each model's draws to start with, and `mcse` the error that will be
+    asked for. `centres` are guesses at the mean of `null`.
+    """
+    full = full.sampled(first_count(draws), rng)
+    chains, length, size = full.draws.shape
+    # With no nuisance parameter this is plain quadrature, and nodes are all that it takes.
+    nodes = 32 if size == 1 else 6 if extra == 1 else 8 if extra < 100 else 4
+    wanted = draws_to_fit(full.folded, size, extra)
+    held = min(length // 2, max(length // 8, -(-wanted // chains)))
+    training = thinned(full.draws[:, :held], min(wanted, chains * held))
+    if null.starts.size:
+        centres = [*centres, null.fold.inward(null.starts, rng).mean(axis=0)]
+    training = full.fold.inward(training, rng)
+    transport = fit_transport(full.folded, null.folded, training, extra, centres)
+    sides = Side(full, full.draws[:, held:]), Side(null, null.draws)
+    ratio = BridgedRatio(*sides, transport, nodes, 0.6 * max(mcse or 0, 0.01), truncated)
+    return _combined(_with_draws_in_hand(ratio, draws, rng), draws, rng)

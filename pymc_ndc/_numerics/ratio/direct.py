@@ -1,21 +1,31 @@
 """The ratio of two integrals that importance sampling has found one by one."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 from ..density import Estimate, rows, thinned
-from ..importance.adaptive import Weighted
+from ..importance.adaptive import ImportanceSample
 from ..metric import Metric
-from ..sampling.hmc import Checks
+from ..sampling.chains import Checks
+from ..sampling.posterior import FEW
 
 
+def is_truncated(sample: ImportanceSample) -> bool:
+    """Whether the density drops to zero just beyond the draws, as at an edge of its support."""
+    x = thinned(sample.draws, FEW)
+    return bool(x.shape[1] and np.isinf(sample.density.log(x + (x - x[::-1]) / 2)).mean() > 0.02)
+
+
+@dataclass(frozen=True)
 class DirectRatio:
-    """log(∫ null / ∫ full), with what `Ratio` tells of the two posteriors."""
+    """`estimate` is log(∫ null / ∫ full). It answers all that a `BridgedRatio` does."""
+
+    full: ImportanceSample
+    null: ImportanceSample
+    truncated: bool
 
     method, overlap, samples_null = "importance sampling", 1.0, True
-
-    def __init__(self, full: Weighted, null: Weighted, truncated: bool) -> None:
-        self.full, self.null, self.size = full, null, full.points.shape[1]
-        self.truncated = truncated or any(_meets_a_wall(model) for model in (full, null))
 
     @property
     def estimate(self) -> Estimate:
@@ -27,18 +37,20 @@ class DirectRatio:
 
     @property
     def null_metric(self) -> Metric:
-        assert self.null.draws is not None
-        x, density = thinned(self.null.draws, 256), self.null.density
+        x, density = thinned(self.null.draws, FEW), self.null.density
         if not x.shape[1]:
             return Metric(np.empty(0), np.empty(0), np.empty((0, 0)), np.empty((0, 0)))
         return Metric.fit(x, density.with_gradient(x)[1], density.leading)
 
-    def grow(self, factor: float) -> bool:
-        return any([model.grow(factor) for model in (self.full, self.null)])
+    def grown(self, factor: float, rng: np.random.Generator) -> "DirectRatio | None":
+        full, null = self.full.grown(factor, rng), self.null.grown(factor, rng)
+        return (
+            replace(self, full=full or self.full, null=null or self.null) if full or null else None
+        )
 
     def images(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """No map joins the two posteriors, so each of M1's points stands for its own φ."""
-        return x[:, self.size - self.null.points.shape[1] :]
+        return x[:, x.shape[1] - self.null.points.shape[1] :]
 
     def null_sample(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
         points, log_weights = self.null.points, self.null.log_weights
@@ -46,11 +58,4 @@ class DirectRatio:
         return [points.reshape(*shape, points.shape[1])], [log_weights.reshape(shape)]
 
     def null_draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        return rows(self.null.more(count + 64, rng))[:count]
-
-
-def _meets_a_wall(model: Weighted) -> bool:
-    """Whether the density drops to zero between one draw and another's mirror image."""
-    assert model.draws is not None
-    x = thinned(model.draws, 256)
-    return bool(x.shape[1] and np.isinf(model.density.log(x + (x - x[::-1]) / 2)).mean() > 0.02)
+        return rows(self.null.resample(count + 64, rng))[:count]

@@ -8,11 +8,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..density import Density, chunks
+from ..density import Density, chunks, thinned
 from ..metric import Metric
+from ..sampling.posterior import FEW, Posterior
 
 # The warp is a parabola within about so many standard deviations, and straight beyond.
 REACH = 4
+# With fewer effects the skews are harmless, and removing them bends the effects' ridge.
+MIN_EFFECTS = 300
 
 
 @dataclass(frozen=True)
@@ -60,3 +63,14 @@ class Skew:
             return (a - self.bend * np.sqrt(a**2 + shrink * REACH**2)) / shrink
 
         return np.concatenate([solved(x) for x in chunks(draws)]).reshape(draws.shape)
+
+
+def without_skew(posterior: Posterior) -> Posterior:
+    """With many effects it is in other coordinates, and then only its integral is of use."""
+    density, draws = posterior.density, posterior.draws
+    if posterior.fold.modes or draws.shape[2] - density.leading < MIN_EFFECTS:
+        return posterior
+    # A ratio fits its transport on the first eighth too, and leaves that out of its estimate.
+    skew = Skew.fit(density, thinned(draws[:, : draws.shape[1] // 8], 400))
+    draws = skew.inward(draws)
+    return Posterior(skew.apply(density), thinned(draws, FEW), draws, posterior.checks)

@@ -4,6 +4,7 @@ These run hundreds of times in a model search, on few long chains and on many sh
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import fft, special
@@ -11,6 +12,23 @@ from scipy import fft, special
 from ..density import Estimate
 
 MANY_CHAINS = 16
+
+
+class Checks(NamedTuple):
+    """The diagnostics of some draws. A `failure` gives the cause and the cure."""
+
+    rhat: float = 1.0
+    divergences: int = 0
+    draws: int = 0
+    failure: str | None = None
+
+    def joined(self, other: "Checks") -> "Checks":
+        return Checks(
+            max(self.rhat, other.rhat),
+            self.divergences + other.divergences,
+            self.draws + other.draws,
+            self.failure or other.failure,
+        )
 
 
 def _halves(values: np.ndarray) -> np.ndarray:

@@ -5,17 +5,18 @@ them compiled, since it evaluates one point at a time; here one batch moves ever
 """
 
 import logging
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from .. import budget
-from ..density import Density, Unreliable, rows
+from ..density import NO_SUPPORT, Density, Unreliable, rows
 from ..metric import Metric, moderate
-from .chains import nested_rhat, normal_scores
+from .chains import Checks, nested_rhat, normal_scores
 
 logger = logging.getLogger("pymc_ndc")
+
 WINDOW = 10
 MAX_WINDOWS = 40
 METRIC_POINTS = 384
@@ -31,202 +32,225 @@ MAX_ATTEMPTS = 6
 CALL_OVERHEAD = 4e5  # of one gradient of all chains, in array elements
 # Chains that mix are failed this seldom for any one of their other coordinates.
 FALSE_ALARM = 1e-3
+# A quarter of a period of the standard normal, after which a draw is independent of its start.
+PATH_LENGTH = 1.6
 
 
-@dataclass
-class Checks:
-    rhat: float = 1.0
-    divergences: int = 0
-    draws: int = 0
-    failure: str | None = None  # cause and cure
+class Chains(NamedTuple):
+    """The state of all chains: where they are, and how the sampler is tuned."""
 
-    def joined(self, other: "Checks") -> "Checks":
-        return Checks(
-            max(self.rhat, other.rhat),
-            self.divergences + other.divergences,
-            self.draws + other.draws,
-            self.failure or other.failure,
-        )
-
-
-class Ensemble:
-    def __init__(self, density: Density, starts: np.ndarray, rng: np.random.Generator) -> None:
-        self.density, self.rng = density, rng
-        log, gradient = density.with_gradient(starts)
-        usable = np.flatnonzero(np.isfinite(log) & moderate(starts, gradient))
-        if not len(usable):
-            raise Unreliable(
-                "the model's density is zero or undefined wherever it was tried. Check that the "
-                "hypothesis is possible given the data."
-            )
-        self.metric = Metric.fit(starts[usable], gradient[usable], density.leading)
-        chains = self.chains_for(density)
-        self.superchains = max(8, chains // 4)
-        chosen = np.resize(rng.permutation(usable), self.superchains)
-        chosen = chosen.repeat(chains // self.superchains)
-        self.x, self.log, self.gradient = starts[chosen], log[chosen], gradient[chosen]
-        self.step, self.length = 0.8 / starts.shape[1] ** 0.25, 1.6
-        self.acceptance, self.thinning = 0.85, 1
-        self.checks, self._divergences = Checks(), 0
-        self._warm_up(starts[usable], gradient[usable])
+    density: Density
+    x: np.ndarray
+    log: np.ndarray
+    gradient: np.ndarray
+    metric: Metric
+    step: float
+    length: float = PATH_LENGTH
+    target_accept: float = 0.85
+    thinning: int = 1
+    checks: Checks = Checks()  # of the latest run
+    divergences: int = 0  # in all the runs that were kept
 
     @property
     def leapfrogs(self) -> float:
         """For each draw."""
         return float(np.clip(self.length / self.step, 1, MAX_LEAPFROGS)) * self.thinning
 
-    @staticmethod
-    def chains_for(density: Density) -> int:
-        return 64 if density.cost < 10_000 else 32 if density.cost < 100_000 else 16
+    def moved(self, which: np.ndarray, x: np.ndarray, log: np.ndarray, g: np.ndarray) -> "Chains":
+        return self._replace(
+            x=np.where(which[:, None], x, self.x),
+            log=np.where(which, log, self.log),
+            gradient=np.where(which[:, None], g, self.gradient),
+        )
 
-    def _accept(self, moved: np.ndarray, x: np.ndarray, log: np.ndarray, g: np.ndarray) -> None:
-        self.log = np.where(moved, log, self.log)
-        self.x = np.where(moved[:, None], x, self.x)
-        self.gradient = np.where(moved[:, None], g, self.gradient)
 
-    @np.errstate(all="ignore")
-    def _glide(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """One trajectory: each chain's acceptance, and whether it diverged or left the support."""
-        rng, metric, chains = self.rng, self.metric, len(self.x)
-        leapfrogs = int(np.clip(self.length * rng.uniform(0.6, 1.4) / self.step + 0.5, 1, None))
-        # The occasional short step lets a chain in and out of a funnel's neck.
-        shrink = np.where(rng.uniform(size=chains) < 0.1, 0.2, rng.uniform(0.75, 1.25, chains))
-        step = (self.step * shrink)[:, None]
-        start = rng.standard_normal(self.x.shape)
-        x, momentum = self.x, start - 0.5 * step * metric.white_gradient(self.gradient)
-        gradient = self.gradient
-        for _ in range(min(leapfrogs, MAX_LEAPFROGS)):
-            momentum = momentum + step * metric.white_gradient(gradient)
-            x = x + metric.stretch(step * momentum)
-            log, gradient = self.density.with_gradient(x)
-        momentum = momentum + 0.5 * step * metric.white_gradient(gradient)
-        heating = 0.5 * ((momentum**2).sum(axis=1) - (start**2).sum(axis=1))
-        gain = log - self.log - heating
-        outside = np.isneginf(log) & (heating < 50 + self.x.shape[1])
-        chance = np.where(np.isnan(gain), 0, np.exp(np.minimum(gain, 0)))
-        self._accept(rng.uniform(size=chains) < chance, x, log, gradient)
-        return chance, ~(gain > -1000) & ~outside, outside
+class _Info(NamedTuple):
+    """What became of each chain's trajectory."""
 
-    def _jump(self) -> None:
-        """Move by the difference of two other chains, which is how chains change modes.
+    acceptance: np.ndarray
+    diverged: np.ndarray
+    left_support: np.ndarray
 
-        Most move in one leading coordinate alone, and so cross a shelf that is wide only in that.
-        """
-        chains, size = self.x.shape
-        order = self.rng.permutation(chains)
-        movers, others = order[: chains // 2], order[chains // 2 :]
-        x = self.x.copy()
-        axes = self.rng.integers(min(size, self.density.watched), size=(len(movers), 1))
-        moving = (axes == np.arange(size)) | (self.rng.uniform(size=axes.shape) < 0.25)
-        x[movers] += moving * (self.x[others] - self.x[self.rng.permutation(others)])
-        log, gradient = self.density.with_gradient(x)
-        accepted = -self.rng.exponential(size=chains) < log - self.log
-        self._accept(accepted & moderate(x, gradient), x, log, gradient)
 
-    def _window(self) -> tuple[np.ndarray, np.ndarray]:
-        visited, exits = [], []
-        for _ in range(WINDOW):
-            chance, _, outside = self._glide()
-            rate = chance[~outside].mean() if not outside.all() else 0.0
-            self.step *= np.exp(1.5 * (rate - self.acceptance)) if rate > 0.1 else 0.2
-            self.step = min(self.step, 1.2)
-            visited.append((self.x, self.gradient))
-            exits.append(outside.mean())
-        x, gradient = (np.stack(column, axis=1) for column in zip(*visited))
-        watched = x[..., : self.density.watched]
-        jumps = (np.diff(watched, axis=1) ** 2).mean(axis=(0, 1))
-        if np.mean(exits) > 0.3:
-            self.length /= 1.5
-        elif np.any(jumps < 0.7 * watched.var(axis=(0, 1))):
-            self.length = min(1.5 * self.length, MAX_LEAPFROGS * self.step, 30)
-        self.length = max(self.length, 0.3)
-        return x, gradient
+def _superchains(chains: int) -> int:
+    return max(8, chains // 4)
 
-    def _warm_up(self, seen: np.ndarray, slopes: np.ndarray) -> None:
-        """`seen` are earlier points, and `slopes` their gradients."""
-        calm = 0
-        for _ in range(MAX_WINDOWS):
-            before = self.log
-            x, gradient = (rows(values[:, 2:]) for values in self._window())
-            self._rescue_stragglers()
-            drift = self.log - before
-            settled = abs(drift.mean()) < 3 * drift.std() / np.sqrt(len(drift)) + 1e-9
-            # One window of a few chains is too little to fit a metric of many coordinates.
-            reused = max(0, METRIC_POINTS - len(x)) if settled else 0
-            seen, slopes = np.vstack([x, seen[:reused]]), np.vstack([gradient, slopes[:reused]])
-            earlier, self.metric = self.metric, Metric.fit(seen, slopes, self.density.leading)
-            if abs(earlier.log_det - self.metric.log_det) > 0.3 * x.shape[1] + 0.2:
-                settled, self.length = False, 1.6
-            calm = calm + 1 if settled else 0
-            if calm >= (2 if self.length < 3 else 4):
-                return
 
-    def _rescue_stragglers(self) -> None:
-        low, middle, high = np.quantile(self.log, [0.25, 0.5, 0.75])
-        lost = self.log < middle - 25 - 6 * (high - low)
-        source = self.rng.choice(np.flatnonzero(self.log >= middle), len(lost))
-        self._accept(lost, self.x[source], self.log[source], self.gradient[source])
+def init(density: Density, starts: np.ndarray, rng: np.random.Generator) -> Chains:
+    """Warmed-up chains, from rows near the density's mass."""
+    log, gradient = density.with_gradient(starts)
+    usable = np.flatnonzero(np.isfinite(log) & moderate(starts, gradient))
+    if not len(usable):
+        raise Unreliable(NO_SUPPORT)
+    metric = Metric.fit(starts[usable], gradient[usable], density.leading)
+    count = 64 if density.cost < 10_000 else 32 if density.cost < 100_000 else 16
+    groups = _superchains(count)
+    chosen = np.resize(rng.permutation(usable), groups).repeat(count // groups)
+    step = 0.8 / starts.shape[1] ** 0.25
+    chains = Chains(density, starts[chosen], log[chosen], gradient[chosen], metric, step)
+    return _warmed_up(chains, starts[usable], gradient[usable], rng)
 
-    def _run(self, length: int) -> tuple[np.ndarray, Checks, float]:
-        x, log = np.empty((len(self.x), length, self.x.shape[1])), np.empty((len(self.x), length))
-        divergences = 0
-        for i in range(length):
-            for _ in range(self.thinning):
-                divergences += int(self._glide()[1].sum())
-                # A jump costs one gradient, and a trajectory many.
-                for _ in range(JUMPS * (self.thinning > 1)):
-                    self._jump()
-            x[:, i], log[:, i] = self.x, self.log
-        mixing = self._rhat(x, log)
-        return x, Checks(mixing, divergences, log.size), divergences / log.size / self.thinning
 
-    def _rhat(self, x: np.ndarray, log: np.ndarray) -> float:
-        """The largest of the leading coordinates', or of the rest's if chance cannot explain it."""
-        k, df = self.density.watched, self.superchains - 1
-        # A flat density has no ranks.
-        watched = np.dstack([x[..., :k], log]) if np.ptp(log) else x[..., :k]
-        mixing = nested_rhat(normal_scores(watched), self.superchains).max()
-        if x.shape[2] > k:
-            rest = nested_rhat(x[..., k:], self.superchains)
-            by_chance = special.chdtri(df, FALSE_ALARM / len(rest)) / df
-            if rest.max() ** 2 - 1 > by_chance * (MAX_RHAT**2 - 1):
-                mixing = max(mixing, rest.max())
-        return float(mixing)
+@np.errstate(all="ignore")
+def _trajectory(chains: Chains, rng: np.random.Generator) -> tuple[Chains, _Info]:
+    """One leapfrog trajectory of jittered length, and its Metropolis step."""
+    metric, count = chains.metric, len(chains.x)
+    leapfrogs = int(np.clip(chains.length * rng.uniform(0.6, 1.4) / chains.step + 0.5, 1, None))
+    # The occasional short step lets a chain in and out of a funnel's neck.
+    shrink = np.where(rng.uniform(size=count) < 0.1, 0.2, rng.uniform(0.75, 1.25, count))
+    step, start = (chains.step * shrink)[:, None], rng.standard_normal(chains.x.shape)
+    x, gradient = chains.x, chains.gradient
+    momentum = start - 0.5 * step * metric.white_gradient(gradient)
+    for _ in range(min(leapfrogs, MAX_LEAPFROGS)):
+        momentum = momentum + step * metric.white_gradient(gradient)
+        x = x + metric.stretch(step * momentum)
+        log, gradient = chains.density.with_gradient(x)
+    momentum = momentum + 0.5 * step * metric.white_gradient(gradient)
+    heating = 0.5 * ((momentum**2).sum(axis=1) - (start**2).sum(axis=1))
+    gain = log - chains.log - heating
+    outside = np.isneginf(log) & (heating < 50 + x.shape[1])
+    chance = np.where(np.isnan(gain), 0, np.exp(np.minimum(gain, 0)))
+    info = _Info(chance, ~(gain > -1000) & ~outside, outside)
+    return chains.moved(rng.uniform(size=count) < chance, x, log, gradient), info
 
-    def _shorten_steps(self) -> None:
-        self.acceptance = 1 - (1 - self.acceptance) / 3
-        self._warm_up(self.x, self.gradient)
 
-    def sketch(self) -> np.ndarray:
-        return self._run(max(4, 256 // len(self.x)))[0]
+def _jump(chains: Chains, rng: np.random.Generator) -> Chains:
+    """A differential-evolution move: by the difference of two other chains, to change modes.
 
-    def draw(self, count: int) -> np.ndarray:
-        """About `count` draws, as (chain, draw, coordinate). `checks` says how they fared."""
-        length = max(32, -(-count // len(self.x)))
-        if self.checks.divergences > RARELY_DIVERGENT * self.checks.draws:
-            self._shorten_steps()
-        for _ in range(MAX_ATTEMPTS):
-            x, self.checks, divergent = self._run(length)
-            logger.debug("%s at %.1f gradients a draw.", self.checks, self.leapfrogs)
-            total = self._divergences + self.checks.divergences
-            if divergent > (MAX_DIVERGENT if total <= MAX_DIVERGENCES else RARELY_DIVERGENT):
-                self.checks.failure = (
-                    f"{self.checks.divergences} of the sampler's trajectories diverged, however "
-                    "short their steps. Use firmer priors, with lighter tails."
-                )
-                self._shorten_steps()
-            elif self.checks.rhat > MAX_RHAT:
-                self.checks.failure = (
-                    f"the chains do not agree (R-hat {self.checks.rhat:.2f}): the posterior has "
-                    "separate modes or is barely identified. Remove the symmetry, or use firmer "
-                    "priors."
-                )
-                self.thinning *= 2
-            else:
-                self._divergences = total
-                break
-            # Better to say what failed than to run out of budget in another attempt.
-            calls = self.leapfrogs * length
-            if calls * (2 * len(x) * self.density.cost + CALL_OVERHEAD) > budget.left():
-                break
-        return x
+    Most move in one leading coordinate alone, and so cross a plateau that is wide only in that.
+    """
+    count, size = chains.x.shape
+    movers, others = np.split(rng.permutation(count), 2)
+    x = chains.x.copy()
+    axes = rng.integers(min(size, chains.density.watched), size=(len(movers), 1))
+    moving = (axes == np.arange(size)) | (rng.uniform(size=axes.shape) < 0.25)
+    x[movers] += moving * (x[others] - x[rng.permutation(others)])
+    log, gradient = chains.density.with_gradient(x)
+    accepted = -rng.exponential(size=count) < log - chains.log
+    return chains.moved(accepted & moderate(x, gradient), x, log, gradient)
+
+
+def _window(chains: Chains, rng: np.random.Generator) -> tuple[Chains, np.ndarray, np.ndarray]:
+    """Adapt the step and the path length. Also gives the points visited, and their gradients."""
+    visited, exits = [], []
+    for _ in range(WINDOW):
+        chains, (chance, _, outside) = _trajectory(chains, rng)
+        rate = chance[~outside].mean() if not outside.all() else 0.0
+        factor = np.exp(1.5 * (rate - chains.target_accept)) if rate > 0.1 else 0.2
+        chains = chains._replace(step=min(chains.step * factor, 1.2))
+        visited.append((chains.x, chains.gradient))
+        exits.append(outside.mean())
+    x, gradient = (np.stack(column, axis=1) for column in zip(*visited))
+    watched, length = x[..., : chains.density.watched], chains.length
+    jumps = (np.diff(watched, axis=1) ** 2).mean(axis=(0, 1))
+    if np.mean(exits) > 0.3:
+        length /= 1.5
+    elif np.any(jumps < 0.7 * watched.var(axis=(0, 1))):
+        length = min(1.5 * length, MAX_LEAPFROGS * chains.step, 30)
+    return chains._replace(length=max(length, 0.3)), rows(x[:, 2:]), rows(gradient[:, 2:])
+
+
+def _without_stragglers(chains: Chains, rng: np.random.Generator) -> Chains:
+    """A chain that is stuck far below the rest restarts from one of the better half."""
+    low, middle, high = np.quantile(chains.log, [0.25, 0.5, 0.75])
+    lost = chains.log < middle - 25 - 6 * (high - low)
+    source = rng.choice(np.flatnonzero(chains.log >= middle), len(lost))
+    return chains.moved(lost, chains.x[source], chains.log[source], chains.gradient[source])
+
+
+def _warmed_up(
+    chains: Chains, seen: np.ndarray, slopes: np.ndarray, rng: np.random.Generator
+) -> Chains:
+    """Adapt until nothing drifts. `seen` are earlier points, and `slopes` their gradients."""
+    calm = 0
+    for _ in range(MAX_WINDOWS):
+        before = chains
+        chains, x, gradient = _window(chains, rng)
+        chains = _without_stragglers(chains, rng)
+        drift = chains.log - before.log
+        settled = abs(drift.mean()) < 3 * drift.std() / np.sqrt(len(drift)) + 1e-9
+        # One window of a few chains is too little to fit a metric of many coordinates.
+        reused = max(0, METRIC_POINTS - len(x)) if settled else 0
+        seen, slopes = np.vstack([x, seen[:reused]]), np.vstack([gradient, slopes[:reused]])
+        chains = chains._replace(metric=Metric.fit(seen, slopes, chains.density.leading))
+        if abs(before.metric.log_det - chains.metric.log_det) > 0.3 * x.shape[1] + 0.2:
+            settled, chains = False, chains._replace(length=PATH_LENGTH)
+        calm = calm + 1 if settled else 0
+        if calm >= (2 if chains.length < 3 else 4):
+            break
+    return chains
+
+
+def _rhat(x: np.ndarray, log: np.ndarray, k: int) -> float:
+    """The largest of the first `k` coordinates', or of the rest's if chance cannot explain it."""
+    groups = _superchains(len(x))
+    # A flat density has no ranks.
+    watched = np.dstack([x[..., :k], log]) if np.ptp(log) else x[..., :k]
+    mixing = nested_rhat(normal_scores(watched), groups).max()
+    if x.shape[2] > k:
+        rest = nested_rhat(x[..., k:], groups)
+        by_chance = special.chdtri(groups - 1, FALSE_ALARM / len(rest)) / (groups - 1)
+        if rest.max() ** 2 - 1 > by_chance * (MAX_RHAT**2 - 1):
+            mixing = max(mixing, rest.max())
+    return float(mixing)
+
+
+def _run(chains: Chains, length: int, rng: np.random.Generator) -> tuple[Chains, np.ndarray]:
+    (count, size), divergences = chains.x.shape, 0
+    x, log = np.empty((count, length, size)), np.empty((count, length))
+    for i in range(length):
+        for _ in range(chains.thinning):
+            chains, info = _trajectory(chains, rng)
+            divergences += int(info.diverged.sum())
+            # A jump costs one gradient, and a trajectory many.
+            for _ in range(JUMPS * (chains.thinning > 1)):
+                chains = _jump(chains, rng)
+        x[:, i], log[:, i] = chains.x, chains.log
+    checks = Checks(_rhat(x, log, chains.density.watched), divergences, log.size)
+    return chains._replace(checks=checks), x
+
+
+def _with_shorter_steps(chains: Chains, rng: np.random.Generator) -> Chains:
+    chains = chains._replace(target_accept=1 - (1 - chains.target_accept) / 3)
+    return _warmed_up(chains, chains.x, chains.gradient, rng)
+
+
+def _failed(chains: Chains, failure: str) -> Chains:
+    return chains._replace(checks=chains.checks._replace(failure=failure))
+
+
+def sketch(chains: Chains, rng: np.random.Generator) -> tuple[Chains, np.ndarray]:
+    """A few rows, which are not checked."""
+    moved, x = _run(chains, max(4, 256 // len(chains.x)), rng)
+    return moved._replace(checks=chains.checks), rows(x)
+
+
+def draw(chains: Chains, count: int, rng: np.random.Generator) -> tuple[Chains, np.ndarray]:
+    """About `count` draws, as (chain, draw, coordinate). The chains' `checks` are of these."""
+    length = max(32, -(-count // len(chains.x)))
+    if chains.checks.divergences > RARELY_DIVERGENT * chains.checks.draws:
+        chains = _with_shorter_steps(chains, rng)
+    for _ in range(MAX_ATTEMPTS):
+        chains, x = _run(chains, length, rng)
+        checks, total = chains.checks, chains.divergences + chains.checks.divergences
+        logger.debug("%s at %.1f gradients a draw.", checks, chains.leapfrogs)
+        allowed = MAX_DIVERGENT if total <= MAX_DIVERGENCES else RARELY_DIVERGENT
+        if checks.divergences > allowed * checks.draws * chains.thinning:
+            chains = _failed(
+                _with_shorter_steps(chains, rng),
+                f"{checks.divergences} of the sampler's trajectories diverged, however short "
+                "their steps. Use firmer priors, with lighter tails.",
+            )
+        elif checks.rhat > MAX_RHAT:
+            chains = _failed(
+                chains._replace(thinning=2 * chains.thinning),
+                f"the chains do not agree (R-hat {checks.rhat:.2f}): the posterior has separate "
+                "modes or is barely identified. Remove the symmetry, or use firmer priors.",
+            )
+        else:
+            return chains._replace(divergences=total), x
+        # Better to say what failed than to run out of budget in another attempt.
+        each = 2 * len(x) * chains.density.cost + CALL_OVERHEAD
+        if chains.leapfrogs * length * each > budget.left():
+            break
+    return chains, x

@@ -1,74 +1,80 @@
 """A density with a supply of draws: first those already in hand, then new ones."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from ..density import Density, rows, thinned
-from .chains import passes_between
+from ..density import Density, thinned
+from . import hmc
+from .chains import Checks, passes_between
 from .fold import Fold
-from .hmc import Checks, Ensemble
 
-MIN_DRAWS = 400
+# With fewer draws, or shorter chains, an error cannot be estimated, so they only start new chains.
+MIN_DRAWS, MIN_LENGTH = 400, 16
+# The draws that stand for a posterior wherever a few will do: as starts, or to fit a metric.
+FEW = 256
 
 
+@dataclass(frozen=True)
 class Posterior:
-    """`draws` is (chain, draw, coordinate). They are used as they are only if they come with the
-    `checks` that they passed as draws of this very density; otherwise they start new chains.
-    Those run on the `folded` density, where they can pass between the modes.
+    """`starts` are rows near the density's mass, and `draws` is (chain, draw, coordinate).
+
+    Either may be empty as yet. New chains run on the `folded` density, where they can pass between
+    the modes. The `checks` are of all draws so far.
     """
 
-    def __init__(
-        self,
-        density: Density,
-        draws: np.ndarray | None = None,
-        *,
-        checks: Checks | None = None,
-        fold: Fold = Fold(),  # noqa: B008
-    ) -> None:
-        self.density, self.fold, self.folded = density, fold, fold.apply(density)
-        self.starts = None if draws is None else thinned(draws, 256)
-        self.draws: np.ndarray | None = None
-        self.checks = Checks()
-        self.resampled = False
-        self._ensemble: Ensemble | None = None
-        if draws is not None and checks:
-            count = draws.shape[0] * draws.shape[1]
-            if count >= MIN_DRAWS and draws.shape[1] >= 16:
-                self.draws, self.checks = draws, replace(checks, draws=count)
+    density: Density
+    starts: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
+    draws: np.ndarray = field(default_factory=lambda: np.empty((0, 0, 0)))
+    checks: Checks = field(default_factory=Checks)
+    fold: Fold = field(default_factory=Fold)
+    resampled: bool = False
+    chains: hmc.Chains | None = None
+
+    @classmethod
+    def of(cls, density: Density, draws: np.ndarray, checks: Checks | None = None) -> "Posterior":
+        """Draws are used as they are only with `checks` that they passed for this very density."""
+        starts, count = thinned(draws, FEW), draws.shape[0] * draws.shape[1]
+        if checks and count >= MIN_DRAWS and draws.shape[1] >= MIN_LENGTH:
+            return cls(density, starts, draws, checks._replace(draws=count))
+        return cls(density, starts)
+
+    @cached_property
+    def folded(self) -> Density:
+        return self.fold.apply(self.density)
 
     @property
     def gradients_per_draw(self) -> float:
-        return self._ensemble.leapfrogs if self._ensemble else 4
+        return self.chains.leapfrogs if self.chains else 4
 
-    def first(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """The draws in hand, or about `count` new ones if there are none."""
-        if self.draws is None:
-            self.draws, self.resampled = self.more(count, rng), True
-        return self.draws
+    def sampled(self, count: int, rng: np.random.Generator) -> "Posterior":
+        """With the draws in hand, or about `count` new ones if there are none."""
+        if len(self.draws):
+            return self
+        posterior, draws = self.extended(count, rng)
+        return replace(posterior, draws=draws, resampled=True)
 
-    def _chains(self, rng: np.random.Generator) -> Ensemble:
-        assert self.starts is not None
-        if self._ensemble is None:
-            self._ensemble = Ensemble(self.folded, self.fold.inward(self.starts, rng), rng)
-        return self._ensemble
+    def _chains(self, rng: np.random.Generator) -> hmc.Chains:
+        return self.chains or hmc.init(self.folded, self.fold.inward(self.starts, rng), rng)
 
-    def sketch(self, rng: np.random.Generator) -> np.ndarray:
+    def sketched(self, rng: np.random.Generator) -> tuple["Posterior", np.ndarray]:
         """A few unchecked rows from the folded density, to show where the chains have gone."""
-        return rows(self._chains(rng).sketch())
+        chains, points = hmc.sketch(self._chains(rng), rng)
+        return replace(self, chains=chains), points
 
-    def more(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        assert self.starts is not None
+    def extended(self, count: int, rng: np.random.Generator) -> tuple["Posterior", np.ndarray]:
+        """About `count` new draws, which it does not keep."""
         if not self.starts.shape[1]:
-            return np.empty((64, max(32, count // 64), 0))
-        ensemble = self._chains(rng)
-        draws = ensemble.draw(count)
-        self.checks = self.checks.joined(ensemble.checks)
+            return self, np.empty((64, max(32, count // 64), 0))
+        chains, draws = hmc.draw(self._chains(rng), count, rng)
+        checks = self.checks.joined(chains.checks)
         if self.fold.modes:
             draws, which = self.fold.outward(self.density, draws, rng)
             if not passes_between(which):
-                self.checks.failure = (
-                    "the posterior has separate modes that are too unlike to be weighed. Remove "
-                    "the symmetry (order the components, fix the signs), or use firmer priors."
+                checks = checks._replace(
+                    failure="the posterior has separate modes that are too unlike to be weighed. "
+                    "Remove the symmetry (order the components, fix the signs), or use firmer "
+                    "priors."
                 )
-        return draws
+        return replace(self, chains=chains, checks=checks), draws

@@ -1,116 +1,128 @@
 """Bayes factors of small samples: the denominators of the default Bayes factors."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from itertools import combinations
 from math import comb
 
 import numpy as np
 
-from .._numerics.density import Estimate, chunks, rows
+from .._errors import NotApplicable
+from .._numerics.density import Density, Estimate, chunks, rows
 from .._numerics.importance.batched import MAX_SIZE, log_integrals
-from .._pymc.likelihood import Likelihood, NotApplicable, without_likelihood
-from .analysis import Analysis
+from .._numerics.sampling.posterior import FEW
+from .evidence import Evidence
+from .model import Likelihood
+from .problem import Problem
 
-# Array elements that the training samples of one intrinsic Bayes factor may take.
+# Array elements that the training samples of one intrinsic Bayes factor may take: some ten seconds.
 MAX_WORK = 5e9
+# What one sample's two integrals take, with the fitting of their proposals.
 POINTS_PER_SAMPLE = 20_000
+# An average of fewer samples has no error that can be stated, and one of more gains little.
 MIN_SAMPLES, MAX_SAMPLES = 20, 2000
+# Proposals for one integral. The fewest give an error of a few hundredths, and the most of 0.003.
+MIN_POINTS, MAX_POINTS = 4096, 2**17
+# Scores are found by steps of this many standard deviations, and so have about this much noise.
+STEP, NOISE = 1e-4, 1e-6
 # From (point, row) log likelihoods and each point's problem, that problem's log likelihood.
 Weigh = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
+@dataclass(frozen=True)
 class Training:
-    def __init__(
-        self, analysis: Analysis, likelihood: Likelihood, rng: np.random.Generator
-    ) -> None:
-        assert analysis.evidence
-        problem, space = analysis.problem, analysis.problem.space
-        if space.size > MAX_SIZE:
-            raise NotApplicable(
-                f"the model has {space.size} parameters, and the limit is {MAX_SIZE}."
-            )
-        if analysis.evidence.modes > 1:
+    """A test's two models, apart from their data. `z` and `phi` are rows of their draws."""
+
+    problem: Problem
+    likelihood: Likelihood
+    null_prior: Density
+    full_prior: Density
+    z: np.ndarray
+    phi: np.ndarray
+    rng: np.random.Generator
+
+    @classmethod
+    def of(
+        cls, problem: Problem, evidence: Evidence, likelihood: Likelihood, rng: np.random.Generator
+    ) -> "Training":
+        z = evidence.pooled_draws(FEW)
+        if (size := z.shape[1]) > MAX_SIZE:
+            raise NotApplicable(f"the model has {size} parameters, and the limit is {MAX_SIZE}.")
+        if evidence.modes > 1:
             raise NotApplicable("the posterior has separate modes.")
-        self.analysis, self.likelihood, self.rng = analysis, likelihood, rng
-        self._z = analysis.evidence.pooled_draws(256)
-        self._phi = analysis.evidence.main.null_draws(256, rng)
-        terms = [term for group in space.terms().values() for term in group]
-        self._full_prior = space.density(without_likelihood(space.graph, terms))
-        self._null_prior = problem.null_prior()
+        phi = evidence.main.null_draws(FEW, rng)
+        return cls(problem, likelihood, *problem.model.priors(), z, phi, rng)
 
     def _log_bf01(
         self, weigh: Weigh, count: int, points: int, shift: np.ndarray | float = 0.0
     ) -> tuple[np.ndarray, np.ndarray]:
-        problem, box = self.analysis.problem, self.analysis.problem.space.support
+        problem, box = self.problem, self.problem.prior.support
 
         def likelihood(z: np.ndarray) -> np.ndarray:
             owners, logs, done = np.arange(count).repeat(len(z) // count), [], 0
             for piece in chunks(z + shift, self.likelihood.rows // z.shape[1] + 1):
                 logs.append(
-                    weigh(self.likelihood.pointwise(piece)[0], owners[done : done + len(piece)])
+                    weigh(self.likelihood.pointwise(piece), owners[done : done + len(piece)])
                 )
                 done += len(piece)
             return np.nan_to_num(np.concatenate(logs), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
 
         def full(x: np.ndarray) -> np.ndarray:
             z, log_jacobian, _, _ = box.constrain(rows(x))
-            return (self._full_prior.log(z) + log_jacobian + likelihood(z)).reshape(count, -1)
+            return (self.full_prior.log(z) + log_jacobian + likelihood(z)).reshape(count, -1)
 
         def null(x: np.ndarray) -> np.ndarray:
             phi = rows(x)
-            return (self._null_prior.log(phi) + likelihood(problem.at_null(phi))).reshape(count, -1)
+            return (self.null_prior.log(phi) + likelihood(problem.at_null(phi))).reshape(count, -1)
 
         with np.errstate(all="ignore"):
-            above, above_error = log_integrals(null, self._phi, count, points, self.rng)
+            above, above_error = log_integrals(null, self.phi, count, points, self.rng)
             below, below_error = log_integrals(
-                full, box.unconstrain(self._z), count, points, self.rng
+                full, box.unconstrain(self.z), count, points, self.rng
             )
-        return above - below + self.analysis.offset.value, np.hypot(above_error, below_error)
+        return above - below + problem.model.log_offset.value, np.hypot(above_error, below_error)
 
     def _one(self, weigh: Weigh, shift: np.ndarray | float = 0.0) -> Estimate:
-        points = int(np.clip(MAX_WORK / 8 / self.likelihood.pointwise.cost, 4096, 2**17))
+        points = int(np.clip(MAX_WORK / 8 / self.likelihood.density.cost, MIN_POINTS, MAX_POINTS))
         [value], [error] = self._log_bf01(weigh, 1, points, shift)
         return Estimate(float(value), float(error))
 
-    def fraction(self, given: float | None) -> float:
-        fraction = given or self._z.shape[1] / self.likelihood.sample_size
-        if fraction >= 1:
-            raise NotApplicable("a minimal sample would take all of the data.")
-        return fraction
-
-    def fractional(self, fraction: float, shift: np.ndarray | float = 0.0) -> Estimate:
+    def fractional(self, given: float | None, shift: np.ndarray | float = 0.0) -> Estimate:
         """With the likelihood raised to a power, and read at z + `shift`."""
+        if (fraction := given or self.z.shape[1] / self.likelihood.sample_size) >= 1:
+            raise NotApplicable("a minimal sample would take all of the data.")
         return self._one(lambda logs, _: fraction * logs.sum(axis=1), shift)
 
     def partial(self, chosen: np.ndarray) -> Estimate:
         return self._one(lambda logs, _: logs[:, chosen].sum(axis=1))
 
-    def _identifying(self, candidates: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    def _identifying(self, candidates: Iterable[np.ndarray]) -> list[np.ndarray]:
         """The samples whose rows' scores span every parameter."""
-        size, spread = self._z.shape[1], self._z.std(axis=0)
-        steps = 1e-4 * np.diag(spread)
-        above, below = (self.likelihood.pointwise(self._z[0] + s)[0] for s in (steps, -steps))
+        size, spread = self.z.shape[1], self.z.std(axis=0)
+        steps = STEP * np.diag(spread)
+        above, below = (self.likelihood.pointwise(self.z[0] + s) for s in (steps, -steps))
         scores = (above - below).T
         scores /= np.linalg.norm(scores, axis=1, keepdims=True) + 1e-300
-        return (c for c in candidates if np.linalg.matrix_rank(scores[c], tol=1e-6) == size)
+        return [c for c in candidates if np.linalg.matrix_rank(scores[c], tol=NOISE) == size]
 
     def minimal_samples(self, size: int | None, most: int | None) -> tuple[np.ndarray, float]:
         """Row numbers of training samples, and the share of all such samples that they are."""
-        likelihood, size = self.likelihood, size or self._z.shape[1]
-        if getattr(self.analysis.problem.space.graph.model, "rows_are_synthetic", False):
+        likelihood, size = self.likelihood, size or self.z.shape[1]
+        if likelihood.synthetic:
             raise NotApplicable("the model was made from summary statistics, and has no real rows.")
         if likelihood.sample_size != likelihood.rows:
             raise NotApplicable(
                 "a row of the data holds many observations. Write one row for each."
             )
-        if not self._z.shape[1] <= size < likelihood.rows:
+        if not self.z.shape[1] <= size < likelihood.rows:
             raise NotApplicable(
-                f"a training sample needs from {self._z.shape[1]} to {likelihood.rows - 1} rows."
+                f"a training sample needs from {self.z.shape[1]} to {likelihood.rows - 1} rows."
             )
-        affordable = int(MAX_WORK / POINTS_PER_SAMPLE / likelihood.pointwise.cost)
+        affordable = int(MAX_WORK / POINTS_PER_SAMPLE / likelihood.density.cost)
         if most is None and affordable < MIN_SAMPLES:
             raise NotApplicable("the data are too many for the default budget. Pass samples=.")
         most, every = most or min(affordable, MAX_SAMPLES), comb(likelihood.rows, size)
+        # Not all samples identify the model, so several times as many are tried.
         if every <= 5 * most:
             order = [np.array(c) for c in combinations(range(likelihood.rows), size)]
         else:
@@ -119,7 +131,7 @@ class Training:
                 self.rng.choice(likelihood.rows, size, replace=False)
                 for _ in range(20 * most + 500)
             ]
-        found = np.array(list(self._identifying(iter(order))))
+        found = np.array(self._identifying(order))
         if not len(found):
             raise NotApplicable(
                 f"no sample of {size} rows identifies the model. Raise training_size=."
@@ -131,7 +143,7 @@ class Training:
 
     def of_samples(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each training sample's log Bayes factor, and its error."""
-        points = int(np.clip(2**19 // len(samples), 4096, 2**16))
+        points = int(np.clip(4 * MAX_POINTS // len(samples), MIN_POINTS, MAX_POINTS // 2))
 
         def batch(some: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             def weigh(logs: np.ndarray, owners: np.ndarray) -> np.ndarray:

@@ -4,7 +4,6 @@ import numpy as np
 
 from .._numerics.density import Density, held
 from .._numerics.modes.lbfgs import ascend
-from .._pymc.fisher import Roles
 from .problem import Problem
 
 # A likelihood is flat if it falls by less than this, in the log, from the posterior's edge to 32
@@ -14,7 +13,8 @@ MIN_FALL, DOUBLINGS = 2.0, 5
 EDGE = 0.01
 # A bound holds θ in by itself, unless the prior piles up there by this factor.
 PILED = 10
-MAX_CHECKED = 4  # elements of θ
+# Elements of θ. Each costs a dozen maximisations, and one that is unbounded is enough.
+MAX_CHECKED = 4
 
 
 def _profile(density: Density, point: np.ndarray, scale: np.ndarray) -> tuple[float, np.ndarray]:
@@ -45,14 +45,14 @@ def _is_flat(likelihood: Density, edge: np.ndarray, step: np.ndarray, scale: np.
 
 
 @np.errstate(all="ignore")
-def is_unbounded(problem: Problem, roles: Roles, z: np.ndarray, suspects: np.ndarray) -> bool:
+def is_unbounded(problem: Problem, z: np.ndarray, suspects: np.ndarray) -> bool:
     """`z` are rows of M1's draws, and `suspects` the elements of θ to look at, worst first."""
-    box, null, cut = problem.support, problem.null, int(EDGE * len(z))
-    likelihood = box.restrict(problem.space.density(roles.data), jacobian=False)
+    box, null, cut = problem.prior.support, problem.null, int(EDGE * len(z))
+    likelihood = box.restrict(problem.model.data_density, jacobian=False)
     x = box.unconstrain(z)
     centred = x - x.mean(axis=0)
     for axis in suspects[:MAX_CHECKED]:
-        scale = x.std(axis=0) * np.r_[np.arange(problem.size) != axis, roles.profiled]
+        scale = x.std(axis=0) * np.r_[np.arange(problem.size) != axis, problem.model.profiled]
         # The others follow along the posterior's ridge.
         ridge = centred[:, axis] @ centred / (centred[:, axis] @ centred[:, axis]) * (scale > 0)
         ridge[axis] = 1

@@ -5,26 +5,29 @@ calibrated away. In a joint test each direction is judged alone.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from .._numerics.density import Estimate
-from .._pymc.widths import Spread
-from .._result import Basis
+from .prior import Spread
+
+Basis = Literal["ndc", "bayes_factor", "mixed", "unit_information"]
 
 # A log width within this of zero is unit information, where the two bases agree anyway.
 UNIT = 1e-3
 
 
 class Verdict(NamedTuple):
+    """The number behind the posterior probabilities, what it is, and why if that is unusual."""
+
     basis: Basis
     log_evidence01: Estimate
     note: str | None = None
 
 
 class Widths(NamedTuple):
-    """Along each direction that diagonalises both the prior and the unit information.
+    """The prior's widths, along each direction that diagonalises it and the unit information.
 
     The unit information is axes @ axes.T. A direction's log τ is its log width and its drop.
     """

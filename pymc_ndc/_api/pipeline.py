@@ -1,0 +1,76 @@
+"""The path that every test takes: adapt the model, pose the problem, and run the stages."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from .._method import stages
+from .._method.draws import Draws
+from .._method.judging import judged
+from .._method.outcome import Options, Outcome
+from .._method.problem import Problem, check_hypotheses
+from .._method.sampling import completed
+from .._method.weighing import Effort
+from .._numerics.density import rows
+from .._pymc.adapt import adapt, parameter_space
+from .._pymc.adapter import PyMCModel
+from .._pymc.prepare import prepare
+from .._pymc.traces import Fit
+from .question import Asked
+from .settings import Settings
+from .user_model import neutral_arrays
+
+# In a table, each test begins with fewer draws. Its error still has to meet `mcse`.
+TABLE_DRAWS = 1024
+
+
+def pose(model: PyMCModel, asked: Asked, settings: Settings) -> Problem:
+    question, given, neutral = asked.of_independent(model.tested.linear.kept), None, None
+    check_hypotheses(question, model.space.support)
+    if settings.information is not None:
+        given = model.stated_information(settings.information)
+    if settings.neutral_data is not None:
+        neutral = model.with_data(neutral_arrays(model.graph, settings.neutral_data))
+    return Problem(model, question, information=given, neutral=neutral)
+
+
+def solve(
+    problem: Problem,
+    draws: Draws,
+    null_draws: Draws | None,
+    options: Options,
+    rng: np.random.Generator,
+    report: Callable[[float], None] = lambda done: None,
+) -> Outcome:
+    return stages.run(
+        Outcome(problem, draws, null_draws, options), (*stages.ESTIMATE, judged), rng, report
+    )
+
+
+def options_of(settings: Settings, draws: int | None = None) -> Options:
+    effort = Effort(settings.mcse, draws if settings.mcse else None)
+    return Options(effort, settings.gamma, settings.n, settings.basis)
+
+
+def run_test(
+    fit: Fit,
+    asked: Asked,
+    settings: Settings,
+    options: Options,
+    rng: np.random.Generator,
+    report: Callable[[float], None] = lambda done: None,
+) -> Outcome:
+    """One question of one fit. The test that came before a follow-up has audited the density."""
+    model, draws = adapt(fit, asked.parts, rng, audit=not options.follow_up)
+    return solve(pose(model, asked, settings), draws, None, options, rng, report)
+
+
+def shared(fit: Fit, rng: np.random.Generator) -> Fit:
+    """A fit for many tests, and for workers: searched once, and if need be sampled anew."""
+    space, draws = parameter_space(prepare(fit), fit)
+    found = completed(space.joint(), draws, space.prior_draws, rng)
+    if found.points is draws.points:
+        return replace(fit, trace=None, status=found.status)
+    values = space.decode(rows(found.points))
+    return Fit(space.graph, None, values, len(found.points), found.status, found.checks)

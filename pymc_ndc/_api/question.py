@@ -1,0 +1,99 @@
+"""From the user's `alternative` and `rope` to two hypotheses, as sets and as words."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from .._errors import Refused
+from .._method.hypothesis import Hypothesis, Question
+from .._numerics.box import Box
+from .._pymc.target import Part, label_of, per_element
+from .settings import check_choice
+
+Side = Literal["two-sided", "greater", "less"]
+# A test's dense matrices grow with the square of its elements, and an interval's complement has
+# two boxes to sample for each.
+MAX_TESTED, MAX_IN_INTERVAL = 500, 10
+# More elements than this with the same ends are named together.
+MAX_SPELLED = 4
+
+
+@dataclass(frozen=True)
+class Asked(Question):
+    """A question, with the elements of the model that are its θ."""
+
+    parts: Sequence[Part]
+
+    def of_independent(self, kept: np.ndarray) -> Question:
+        """The same question of those elements that the others follow from."""
+        if len(kept) == self.m0.box.size:
+            return self
+        if not self.is_two_sided:
+            raise Refused(
+                f"The elements of {self.label} are tied together, so they cannot all be given a "
+                "side or an interval. Select independent ones with coords=."
+            )
+        point = Box(self.m0.box.lower[kept], self.m0.box.upper[kept])
+        return Question(self.label, replace(self.m0, box=point), replace(self.m1, box=point))
+
+
+def _words(parts: Sequence[Part], edges: Box, relation: str, of_any: bool = False) -> str:
+    """`relation` is a format of an element's two ends. It holds of all elements, or `of_any`."""
+    labels = [label for part in parts for label in part.labels]
+    texts = list(map(relation.format, edges.lower, edges.upper))
+    if len(labels) > MAX_SPELLED and np.ptp(edges.lower) == np.ptp(edges.upper) == 0:
+        names = ", ".join(p.name if p.whole else ", ".join(p.labels) for p in parts)
+        return f"{'some' if of_any else 'all'} of {names} {texts[0]}"
+    return (" or " if of_any else " and ").join(map("{} {}".format, labels, texts))
+
+
+def _interval(parts: Sequence[Part], rope: Any) -> tuple[list[Part], Box]:
+    """The interval, and the parts with their nulls moved into it if need be."""
+    if isinstance(rope, Mapping | str) or not np.iterable(rope) or len(rope := list(rope)) != 2:
+        raise Refused(f"rope must be a pair (lower, upper), not {rope!r}.")
+    lower, upper = ([per_element(edge, part, (), "rope") for part in parts] for edge in rope)
+    box = Box(np.concatenate(lower), np.concatenate(upper))
+    if box.empty or np.any(np.isinf(box.lower) & np.isinf(box.upper)):
+        raise Refused(
+            f"rope must have its lower end below its upper end, and one finite: {tuple(rope)}."
+        )
+
+    def centred(part: Part, low: np.ndarray, high: np.ndarray) -> Part:
+        middle = np.where(np.isinf(low), high, np.where(np.isinf(high), low, (low + high) / 2))
+        inside = (low <= part.null) & (part.null <= high)
+        return replace(part, null=np.where(inside, part.null, middle))
+
+    return list(map(centred, parts, lower, upper)), box
+
+
+def ask(parts: Sequence[Part], alternative: str = "two-sided", rope: Any = None) -> Asked:
+    check_choice("alternative", alternative, get_args(Side))
+    null = np.concatenate([part.null for part in parts])
+    if len(null) > (most := MAX_TESTED if rope is None else MAX_IN_INTERVAL):
+        raise Refused(
+            f"This tests {len(null)} elements at once, and the limit is {most}. Select some with "
+            "coords=, or test the scale of a group effect instead of its elements."
+        )
+    box, everything, inside, outside = (
+        Box(null, null),
+        Box.everything(len(null)),
+        "= {:g}",
+        "≠ {:g}",
+    )
+    if rope is not None:
+        (parts, box), inside, outside = (
+            _interval(parts, rope),
+            "in [{:g}, {:g}]",
+            "outside [{:g}, {:g}]",
+        )
+    m1 = {
+        "two-sided": Hypothesis(box, True, _words(parts, box, outside, of_any=True)),
+        "greater": Hypothesis(
+            Box(box.upper, everything.upper), False, _words(parts, box, "> {1:g}")
+        ),
+        "less": Hypothesis(Box(everything.lower, box.lower), False, _words(parts, box, "< {0:g}")),
+    }
+    m0 = Hypothesis(box, False, _words(parts, box, inside))
+    return Asked(label_of(parts), m0, m1[alternative], parts)

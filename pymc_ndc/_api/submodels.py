@@ -1,0 +1,84 @@
+"""Weigh one sub-model of a selection: it is the test that the terms that it drops are null."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from .._method.selection import Weighed
+from .._method.weighing import Effort
+from .._numerics import budget
+from .._numerics.density import rows
+from .._pymc.graph import ModelGraph
+from .._pymc.target import Part
+from .._pymc.traces import Fit
+from .pipeline import options_of, run_test
+from .question import ask
+from .results import model_of
+from .settings import Settings
+
+# For an improbable sub-model, whose error is multiplied by its probability.
+ROUGH = Effort(mcse=0.1, draws=256)
+
+
+def _joined(terms: Sequence[Part]) -> list[Part]:
+    """One part for each variable."""
+    groups = ([t for t in terms if t.name == name] for name in dict.fromkeys(t.name for t in terms))
+    return [
+        replace(
+            parts[0],
+            positions=np.concatenate([p.positions for p in parts]),
+            labels=[label for p in parts for label in p.labels],
+            null=np.concatenate([p.null for p in parts]),
+        )
+        for parts in groups
+    ]
+
+
+def element_draws(
+    graph: ModelGraph, terms: Sequence[Part], draws: Mapping[str, np.ndarray]
+) -> np.ndarray:
+    """A column for each element of the terms, from draws of the free variables."""
+    names = list(dict.fromkeys(term.name for term in terms))
+    if set(names) - set(draws):
+        draws = dict(zip(names, graph.on_draws(list(map(graph.expression, names)), draws)))
+    return np.hstack([draws[t.name].reshape(len(draws[t.name]), -1)[:, t.positions] for t in terms])
+
+
+def weigh_submodel(
+    fit: Fit,
+    terms: Sequence[Part],
+    settings: Settings,
+    precise: bool,
+    kept: np.ndarray,
+    rng: np.random.Generator,
+) -> Weighed:
+    dropped = [term for term, is_in in zip(terms, kept) if not is_in]
+    if not dropped:
+        values = element_draws(fit.graph, terms, fit.draws)
+        return Weighed(0, 0, 0, "", np.nan, np.array([values.mean(0), (values**2).mean(0)]))
+    moments = np.full((2, sum(len(term.labels) for term in terms)), np.nan)
+    if budget.overdue():
+        return Weighed(np.nan, np.nan, np.nan, "ndc", np.nan, moments, budget.OVERDUE)
+    # If each term is identified by itself, which is tested first, so are any of them together.
+    options = replace(options_of(settings), follow_up=len(dropped) > 1 or not precise)
+    options = options if precise else replace(options, effort=ROUGH)
+    outcome = run_test(fit, ask(_joined(dropped)), settings, options, rng)
+    problem, verdict, calibration = outcome.problem, outcome.verdict, outcome.calibration
+    log_bf01 = np.nan if problem.prior.improper else outcome.log_bf01.value
+    n = calibration.n if calibration else np.nan
+    if not verdict:
+        # A rough value is enough to see that a sub-model is out of the running.
+        log = outcome.log_ndc01.value
+        return Weighed(log, log_bf01, outcome.mcse, "ndc", n, moments, outcome.failure)
+    if outcome.evidence:
+        (phi, *_), (log_weights, *_) = outcome.evidence.main.null_sample()
+        draws = model_of(outcome).space.decode(problem.at_null(rows(phi)))
+        values, weights = (
+            element_draws(fit.graph, terms, draws),
+            special.softmax(log_weights.ravel()),
+        )
+        moments = np.array([weights @ values, weights @ values**2])
+    basis = verdict.basis if calibration else None
+    return Weighed(verdict.log_evidence01.value, log_bf01, outcome.mcse, basis, n, moments)

@@ -1,0 +1,124 @@
+"""The user's model and its draws, whichever way they were passed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+from .._errors import Refused, WrongType
+from .._pymc import traces
+from .._pymc.bambi import Bambi, is_bambi
+from .._pymc.compat import as_tree
+from .._pymc.graph import ModelGraph
+from .._pymc.potentials import check_potential_names, prior_potentials
+from .._pymc.structure import coefficients, descendants
+from .._pymc.support import supported
+from .._pymc.target import Part, known_names, select_parts
+from .question import Asked, ask
+from .settings import Settings
+
+# A second point shows which variables matter to which. This near, it stays within any bounds.
+NUDGE = 1e-3
+
+
+def neutral_arrays(graph: ModelGraph, neutral_data: Any) -> dict[str, Any]:
+    """Neutral data by name. An array alone stands for the one observed variable."""
+    valid = [*graph.observed, *(v.name for v in graph.model.data_vars)]
+    if not hasattr(neutral_data, "keys") or hasattr(neutral_data, "dtype"):
+        if len(graph.observed) != 1:
+            raise Refused(f"neutral_data must map names to values. Choose from {valid}.")
+        neutral_data = {valid[0]: neutral_data}
+    if unknown := [name for name in dict(neutral_data) if name not in valid]:
+        raise Refused(f"neutral_data names {unknown}. Choose from {valid}.")
+    return dict(neutral_data)
+
+
+@dataclass(frozen=True)
+class UserModel:
+    """A model that is sampled only when its draws are first needed, so that bad input fails first.
+
+    `argument` is what messages call the trace, and `prefix` is the name of a nested `pm.Model`.
+    """
+
+    graph: ModelGraph
+    bambi: Bambi | None
+    prefix: str
+    trace: Any
+    argument: str
+    settings: Settings
+    seed: int
+
+    @cached_property
+    def fit(self) -> traces.Fit:
+        settings, trace = self.settings, self.trace
+        if trace is None:
+            options = settings.progressbar, settings.backend, settings.sample_kwargs
+            trace = traces.sample(self.graph, self.seed, *options)
+        return traces.read(self.graph, trace, self.argument, self.bambi and self.bambi.restore)
+
+    def point(self) -> dict[str, np.ndarray]:
+        """Any valid value of the free variables, found without sampling."""
+        return self.graph.typical_point() if self.trace is None else self.fit.point()
+
+    def refusal(self, name: str) -> Refused | None:
+        """Why a variable cannot be tested under that name."""
+        return self.bambi.centring_error(name) if self.bambi else None
+
+    def names(self, var_names: Any, strict: bool = True) -> list[str]:
+        """By default, the regression-like coefficients."""
+        if var_names is None:
+            point = self.point()
+            other = {name: x + NUDGE * np.where(x, x, 1) for name, x in point.items()}
+            other = other if self.trace is None else self.fit.point(-1)
+            var_names = [k for k in coefficients(self.graph, point, other) if not self.refusal(k)]
+        names = known_names(self.graph, var_names, self.prefix)
+        if strict and (error := next(filter(None, map(self.refusal, names)), None)):
+            raise error
+        return names
+
+    def parts(self, names: list[str], coords: Any, null: Any) -> list[Part]:
+        return select_parts(self.graph, names, coords, null, self.point())
+
+    def question(
+        self, names: list[str], coords: Any, null: Any, alternative: str, rope: Any
+    ) -> Asked:
+        """It refuses now what would otherwise be refused only after sampling."""
+        graph, asked = self.graph, ask(self.parts(names, coords, null), alternative, rope)
+        if all(part.whole and part.name in graph.free for part in asked.parts):
+            prior_potentials(graph, descendants(graph, names))
+        if self.settings.neutral_data is not None:
+            arrays = neutral_arrays(graph, self.settings.neutral_data)
+            try:
+                graph.with_data(arrays)
+            except Refused as error:
+                raise Refused(f"In neutral_data, {error}") from None
+        return asked
+
+
+def _user_model(argument: str, model: Any, trace: Any, settings: Settings, seed: int) -> UserModel:
+    bambi = Bambi(model) if is_bambi(model) else None
+    if bambi:
+        model = bambi.pymc_model
+    elif model is None and (model := pm.Model.get_context(error_if_none=False)) is None:
+        raise WrongType("There is no model. Pass model=, or call this inside `with model:`.")
+    if not hasattr(model, "free_RVs"):
+        raise WrongType(f"model must be a PyMC or Bambi model, not a {type(model).__name__}.")
+    graph = supported(model.root, settings.backend, settings.potentials)
+    if not (graph.observed or graph.potentials):
+        raise Refused("The model has no observed data, so there is no evidence to weigh.")
+    if trace is not None:
+        as_tree(trace, argument)
+    prefix = f"{model.prefix}::" if model.prefix else ""
+    return UserModel(graph, bambi, prefix, trace, argument, settings, seed)
+
+
+def user_models(
+    given: Mapping[str, tuple[Any, Any]], settings: Settings, rng: np.random.Generator
+) -> list[UserModel]:
+    """Each (model, trace) pair, by what messages should call its trace."""
+    found = [_user_model(k, *pair, settings, int(rng.integers(2**31))) for k, pair in given.items()]
+    check_potential_names(settings.potentials, [user.graph for user in found])
+    return found

@@ -1,0 +1,179 @@
+"""The calibration of an ordinary prior: the mean of 1 / c(φ) over M0's posterior.
+
+The unit information is costly, so it is found at a few draws. A quadratic surrogate carries it to
+all the others, and the surrogate's own error is then estimated and taken out.
+"""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from .._errors import PASS_INFORMATION, NoCalibration
+from .._numerics.budget import OutOfBudget
+from .._numerics.density import Batched, Unreliable, rows
+from .._numerics.information.expectation import (
+    MAX_SHARE,
+    Surrogate,
+    Tilted,
+    correction,
+    tilted_by_weights,
+    tilted_mean,
+)
+from .._numerics.information.expected import Information
+from .._numerics.sampling.chains import resample
+from .._numerics.sampling.posterior import FEW
+from .calibration import SAMPLE_SIZE_POINTS, Calibration, implied_tau
+from .evidence import Evidence
+from .information import Fisher, unit_information
+from .problem import Problem
+from .reference import log_prior_odds, log_reference_height, log_reference_odds
+from .sampling import is_small
+from .verdict import Widths
+
+# Array elements for the information, at first and at most: about half a second, and seven.
+FIRST_WORK, MAX_WORK = 3e8, 4e9
+# Points for the information, whatever they cost. A surrogate has a term for every three.
+MIN_POINTS, FIRST_POINTS, MAX_POINTS = 12, 36, 2000
+# A residual that varies more could not be averaged to the default error within that work.
+MAX_RESIDUAL = 0.2
+# A surrogate this close at every point needs no correction: it is a hundredth of the default error.
+EXACT = 1e-4
+# With the information undefined at more of M0's draws, a mean over the others would be biased.
+MIN_USABLE = 0.9
+# How far along a coordinate of φ, which is a log for a scale, the mean's integrand is probed. It
+# must have fallen by the first of `FALLS` at the first, or still fall by the second after it.
+DISTANCES, FALLS = np.array([0, 15, 25]), (6, 0.5)
+MAX_PROBED = 20  # coordinates: hyperparameters come first
+UNSTABLE = f"the calibration varies too much to have a stable mean. {PASS_INFORMATION}"
+
+
+class Request(NamedTuple):
+    """The user's `gamma` and `n`, the error to reach, and the most points to begin with."""
+
+    gamma: float
+    n: float | None
+    mcse: float
+    points: int = FIRST_POINTS
+
+
+def _check_height(problem: Problem, log_odds: Batched, phi: np.ndarray) -> None:
+    """A hyperprior that lets θ's scale reach zero can make the prior's mean height infinite."""
+    if not np.isfinite(log_odds(phi)).any():
+        raise NoCalibration("the prior's height at the null is zero or infinite.")
+    if not problem.question.m0.is_point:
+        return
+    slopes = problem.prior.density.with_gradient(problem.at_null(phi[:1]))[1][0, problem.size :]
+    for i in np.flatnonzero(np.nan_to_num(slopes))[:MAX_PROBED]:
+        probes = np.repeat(phi[None, :8], len(DISTANCES), axis=0)
+        probes[..., i] += np.sign(slopes[i]) * DISTANCES[:, None]
+        logs = problem.model.null_density.log(rows(probes)) + log_odds(rows(probes))
+        here, far, farther = np.median(logs.reshape(probes.shape[:2]), axis=1)
+        if far > here - FALLS[0] and farther > far - FALLS[1]:
+            raise NoCalibration("the prior's height at the null is infinite, like a horseshoe's.")
+
+
+def _widths(
+    problem: Problem, phi: np.ndarray, z: np.ndarray, found: Information, tilt: float
+) -> Widths:
+    """`tilt` is how far the log of the mean of 1 / c is above the mean of the logs at `phi`."""
+    size, log_det, log_tau = problem.size, found.log_det_unit.mean() - 2 * tilt, np.inf
+    shape = (found.unit * np.exp(-found.log_det_unit / size)[:, None, None]).mean(axis=0)
+    unit = shape * np.exp((log_det - np.linalg.slogdet(shape)[1]) / size)
+    if not problem.prior.improper:
+        height = problem.prior.density.log(problem.at_null(phi)).mean()
+        # On a boundary, the unit-information prior has only one side.
+        sides = problem.on_boundary.sum() * np.log(2)
+        log_tau = log_reference_height(problem, log_det) - height + sides
+    return Widths.of(problem.prior.spread(phi, z), unit, log_tau)
+
+
+def _by_weights(
+    problem: Problem,
+    evidence: Evidence,
+    log_inverse: Batched,
+    mcse: float,
+    rng: np.random.Generator,
+) -> Tilted:
+    """Where 1 / c is large only in the tail of M0's posterior, its draws will not do."""
+    starts, prior = evidence.main.null_draws(FEW, rng), problem.model.prior_draws[:, problem.size :]
+    try:
+        return tilted_by_weights(log_inverse, evidence.null, starts, prior, mcse, rng)
+    except OutOfBudget:
+        raise
+    except Unreliable:
+        raise NoCalibration(UNSTABLE) from None
+
+
+def averaged(
+    problem: Problem,
+    evidence: Evidence,
+    fisher: Fisher,
+    z: np.ndarray,
+    request: Request,
+    rng: np.random.Generator,
+) -> Calibration:
+    """`z` are rows of M1's draws."""
+    if fisher.obstacle and not problem.information:
+        raise NoCalibration(fisher.obstacle)
+    ratio, null, mcse = evidence.main, problem.model.null_density, request.mcse
+    information = partial(unit_information, problem, fisher, request.n, rng=rng)
+    cost = fisher.expected.cost if fisher.expected and not problem.information else 1
+    first = int(np.clip(FIRST_WORK / cost, MIN_POINTS, FIRST_POINTS))
+    most = int(np.clip(MAX_WORK / cost, MIN_POINTS, MAX_POINTS))
+    log_odds, log_gamma = log_prior_odds(problem, rng), np.log(request.gamma)
+
+    def exact(phi: np.ndarray) -> np.ndarray:
+        return log_reference_odds(problem, *information(phi)[:2])
+
+    def inverse_by(surrogate: Surrogate) -> Callable[[np.ndarray], np.ndarray]:
+        return lambda phi: log_gamma + log_odds(phi) - surrogate(phi)
+
+    design = ratio.null_draws(min(first, request.points), rng)
+    _check_height(problem, log_odds, design)
+    found = information(design)
+    values = log_reference_odds(problem, found.unit, found.log_det_unit)
+    if (usable := np.isfinite(values)).mean() < MIN_USABLE:
+        raise NoCalibration(
+            f"the first-order information at the null is zero or infinite. {PASS_INFORMATION}"
+        )
+    design, values, found = design[usable], values[usable], Information(*(x[usable] for x in found))
+    surrogate = Surrogate.fit(design, values, max(null.leading, MIN_POINTS))
+    smooth = None if ratio.truncated else null
+    tilted = tilted_mean(inverse_by(surrogate), smooth, *ratio.null_sample(), mcse / 8)
+    draws_mcse = tilted.estimate.mcse
+    if is_small(problem.joint, z.shape[1]) and not tilted.even:
+        tilted, draws_mcse = _by_weights(problem, evidence, inverse_by(surrogate), mcse / 2, rng), 0
+        # The surrogate was fitted where M0's draws are, and the mean may lie far from them.
+        further = tilted.points[resample(tilted.log_weights, first, rng)]
+        known = np.isfinite(logs := exact(further))
+        if known.any() and (surrogate(further) - logs)[known].std() > MAX_RESIDUAL:
+            points, logs = np.vstack([design, further[known]]), np.r_[values, logs[known]]
+            surrogate = Surrogate.fit(points, logs, len(surrogate.centre))
+            tilted = _by_weights(problem, evidence, inverse_by(surrogate), mcse / 2, rng)
+    mean = tilted.estimate
+    if not tilted.even or np.abs(surrogate(design) - values).max() > EXACT:
+        # Over a wide posterior the residual is skewed, and a few points understate its error.
+        fewest = (
+            min(2 * MIN_POINTS, first) if tilted.even else np.clip(FIRST_WORK / cost, first, most)
+        )
+        counts = int(fewest), most
+        mean = mean.plus(correction(lambda x: surrogate(x) - exact(x), tilted, counts, mcse, rng))
+    if tilted.largest_share > MAX_SHARE or not np.isfinite(mean.value):
+        raise NoCalibration(UNSTABLE)
+    n = float(np.exp(np.mean(found.log_det_total - found.log_det_unit) / problem.size))
+    if problem.information:
+        some = slice(SAMPLE_SIZE_POINTS)
+        n = fisher.sample_size(design[some], found.log_det_unit[some], rng)
+    tilt = mean.value - (log_gamma + log_odds(design) - values).mean()
+    variances = np.diagonal(np.linalg.inv(found.total), axis1=1, axis2=2)
+    return Calibration(
+        mean,
+        inverse_by(surrogate),
+        implied_tau(problem, log_gamma - mean.value),
+        n,
+        widths=cache(partial(_widths, problem, design, z, found, tilt)),
+        standard_errors=np.sqrt(np.median(variances, axis=0)),
+        draws_mcse=draws_mcse,
+    )

@@ -1,0 +1,114 @@
+"""The information on θ at the null, and the refusal of a θ on which the data say nothing."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._errors import PASS_INFORMATION, NoCalibration, Refused
+from .._numerics.information.expected import ExpectedInformation, Information
+from .evidence import Evidence
+from .problem import Problem
+
+# Draws of M0 among which a central one is picked, and at which the information is looked for.
+CANDIDATES, PROBES = 9, 3
+# One standard deviation to each side: two typical values of θ that are well apart.
+TYPICAL = np.array([0.16, 0.84])
+# A change in a log likelihood below this is rounding.
+ROUNDING = 1e-6
+
+
+class Fisher(NamedTuple):
+    """The model's own information, if it can be measured; and why it gives no unit, if not."""
+
+    expected: ExpectedInformation | None = None
+    obstacle: str | None = None
+
+    def sample_size(
+        self, phi: np.ndarray, log_det_unit: np.ndarray, rng: np.random.Generator
+    ) -> float:
+        """How many of a stated unit information the data hold."""
+        try:
+            if self.expected:
+                total = self.expected.at(phi, rng).log_det_total
+                return float(np.exp(np.mean(total - log_det_unit) / self.expected.size))
+        except NoCalibration:
+            pass  # It is only shown, so data that cannot be simulated here cost no NDC.
+        return np.nan
+
+
+def _expected(
+    problem: Problem, evidence: Evidence, z: np.ndarray, rng: np.random.Generator
+) -> ExpectedInformation:
+    phi = evidence.main.null_draws(CANDIDATES, rng)
+    phi = phi[[problem.model.null_density.log(phi).argmax()]]
+    expected = ExpectedInformation(
+        problem.model.information_terms(problem.at_null(phi)[0]),
+        problem.null,
+        problem.model.prior.support,
+        evidence.main.null_metric,
+        z[:, : problem.size].std(axis=0),
+    )
+    if not expected.start(phi, rng):
+        raise NoCalibration(
+            "simulated data do not follow the likelihood: its random= function is another "
+            f"distribution's, or its support moves with the parameter. {PASS_INFORMATION}"
+        )
+    return expected
+
+
+def _likelihood_steps(problem: Problem, z: np.ndarray) -> bool:
+    """Whether θ alone changes the likelihood, from some of the draws `z` where it has no slope."""
+    likelihood, size = problem.model.data_density, problem.size
+    here, slopes = likelihood.with_gradient(z)
+    level = np.abs(slopes[:, :size]).max(axis=1) * z[:, :size].std() < ROUNDING
+    there = likelihood.log(problem.at_null(z[:, size:]))
+    return bool(np.any(level & (np.abs(here - there) > ROUNDING)))
+
+
+def _check_identified(
+    problem: Problem, expected: ExpectedInformation, z: np.ndarray, rng: np.random.Generator
+) -> None:
+    """Refuse a θ that has no information anywhere in its posterior, and not only at the null."""
+    size, typical = problem.size, z[np.argsort(z[:, 0])[(TYPICAL * len(z)).astype(int)]]
+    nowhere = all(expected.about(x[:size]).vanishes(x[None, size:], rng) for x in typical)
+    # A curvature is local. A likelihood may be level at all these points, and step between them.
+    if nowhere and not _likelihood_steps(problem, z):
+        raise Refused(
+            f"The data cannot identify {problem.question.label}: other parameters can undo any "
+            "change in it, or it has no effect. Drop the constant or duplicated predictor, or test "
+            "a contrast."
+        )
+
+
+def fisher_information(
+    problem: Problem, evidence: Evidence, z: np.ndarray, identified: bool, rng: np.random.Generator
+) -> Fisher:
+    """`z` are rows of M1's draws. Unless θ is known to be `identified`, that is checked."""
+    model, obstacle = problem.model, None
+    # The data may speak through the edge of their own support, which has no curvature.
+    identified |= evidence.main.truncated and not model.truncated
+    try:
+        expected = _expected(problem, evidence, z, rng)
+        vanishes = not identified and expected.vanishes(evidence.main.null_draws(PROBES, rng), rng)
+        if vanishes and not model.has_too_few_rows:
+            _check_identified(problem, expected, z, rng)
+            obstacle = "the data carry no first-order information at the null."
+    except NoCalibration as reason:
+        return Fisher(None, model.no_unit_information or str(reason))
+    return Fisher(expected, model.no_unit_information or obstacle)
+
+
+def unit_information(
+    problem: Problem, fisher: Fisher, n: float | None, phi: np.ndarray, rng: np.random.Generator
+) -> Information:
+    """At points φ: the user's own, or else the model's over `n` or over its own sample size."""
+    if problem.information:
+        unit = problem.information(problem.at_null(phi))
+        log_det = np.linalg.slogdet(unit)[1]
+        return Information(unit, log_det, np.nan * unit, np.nan * log_det)
+    assert fisher.expected
+    found = fisher.expected.at(phi, rng)
+    if n is None:
+        return found
+    log_det = found.log_det_total - problem.size * np.log(n)
+    return found._replace(unit=found.total / n, log_det_unit=log_det)

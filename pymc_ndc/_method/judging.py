@@ -1,0 +1,92 @@
+"""The last stage of a test: gather what the rule in `verdict` asks, and apply it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from .._errors import Refused
+from .._numerics.density import Estimate
+from .._numerics.sampling.posterior import FEW
+from .draws import Status
+from .outcome import Outcome
+from .prior import normal_prior, stretched
+from .reference import log_reference_odds
+from .stages import bayes_factor
+from .unbounded import is_unbounded
+from .verdict import Verdict, decide
+
+# A posterior is plainly bounded by the data if it is within this factor of their standard error,
+# has no draw this many of its own deviations out, and the prior is this many times wider.
+PLAIN_SPREAD, PLAIN_REACH, PLAIN_WIDTH = 1.5, 4.5, 5
+
+
+def _suspects(outcome: Outcome, z: np.ndarray) -> np.ndarray:
+    """The elements of θ that the data may not bound, worst first."""
+    calibration, theta = outcome.calibration, z[:, : outcome.problem.size]
+    assert calibration and calibration.widths
+    spread = theta.std(axis=0)
+    reach = np.abs(theta - theta.mean(axis=0)).max(axis=0) / spread
+    with np.errstate(all="ignore"):
+        excess = spread / calibration.standard_errors
+        sharpness = np.exp(calibration.widths().logs.max()) * np.sqrt(calibration.n)
+    plain = (excess < PLAIN_SPREAD) & (reach < PLAIN_REACH) & (sharpness > PLAIN_WIDTH)
+    order = np.argsort(-(reach if calibration.declared else np.nan_to_num(excess)))
+    return order[~plain[order]]
+
+
+def if_unbounded(outcome: Outcome, rng: np.random.Generator) -> Estimate | None:
+    """The Bayes factor under the unit-information prior, if the data do not bound θ."""
+    problem, evidence, calibration = outcome.problem, outcome.evidence, outcome.calibration
+    assert evidence and calibration and calibration.widths
+    z, size, prior = evidence.pooled_draws(2 * FEW), problem.size, problem.prior
+    suspects = _suspects(outcome, z)
+    if not (len(suspects) and is_unbounded(problem, z, suspects)):
+        return None
+    if calibration.declared:
+        unit = stretched(prior, problem.null, 1 / calibration.tau)
+    else:
+        precision = calibration.widths().reference
+        unit = normal_prior(problem.null, precision, prior.support, problem.joint.leading)
+    # Its posterior is within a standard error or so of the null, on the side of M1's draws.
+    starts = problem.at_null(evidence.main.null_draws(FEW, rng))
+    gaps = z[::2, :size] - problem.null
+    errors = np.fmin(calibration.standard_errors / gaps.std(axis=0), 0.5)
+    starts[:, :size] += gaps * errors * rng.uniform(size=gaps.shape)
+    draws, options = outcome.draws.at_most(Status.STARTS, starts[None]), outcome.options
+    found = bayes_factor(problem.with_prior(unit), draws, options.effort, rng)
+    return found.plus(Estimate(np.log(options.gamma)))
+
+
+def verdict_at(
+    outcome: Outcome,
+    log_bf01: Estimate,
+    log_ndc01: Estimate,
+    stretch: float,
+    unbounded: Callable[[], Estimate | None],
+) -> Verdict:
+    """For the evidence under a prior that is `stretch` times as wide as the outcome's."""
+    problem, asked, calibration = outcome.problem, outcome.options.basis, outcome.calibration
+    if asked == "bayes_factor" and problem.prior.improper:
+        label = problem.question.label
+        raise Refused(f"The prior of {label} is flat, so it has no Bayes factor. Drop basis=.")
+    if asked == "ndc" and not calibration:
+        raise Refused(f'There is nothing for basis="ndc" to rest on. No NDC: {outcome.no_ndc}')
+    if asked == "bayes_factor" or not calibration:
+        return Verdict("bayes_factor", log_bf01)
+    if asked == "ndc" or not calibration.widths:
+        return Verdict("ndc", log_ndc01)
+
+    def log_odds(precision: np.ndarray) -> float:
+        log_det = np.linalg.slogdet(precision[None])[1]
+        return log_reference_odds(problem, precision[None], log_det).item()
+
+    return decide(calibration.widths().stretched(stretch), log_bf01, log_ndc01, log_odds, unbounded)
+
+
+def judged(outcome: Outcome, rng: np.random.Generator) -> Outcome:
+    """With its verdict."""
+    logs = outcome.log_bf01, outcome.log_ndc01
+    return replace(
+        outcome, verdict=verdict_at(outcome, *logs, 1, lambda: if_unbounded(outcome, rng))
+    )

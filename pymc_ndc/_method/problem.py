@@ -1,0 +1,160 @@
+"""A model and a question, and what each hypothesis makes of the model's densities."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._errors import Refused
+from .._numerics.box import Box, ridge
+from .._numerics.density import Batched, Density, Estimate, constant, prefixed, product, thinned
+from .._numerics.sampling.posterior import FEW
+from .draws import Draws, Status
+from .evidence import Comparison, Integrand
+from .hypothesis import Hypothesis, Question
+from .model import NestedModel
+from .prior import Prior
+
+# The draws at which a model is probed for a zero or a constant, which would show at any of them.
+PROBES = 32
+# A log prior mass that varies less over φ is a constant, but for rounding.
+ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One test, as the method sees it."""
+
+    model: NestedModel
+    question: Question
+    other_prior: Prior | None = None  # in place of the model's prior of θ
+    # The user's own unit information, as matrices at points (θ, φ).
+    information: Batched | None = None
+    # The same model, with data that the user holds to favour neither hypothesis.
+    neutral: NestedModel | None = None
+
+    @property
+    def prior(self) -> Prior:
+        return self.other_prior or self.model.prior
+
+    @property
+    def null(self) -> np.ndarray:
+        return self.model.null
+
+    @property
+    def size(self) -> int:
+        """Of θ."""
+        return len(self.null)
+
+    @property
+    def on_boundary(self) -> np.ndarray:
+        return (self.null == self.prior.support.lower) | (self.null == self.prior.support.upper)
+
+    @cached_property
+    def joint(self) -> Density:
+        model = self.model
+        return product(model.rest, self.other_prior.density) if self.other_prior else model.joint
+
+    def with_prior(self, prior: Prior) -> "Problem":
+        return replace(self, other_prior=prior)
+
+    def at_null(self, phi: np.ndarray) -> np.ndarray:
+        return prefixed(self.null, phi)
+
+    def log_prior(self, hypothesis: Hypothesis, rng: np.random.Generator) -> tuple[Density, float]:
+        """What the prior puts on a hypothesis given φ, and the error of its log.
+
+        That is a density for a point, and a probability otherwise.
+        """
+        if hypothesis.is_point:
+            return self.prior.density, self.prior.height_error
+        if hypothesis.is_unconstrained:
+            return constant(0.0), 0.0
+        if self.prior.log_mass:
+            return self.prior.log_mass(hypothesis, rng)
+        # A flat prior has no probabilities, but a side of the null is half of it.
+        sides = (hypothesis.box.lower == self.null) | (hypothesis.box.upper == self.null)
+        return constant(-np.log(2) * np.sum(sides & ~self.on_boundary)), 0.0
+
+
+def null_centres(problem: Problem, z: np.ndarray) -> list[np.ndarray]:
+    """Guesses at M0's posterior mean from M1's chains: theirs, and theirs moved down the ridge."""
+    size, mean = problem.size, thinned(z, FEW).mean(axis=0)
+    slopes = ridge(problem.joint, z[:, :: 1 + z.shape[1] // PROBES], size)
+    return [mean[size:], mean[size:] + (problem.null - mean[:size]) @ slopes]
+
+
+def data_rule_out_null(problem: Problem, z: np.ndarray, centres: list[np.ndarray]) -> bool:
+    """Whether the likelihood is zero at the null. Refuses a null that has no meaning."""
+    null, label, at_edge = problem.null.tolist(), problem.question.label, problem.on_boundary.any()
+    phi = np.vstack([thinned(z, PROBES)[:, problem.size :], *centres])
+    points, outside = problem.at_null(phi), not problem.prior.support.holds(problem.null)
+    if outside or not (at_edge or np.isfinite(problem.prior.density.log(points)).any()):
+        raise Refused(
+            f"The null {null} is outside the support of {label}. Pass a null= that its prior "
+            "allows."
+        )
+    if np.isfinite(problem.model.null_density.log(phi)).any():
+        return False
+    if not ((at_edge or not phi.size) and problem.model.data_rule_out(points)):
+        raise Refused(
+            f"The model is undefined with {label} at {null}. Choose another null=. To test that "
+            "group effects have no spread, write them as spread * standard draws."
+        )
+    if not problem.question.m0.is_point:
+        raise Refused("The data are impossible at null=. Put it further inside the rope.")
+    return True
+
+
+def check_hypotheses(question: Question, support: Box) -> None:
+    if not all(h.is_point or h.boxes(support) for h in (question.m0, question.m1)):
+        ends = ", ".join(f"[{a:g}, {b:g}]" for a, b in zip(support.lower, support.upper))
+        raise Refused(
+            f"One hypothesis is outside the support of {question.label}, which is {ends}. Change "
+            "alternative= or rope=."
+        )
+
+
+def _integrand(
+    problem: Problem, hypothesis: Hypothesis, draws: Draws, rng: np.random.Generator
+) -> Integrand:
+    """The joint density on a hypothesis, over what the prior puts on it."""
+    mass, error = problem.log_prior(hypothesis, rng)
+    if hypothesis.is_point:
+        # That is the null density itself.
+        return Integrand(problem.joint, [], draws, Estimate(0.0, error))
+    boxes, values = hypothesis.boxes(problem.prior.support), mass.log(thinned(draws.points, PROBES))
+    if not np.isfinite(values).any():
+        raise Refused(
+            f"The prior of {problem.question.label} gives one hypothesis no probability. Change "
+            "alternative= or rope=."
+        )
+    if not np.ptp(values) < ROUNDING:
+        density = product(problem.joint, mass, -1)
+        return Integrand(density, boxes, draws.at_most(Status.STARTS), Estimate(0.0))
+    # A mode that is negligible in the whole posterior may not be in a part of it.
+    draws = draws if hypothesis.is_unconstrained else draws.at_most(Status.CONVERGED)
+    return Integrand(problem.joint, boxes, draws, Estimate(float(values[0]), error))
+
+
+def comparison(
+    problem: Problem,
+    draws: Draws,
+    null_draws: Draws | None,
+    centres: list[np.ndarray],
+    rng: np.random.Generator,
+) -> Comparison:
+    """The integrals whose ratio is the Bayes factor."""
+    model, question = problem.model, problem.question
+    m0, m1 = (_integrand(problem, h, draws, rng) for h in (question.m0, question.m1))
+    m0 = m0._replace(log_divisor=m0.log_divisor.plus(model.log_offset, -1))
+    return Comparison(
+        model.null_density,
+        m0,
+        m1,
+        model.prior_draws,
+        model.truncated,
+        model.null,
+        null_draws,
+        centres,
+    )

@@ -1,0 +1,140 @@
+"""Weigh sub-models against the full model: all of them, or those that a search finds."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from .._numerics.density import Unreliable, rows
+from .._numerics.model_space import Guide, ModelSpace, explore
+from .outcome import AskedBasis
+
+# A search weighs this many draws of sub-models, which gives an inclusion probability to about 0.01.
+SEARCHED = 800
+# Only a sub-model with more probability than this is weighed to the error that was asked for.
+LIKELY = 0.03
+# A failed estimate this far below the best, in the log, is out of the running even if far off.
+NEGLIGIBLE = 20
+# The guide is refitted in so many rounds, each on this many more sub-models than there are terms.
+# It learns only from those within this log of the best, and two more for each term.
+ROUNDS, EXAMPLES, RELEVANT = 2, 40, 15
+# With a smaller effective share of the draws, the guide has not predicted the evidence.
+MIN_EFFICIENCY = 0.1
+# The guide's sample size: at least enough for a positive penalty, and a guess where there is none.
+MIN_N, UNKNOWN_N = 3.0, 100.0
+
+
+class Weighed(NamedTuple):
+    """One sub-model against the full model."""
+
+    log_evidence01: float
+    log_bf01: float
+    mcse: float
+    basis: str | None  # None without an NDC, and empty for the full model
+    n: float
+    moments: np.ndarray  # each element's posterior mean, and mean square
+    failure: str | None = None
+
+
+# Of rows that say which terms are in, and whether precisely. It remembers what it has weighed.
+Weigh = Callable[[np.ndarray, bool], list[Weighed]]
+
+
+class Averaged(NamedTuple):
+    """The sub-models that were weighed, and the averages over them."""
+
+    models: np.ndarray
+    log_evidence: np.ndarray
+    mcse: np.ndarray
+    prob: np.ndarray
+    inclusion: np.ndarray
+    inclusion_mcse: np.ndarray
+    moments: np.ndarray
+
+
+class Search(NamedTuple):
+    """Sub-models are compared by their verdicts if `calibrated`, and else by Bayes factors."""
+
+    weigh: Weigh
+    space: ModelSpace
+    calibrated: bool
+    n: float
+
+    @classmethod
+    def of(cls, weigh: Weigh, space: ModelSpace, asked: AskedBasis) -> "Search":
+        """From the test of each term by itself. One with no NDC leaves only Bayes factors."""
+        singles = weigh(~np.eye(space.size, dtype=bool), True)
+        calibrated = all(one.basis for one in singles) and asked != "bayes_factor"
+        sizes = [one.n for one in singles if np.isfinite(one.n)]
+        return cls(weigh, space, calibrated, max(MIN_N, np.median(sizes)) if sizes else UNKNOWN_N)
+
+    def basis(self, weighed: Iterable[Weighed]) -> str:
+        bases = {one.basis for one in weighed if one.basis and not one.failure}
+        if not self.calibrated:
+            return "bayes_factor"
+        return "mixed" if len(bases) > 1 else next(iter(bases), "ndc")
+
+    def log_evidence(self, models: np.ndarray) -> np.ndarray:
+        found = self.weigh(models, False)
+        logs = np.array([one.log_bf01 for one in found])
+        if self.calibrated:
+            logs = np.array([np.nan if w.basis is None else w.log_evidence01 for w in found])
+        for one, log in zip(found, logs):
+            if np.isnan(log) or (one.failure and log > np.nanmax(logs) - NEGLIGIBLE):
+                raise Unreliable(
+                    one.failure
+                    or 'a sub-model has no NDC. Pass fewer variables, or basis="bayes_factor".'
+                )
+        return logs
+
+    def probabilities(self, models: np.ndarray) -> np.ndarray:
+        return special.softmax(self.log_evidence(models) + self.space.log_prior(models))
+
+    def averaged(self, models: np.ndarray, shares: np.ndarray) -> Averaged:
+        found, logs = self.weigh(models, False), self.log_evidence(models)
+        errors, inclusion = np.array([one.mcse for one in found]), shares @ models
+        inclusion_mcse = np.linalg.norm((shares * errors)[:, None] * (models - inclusion), axis=0)
+        moments = np.tensordot(shares, np.nan_to_num([one.moments for one in found]), 1)
+        return Averaged(models, logs, errors, shares, inclusion, inclusion_mcse, moments)
+
+
+def enumerated(search: Search) -> Averaged:
+    models = search.space.every_model()
+    search.weigh(models[search.probabilities(models) > LIKELY], True)
+    return search.averaged(models, search.probabilities(models))
+
+
+def searched(
+    search: Search, offsets: np.ndarray, terms: np.ndarray, rng: np.random.Generator
+) -> Averaged:
+    """Importance sampling of sub-models, from a cheap guide to their evidence.
+
+    `offsets` are the full model's draws of each element less its null, and `terms` says which term
+    each element belongs to.
+    """
+    space, correlation = search.space, np.corrcoef(offsets.T) + 1e-9 * np.eye(len(terms))
+    guide = Guide(offsets.mean(axis=0) / offsets.std(axis=0), correlation, terms, search.n)
+    taught = ~np.eye(space.size, dtype=bool)
+    for _ in range(ROUNDS):
+        taught = np.vstack([taught, explore(space, guide, rng, 1)[0][: EXAMPLES + space.size, 0]])
+        logs = search.log_evidence(taught)
+        relevant = logs > logs.max() - RELEVANT - 2 * space.size
+        guide = guide.taught(taught[relevant], logs[relevant])
+    draws, chances = explore(space, guide, rng)
+    sample = rows(draws[:, :: draws.shape[1] * len(draws) // SEARCHED])
+    weights = special.softmax(search.log_evidence(sample) - guide(sample))
+    if (weights**2).sum() * len(sample) * MIN_EFFICIENCY > 1:
+        raise Unreliable(
+            "the search could not predict the sub-models' evidence. Pass fewer variables."
+        )
+    models, which, visits = np.unique(sample, axis=0, return_inverse=True, return_counts=True)
+    found = search.averaged(models, np.bincount(which.ravel(), weights))
+    # The long run knows the guide's answer well; the weighed sample only has to correct it.
+    inclusion = chances.mean(axis=0) + weights @ sample - sample.mean(axis=0)
+    effects = (weights - 1 / len(sample))[:, None] * (sample - inclusion)
+    error = np.sqrt(chances.var(axis=0) / len(chances) + (effects**2).sum(axis=0))
+    # Good and Turing: what was seen only once stands for what was never seen.
+    coverage = max(1 - found.prob[visits == 1].sum(), 1 / len(sample))
+    prob = coverage * search.probabilities(models)
+    return found._replace(prob=prob, inclusion=np.clip(inclusion, 0, 1), inclusion_mcse=error)

@@ -1,0 +1,160 @@
+"""One test, as stages that each take an `Outcome` and give a fuller one."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from .._errors import NoCalibration, Refused
+from .._numerics import budget
+from .._numerics.density import Estimate, Unreliable
+from .._numerics.ratio.bridged import TRACE
+from .._numerics.sampling.posterior import FEW
+from .averaging import FIRST_POINTS, Request, averaged
+from .calibration import SAMPLE_SIZE_POINTS, Calibration, declared, from_neutral_data
+from .draws import Draws
+from .evidence import Evidence
+from .information import Fisher, fisher_information
+from .outcome import MIN_MCSE, Outcome
+from .problem import Problem, comparison, data_rule_out_null, null_centres
+from .weighing import Effort, check_evidence, grown, refine, weigh
+
+logger = logging.getLogger("pymc_ndc")
+
+Stage = Callable[[Outcome, np.random.Generator], Outcome]
+
+DEFAULT_MCSE = 0.01
+# Shares of the goal for the error. The Bayes factor takes at most the first. The calibration takes
+# what then remains below the second, which leaves room for the errors' own noise, and never less
+# than the third.
+BAYES_FACTOR_SHARE, TOTAL_SHARE, CALIBRATION_SHARE = 0.8, 0.9, 0.4
+# A round of more draws that leaves this share of the error has not found its source.
+STALLED = 0.9
+
+
+def weighed(outcome: Outcome, rng: np.random.Generator) -> Outcome:
+    """With a first estimate of the Bayes factor."""
+    problem, draws = outcome.problem, outcome.draws
+    centres = null_centres(problem, draws.points)
+    if data_rule_out_null(problem, draws.points, centres):
+        return replace(outcome, no_ndc="the data are impossible under M0.")
+    task = comparison(problem, draws, outcome.null_draws, centres, rng)
+    return replace(outcome, evidence=weigh(task, outcome.options.effort, rng))
+
+
+def bayes_factor(
+    problem: Problem, starts: Draws, effort: Effort, rng: np.random.Generator
+) -> Estimate:
+    """Of a variation on a test, with no calibration. It raises `Unreliable` if it fails."""
+    task = comparison(problem, starts, None, null_centres(problem, starts.points), rng)
+    evidence = refine(weigh(task, effort, rng), effort.mcse, rng)
+    check_evidence(evidence, evidence.mcse, effort.mcse)
+    return evidence.log_bf01
+
+
+def _calibration(
+    outcome: Outcome, fisher: Fisher, z: np.ndarray, rng: np.random.Generator
+) -> Calibration:
+    problem, evidence, options = outcome.problem, outcome.evidence, outcome.options
+    goal, gamma = options.effort.mcse or DEFAULT_MCSE, options.gamma
+    assert evidence
+    left = np.sqrt(
+        np.fmax((TOTAL_SHARE * goal) ** 2 - evidence.mcse**2, (CALIBRATION_SHARE * goal) ** 2)
+    )
+    if problem.neutral:
+        neutral, starts = Problem(problem.neutral, problem.question), Draws(outcome.draws.points)
+        effort = options.effort._replace(mcse=options.effort.mcse and left)
+        return from_neutral_data(problem, bayes_factor(neutral, starts, effort, rng))
+    if _is_declared(outcome):
+        return declared(problem, evidence, fisher, gamma, rng)
+    points = SAMPLE_SIZE_POINTS if options.follow_up else FIRST_POINTS
+    return averaged(problem, evidence, fisher, z, Request(gamma, options.n, left, points), rng)
+
+
+def _is_declared(outcome: Outcome) -> bool:
+    problem = outcome.problem
+    return bool(problem.prior.declared and not (problem.information or outcome.options.n))
+
+
+def calibrated(outcome: Outcome, rng: np.random.Generator) -> Outcome:
+    """With the NDC too, and with both refined until their errors meet the goal."""
+    problem, options, goal = outcome.problem, outcome.options, outcome.options.effort.mcse
+    if not outcome.evidence:
+        return outcome
+    z, fisher = outcome.evidence.pooled_draws(FEW), Fisher()
+    if not (options.follow_up and (problem.information or _is_declared(outcome))):
+        fisher = fisher_information(problem, outcome.evidence, z, options.follow_up, rng)
+
+    def with_calibration(evidence: Evidence) -> Outcome:
+        found = replace(outcome, evidence=refine(evidence, goal and BAYES_FACTOR_SHARE * goal, rng))
+        try:
+            return replace(found, calibration=_calibration(found, fisher, z, rng))
+        except NoCalibration as reason:
+            return replace(found, no_ndc=str(reason))
+
+    errors: list[float] = []
+
+    def with_more_draws(found: Outcome, factor: float) -> Outcome | None:
+        evidence, calibration = found.evidence, found.calibration
+        assert evidence and goal
+        # Otherwise the error is that of the information, which no draws of M0 will lessen.
+        of_draws = calibration and np.hypot(evidence.mcse, calibration.draws_mcse) >= goal / 2
+        stalled = errors and found.mcse > max(STALLED * errors[-1], 2 * goal)
+        if not of_draws or stalled or problem.neutral or not budget.spare():
+            return None
+        errors.append(found.mcse)
+        main = [ratio is evidence.main for ratio in evidence.ratios].index(True)
+        more = grown(evidence, main, factor, rng)
+        return with_calibration(more) if more else None
+
+    first = with_calibration(outcome.evidence)
+    return budget.until_precise(first, goal and max(goal, MIN_MCSE), with_more_draws)
+
+
+def checked(outcome: Outcome, rng: np.random.Generator) -> Outcome:
+    """The same outcome, if it can be given."""
+    problem, evidence = outcome.problem, outcome.evidence
+    if evidence and problem.prior.improper and not (outcome.calibration or evidence.failure):
+        raise Refused(
+            f"{problem.question.label} has a flat prior, so there is no Bayes factor, and there is "
+            f"no NDC either: {outcome.no_ndc}"
+        )
+    if evidence:
+        check_evidence(evidence, outcome.mcse, outcome.options.effort.mcse)
+    logger.debug("%s: %s", problem.question.label, outcome.log_bf01)
+    return outcome
+
+
+ESTIMATE = (weighed, calibrated, checked)
+
+
+def explained(failure: Unreliable, advice: str) -> str:
+    """A failure's cause and cure, with the model's own advice where sampling was at fault."""
+    return str(failure) if isinstance(failure, budget.OutOfBudget) else f"{failure}{advice}"
+
+
+def run(
+    outcome: Outcome,
+    stages: Sequence[Stage],
+    rng: np.random.Generator,
+    report: Callable[[float], None] = lambda done: None,
+) -> Outcome:
+    """Within one budget. The first failure ends the test, and is recorded in its outcome."""
+    try:
+        with budget.for_one_test(outcome.problem.joint.cost):
+            for done, stage in enumerate(stages, 1):
+                outcome = stage(outcome, rng)
+                report(done / len(stages))
+    except Unreliable as failure:
+        return replace(outcome, failure=explained(failure, outcome.problem.model.advice))
+    return outcome
+
+
+def varied(outcome: Outcome, problem: Problem, share: float, rng: np.random.Generator) -> Outcome:
+    """The same test of a changed problem, to a `share` of the error, and with no verdict."""
+    assert outcome.evidence
+    starts, mcse = Draws(outcome.evidence.full_draws(TRACE // 4)), outcome.options.effort.mcse
+    effort = Effort(share * mcse, TRACE // 2) if mcse else Effort(None)
+    options = replace(outcome.options, effort=effort, follow_up=True)
+    return run(Outcome(problem, starts, None, options), ESTIMATE, rng)

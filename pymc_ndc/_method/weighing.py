@@ -1,0 +1,233 @@
+"""Estimate the integrals of a `Comparison`, from draws that miss none of their mass."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from .._numerics.box import Box
+from .._numerics.budget import until_precise
+from .._numerics.density import Density, Unreliable, prefixed, spread_out, thinned
+from .._numerics.importance.adaptive import importance_sample
+from .._numerics.modes.search import with_region
+from .._numerics.ratio.bridged import TRACE, BridgedRatio, bridged_ratio, first_count
+from .._numerics.ratio.direct import DirectRatio, is_truncated
+from .._numerics.ratio.skew import without_skew
+from .._numerics.sampling.fold import Fold
+from .._numerics.sampling.posterior import FEW, Posterior
+from .draws import Status
+from .evidence import Comparison, Evidence, Integral, Integrand
+from .sampling import Irregular, by_chains_or_weights, is_small, with_all_mass
+
+# Beyond this, an error of the log evidence is not small enough to be known itself.
+MAX_MCSE = 0.3
+# Array elements for the first draws, which is a few hundredths of a second at each lattice node.
+FIRST_WORK = 4e7
+# With less, the bridge between two posteriors rests on their tails.
+GOOD_OVERLAP = 0.5
+# A box with a smaller share of the draws has too few of them, and is sampled anew.
+MIN_SHARE = 0.25
+# A side of the null where this many draws are expected is empty by chance 3 times in 10 million.
+MAX_MISSED = 15
+# The points around each mode of one model from which the other is searched, and the most modes
+# that importance sampling takes as hints, since it searches from each of its own peaks too.
+HINT_POINTS, MAX_HINTS = 128, 4
+# An error is itself only an estimate, so more draws are taken than it asks for.
+OVERSHOOT = 1.3
+
+
+class Effort(NamedTuple):
+    """The error to reach, if any, and the draws to begin with. By default, as many as are cheap."""
+
+    mcse: float | None
+    draws: int | None = None
+
+    def first_draws(self, density: Density) -> int:
+        if self.mcse is None:
+            return self.draws or 10**6
+        return self.draws or int(np.clip(FIRST_WORK / density.cost, FEW, 4 * TRACE))
+
+
+def check_evidence(evidence: Evidence, error: float, goal: float | None) -> None:
+    """Raise `Unreliable` if a check has failed, or if the `error` is too large to be stated."""
+    if evidence.failure:
+        raise Unreliable(evidence.failure)
+    if not (np.isfinite(evidence.log_bf01.value) and error <= max(MAX_MCSE, goal or 0)):
+        raise Unreliable(
+            f"the Monte Carlo error is still {error:.2g} with the budget spent. Reparameterise the "
+            "model, or pass a longer trace."
+        )
+
+
+def _is_small(task: Comparison) -> bool:
+    return is_small(task.m1.density, task.prior_draws.shape[1])
+
+
+def _sheared(task: Comparison, integrand: Integrand) -> list[Box]:
+    density, z = integrand.density, integrand.draws.points
+    return [box.along_ridge(density, z, task.null) for box in integrand.boxes]
+
+
+def _within(
+    integrand: Integrand, box: Box, null: Fold, rng: np.random.Generator
+) -> tuple[Posterior, list[np.ndarray]]:
+    """The posterior in a box, on unbounded coordinates; and hints from the null's modes."""
+    draws, z = integrand.draws, box.draws_inside(integrand.draws.points)
+    if z.shape[1] < MIN_SHARE * draws.points.shape[1]:
+        draws, z = draws.at_most(Status.STARTS), box.starts_from(draws.points, rng)[None]
+    theta = thinned(z, HINT_POINTS)[:, : box.size]
+    hints = [box.unconstrain(prefixed(theta, phi)) for phi in null.points_by_mode(HINT_POINTS, rng)]
+    draws = replace(draws, points=box.unconstrain(z))
+    return draws.posterior(box.restrict(integrand.density)), hints
+
+
+def _by_weights(task: Comparison, rng: np.random.Generator) -> Evidence:
+    """Each integral by importance sampling of its own."""
+    # M0 may lie at M1's draws, or anywhere down their ridge.
+    starts = thinned(task.m1.draws.points, FEW)[:, task.size :]
+    if task.null_draws:
+        starts = thinned(task.null_draws.points, FEW)
+    elif task.centres:
+        starts = starts + np.linspace(0, 1, FEW)[:, None] * (task.centres[1] - task.centres[0])
+    null = importance_sample(task.null_density, starts, task.prior_draws[:, task.size :], rng)
+
+    def ratio(integrand: Integrand, box: Box) -> DirectRatio:
+        (near, hints), prior = _within(integrand, box, null.fold, rng), task.prior_draws
+        full = importance_sample(
+            near.density, near.starts, box.unconstrain(prior), rng, hints[:MAX_HINTS]
+        )
+        return DirectRatio(full, null, task.truncated or is_truncated(full) or is_truncated(null))
+
+    def integral(integrand: Integrand) -> Integral:
+        # The ridge of chains that failed is not to be trusted, and a mixture can follow a bent one.
+        failed = integrand.draws.status == Status.FAILED
+        boxes = integrand.boxes if failed else _sheared(task, integrand)
+        return Integral(integrand, boxes, [ratio(integrand, box) for box in boxes])
+
+    return Evidence(task, integral(task.m0), integral(task.m1))
+
+
+def _missed_near_null(evidence: Evidence, rng: np.random.Generator) -> np.ndarray | None:
+    """Points by the null, if the estimate says that M1 has mass there that no draw came to."""
+    task, main, box = evidence.comparison, evidence.main, evidence.m1.integrand.boxes[0]
+    if len(task.null) != 1 or len(evidence.ratios) > 1 or not box.lower < task.null < box.upper:
+        return None
+    gaps = box.constrain(main.full.draws[..., 0].reshape(-1, 1))[0][:, 0] - task.null
+    z = prefixed(task.null, main.null_draws(FEW, rng))
+    some = spread_out(z, 16)
+    prior_heights = task.m1.density.log(some) - task.null_density.log(some[:, 1:])
+    # By the Savage-Dickey identity, this is the posterior's log density at the null.
+    log_height = main.estimate.value + np.median(prior_heights)
+    with np.errstate(over="ignore"):
+        reach = MAX_MISSED / len(gaps) * np.exp(-log_height)
+    near = gaps[np.abs(gaps) < reach]
+    both_sides = (near < 0).any() and (near > 0).any()
+    # More draws on one side than a level density would give show that it falls steeply here. The
+    # other side is then empty with good reason.
+    if both_sides or len(near) > 1.5 * MAX_MISSED or not np.isfinite(reach):
+        return None
+    # As far as half-way to the nearest draw, unless the density is far too high to be that wide.
+    z[:, 0] += rng.normal(size=len(z)) * min(np.abs(gaps).min() / 2 + reach, 25 * reach)
+    return z
+
+
+def _bridged(
+    task: Comparison, null: Posterior, search: Callable, bridge: Callable, rng: np.random.Generator
+) -> Evidence:
+    """Every box against one null posterior, which is sampled at most once for them all."""
+    integrals = []
+    for integrand in (task.m0, task.m1):
+        boxes, ratios = _sheared(task, integrand), []
+        for box in boxes:
+            full, hints = _within(integrand, box, null.fold, rng)
+            if hints or integrand.draws.status < Status.COMPLETE:
+                full = search(full, box.unconstrain(task.prior_draws), hints=hints)
+            ratios.append(bridge(full if len(task.null) else without_skew(full), null))
+            null = ratios[-1].null
+        integrals.append(Integral(integrand, boxes, ratios))
+    return Evidence(task, *integrals)
+
+
+def _hints_for_null(evidence: Evidence, rng: np.random.Generator) -> list[np.ndarray]:
+    return [
+        box.constrain(points)[0][:, box.size :]
+        for box, ratio in zip(evidence.m1.boxes, evidence.m1.ratios)
+        for points in ratio.full.fold.points_by_mode(HINT_POINTS, rng)
+    ]
+
+
+def _is_regular(ratios: Sequence[BridgedRatio | DirectRatio]) -> bool:
+    """Whether the chains had an easy time."""
+    return not any(r.checks.failure or r.overlap < GOOD_OVERLAP for r in ratios)
+
+
+def _by_chains(task: Comparison, effort: Effort, rng: np.random.Generator) -> Evidence:
+    """Bridge to the null. Each model is searched for mass, and again from the other's modes."""
+    small, count = _is_small(task), effort.first_draws(task.m1.density)
+    search = partial(with_all_mass, rng=rng, small=small, count=first_count(count))
+
+    def bridge(full: Posterior, null: Posterior) -> BridgedRatio:
+        return bridged_ratio(
+            full, null, task.size, rng, count, task.centres, task.truncated, effort.mcse
+        )
+
+    null, null_prior = Posterior(task.null_density), task.prior_draws[:, task.size :]
+    if task.null_draws:
+        null = search(task.null_draws.posterior(task.null_density), null_prior)
+    evidence = _bridged(task, null, search, bridge, rng)
+    if not any(ratio.full.checks.failure for ratio in evidence.ratios):
+        main = evidence.main
+        assert isinstance(main, BridgedRatio)
+        if (hints := _hints_for_null(evidence, rng)) or not task.null_draws:
+            draws = None if main.samples_null else main.null_draws(FEW, rng)
+            if (null := search(main.null, null_prior, draws=draws, hints=hints)) is not main.null:
+                evidence = _bridged(task, null, search, bridge, rng)
+        if (missed := _missed_near_null(evidence, rng)) is not None:
+            if small:
+                raise Irregular
+            [box], [ratio] = evidence.m1.boxes, evidence.m1.ratios
+            assert isinstance(ratio, BridgedRatio)
+            wider = with_region(ratio.full, thinned(ratio.full.draws, FEW), box.unconstrain(missed))
+            evidence = evidence.with_ratios([bridge(wider, ratio.null)])
+    if small and not _is_regular(evidence.ratios):
+        raise Irregular
+    return evidence
+
+
+def weigh(task: Comparison, effort: Effort, rng: np.random.Generator) -> Evidence:
+    """A first estimate, which `refine` makes more precise."""
+    worst = min(task.m1.draws, task.null_draws or task.m1.draws, key=lambda draws: draws.status)
+    return by_chains_or_weights(
+        task.m1.density,
+        task.m1.draws.at_most(worst.status),
+        partial(_by_chains, task, effort, rng),
+        partial(_by_weights, task, rng),
+    )
+
+
+def grown(evidence: Evidence, i: int, factor: float, rng: np.random.Generator) -> Evidence | None:
+    """With `factor` times the draws in its ratio number `i`. None once the budget is spent."""
+    ratios = evidence.ratios
+    if not (new := ratios[i].grown(OVERSHOOT * factor, rng)):
+        return None
+    if isinstance(new, DirectRatio):
+        # With one sample of the null for all, its error cancels between the hypotheses.
+        ratios = [replace(r, null=new.null) for r in ratios if isinstance(r, DirectRatio)]
+    return evidence.with_ratios([*ratios[:i], new, *ratios[i + 1 :]])
+
+
+def refine(evidence: Evidence, mcse: float | None, rng: np.random.Generator) -> Evidence:
+    """Work until the error is below `mcse`, or the budget is spent."""
+
+    def grow_weakest(evidence: Evidence, factor: float) -> Evidence | None:
+        errors = np.r_[evidence.m1.errors, evidence.m0.errors]
+        # Otherwise the error is that of a prior's constant, which no draws will lessen.
+        worth_it = mcse and errors.max() >= mcse / 4
+        return grown(evidence, int(errors.argmax()), factor, rng) if worth_it else None
+
+    evidence = until_precise(evidence, mcse, grow_weakest)
+    if evidence.failure and _is_small(evidence.comparison):
+        return refine(_by_weights(evidence.comparison, rng), mcse, rng)
+    return evidence

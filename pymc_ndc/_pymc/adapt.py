@@ -1,0 +1,127 @@
+"""From a fit and a question to a model and draws for the method, refusing what cannot be tested."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from .._errors import Refused
+from .._method.draws import Draws, Status
+from .._numerics.density import spread_out, thinned
+from .adapter import PyMCModel
+from .graph import ModelGraph
+from .linear import linearise
+from .nesting import PROBES, DeclaredNull
+from .normalisers import examined, is_normalised, log_normaliser
+from .prepare import prepare
+from .prior import TestedPrior
+from .space import ParameterSpace
+from .structure import descendants
+from .symmetry import switchable
+from .target import Part, label_of
+from .traces import Fit
+
+# A gradient is checked along this share of the way between two draws: short enough for a central
+# difference to be exact, and long enough to have digits.
+STEP = 1e-3
+# M0's draws must come back from M1's coordinates to this tolerance, but for a few on a bound.
+ROUND_TRIP, MIN_RETURNED = 1e-5, 0.999
+
+
+def parameter_space(
+    graph: ModelGraph, fit: Fit, parts: Sequence[Part] = (), audit: bool = True
+) -> tuple[ParameterSpace, Draws]:
+    """Coordinates that begin with the tested `parts`, and the fit's draws in them.
+
+    The `audit` checks the density against PyTensor's, at two of the draws and at the null.
+    """
+    linear = linearise(graph, parts, fit.draws) if parts else None
+    known = examined(graph, linear.shapes if linear else (), fit.draws)
+    space = ParameterSpace(known, fit.draws, linear)
+    z = space.encode(fit.draws)
+    points, ends = np.split(spread_out(z, 6), 2)
+    steps = STEP * (ends - points)
+    if linear and space.support.holds(linear.null):
+        points[-1, : space.tested] = linear.null
+    if audit and not space.audit(points, steps):
+        return parameter_space(graph, fit, parts)
+    return space, Draws(fit.by_chain(z), fit.status, fit.checks)
+
+
+def _check_reaches_data(space: ParameterSpace, label: str) -> None:
+    graph, tested = space.graph, space.tested_vars
+    if not descendants(graph, tested) & {*graph.observed, *graph.potentials}:
+        raise Refused(
+            f"The data cannot identify {label}: no observed variable depends on it. Test a "
+            "parameter of the likelihood."
+        )
+    gone = {name for name in tested if not len(space.kept[name])}
+    for name in (name for name, node in graph.free.items() if node.flat and name not in tested):
+        readers = {key for key, term in graph.terms().items() if name in graph.parents(term)}
+        if readers - {name} and readers - {name} <= gone:
+            raise Refused(
+                f"{name!r} has an improper prior and only the alternative uses it, so the evidence "
+                "is undefined. Give it a proper prior."
+            )
+
+
+def _check_labels(space: ParameterSpace, fit: Fit, parts: Sequence[Part]) -> None:
+    """Label switching does no harm to a test that treats all the components alike."""
+    swapping = set(switchable(space.graph, fit)) & set(space.tested_vars)
+    if swapping and not all(p.whole and p.name in swapping and np.ptp(p.null) == 0 for p in parts):
+        raise Refused(
+            f"The data cannot identify {label_of(parts)}: the mixture's components can swap their "
+            "labels. Order them with pm.distributions.transforms.ordered, or give them distinct "
+            "priors."
+        )
+
+
+def adapt(
+    fit: Fit,
+    parts: Sequence[Part],
+    rng: np.random.Generator,
+    audit: bool = True,
+    null_fit: Fit | None = None,
+) -> tuple[PyMCModel, Draws]:
+    """The model in which `parts` are θ, and the fit's draws as its points."""
+    space, draws = parameter_space(prepare(fit, parts, null_fit), fit, parts, audit)
+    graph, tested, label = space.graph, set(space.tested_vars), label_of(parts)
+    _check_reaches_data(space, label)
+    _check_labels(space, fit, parts)
+    # A constant that another prior lacks cancels, unless it depends on θ. Then this refuses it.
+    for name in sorted(descendants(graph, tested) & set(graph.free) - tested):
+        if not is_normalised(graph.free[name]):
+            log_normaliser(graph, name, fit.draws, rng)
+    return PyMCModel(TestedPrior(space, draws.points, label, rng), parts, fit.point(-1)), draws
+
+
+def with_declared_null(
+    model: PyMCModel, fit: Fit, draws: Draws, null: ModelGraph, rng: np.random.Generator
+) -> PyMCModel:
+    """With the user's own null model, once that is shown to be nested."""
+    declared, z = DeclaredNull(null), thinned(draws.points, PROBES)
+    z[:, : len(model.null)] = model.null
+    if model.space.support.holds(model.null):
+        declared.check_nested(model.tested, z)
+    constant = declared.missing_constant(model.tested, z, fit.draws, rng)
+    return replace(model, declared_null=declared, missing_constant=constant)
+
+
+def null_draws(model: PyMCModel, draws: Draws, null_fit: Fit) -> Draws:
+    """M0's draws as M1's coordinates of φ. Variables that only M1 has start from its `draws`."""
+    assert model.declared_null
+    space, points = model.space, thinned(draws.points, len(next(iter(null_fit.draws.values()))))
+    points[:, : space.tested] = model.null
+    encoded = space.encode(space.decode(points) | null_fit.draws)
+    for name in null_fit.draws:
+        points[:, space.spans[name]] = encoded[:, space.spans[name]]
+    decoded = space.decode(points)
+    for name, column in null_fit.draws.items():
+        same = np.isclose(decoded[name], column, ROUND_TRIP, 1e-9 * np.abs(column).max())
+        if same.mean() < MIN_RETURNED:
+            raise Refused(
+                f"The null model is not nested in the model: it lets {name!r} take values that "
+                "the model does not. Give it priors with the same support in both."
+            )
+    found = Draws(null_fit.by_chain(points[:, space.tested :]), null_fit.status, null_fit.checks)
+    return found.at_most(Status.STARTS) if model.declared_null.orphans(space) else found

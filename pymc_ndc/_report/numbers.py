@@ -1,0 +1,79 @@
+"""The numbers of a test, and what follows from them. `Result` documents each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+
+def _exp(log: float) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.exp(log))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Numbers:
+    """All of a result that text, a table's row or a file's root is made from."""
+
+    null_hypothesis: str
+    alt_hypothesis: str
+    log_ndc01: float
+    log_bf01: float
+    mcse: float
+    basis: str
+    tau: float
+    n: float
+    nu: int
+    prior_odds: float
+    gamma: float
+    notes: tuple[str, ...]
+    diagnostics: Mapping[str, Any]
+    # The evidence on a basis that is neither the NDC nor the Bayes factor.
+    log_other01: float = np.nan
+
+    @property
+    def reliable(self) -> bool:
+        return "failure" not in self.diagnostics
+
+    @property
+    def ndc01(self) -> float:
+        return _exp(self.log_ndc01)
+
+    @property
+    def ndc10(self) -> float:
+        return _exp(-self.log_ndc01)
+
+    @property
+    def bf01(self) -> float:
+        return _exp(self.log_bf01)
+
+    @property
+    def bf10(self) -> float:
+        return _exp(-self.log_bf01)
+
+    @property
+    def log_evidence01(self) -> float:
+        named = {"ndc": self.log_ndc01, "bayes_factor": self.log_bf01}
+        return named.get(self.basis, self.log_other01)
+
+    @property
+    def prob_null(self) -> float:
+        return float(special.expit(np.log(self.prior_odds) + self.log_evidence01))
+
+    @property
+    def prob_alt(self) -> float:
+        return float(special.expit(-np.log(self.prior_odds) - self.log_evidence01))
+
+    @property
+    def calibrated_prior_odds(self) -> float:
+        return self.prior_odds * _exp(self.log_ndc01 - self.log_bf01)
+
+    @property
+    def neutral_z2(self) -> float:
+        with np.errstate(all="ignore"):
+            precision = np.float64(self.tau) ** -2 + self.n
+            return float(
+                (self.nu * np.log(precision) + 2 * np.log(self.gamma)) * precision / self.n
+            )
