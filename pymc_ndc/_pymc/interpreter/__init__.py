@@ -6,6 +6,6 @@ interpreted instead, on batches large enough to hide the interpreter's overhead.
 
 from .program import Program
 from .sampling import operations
-from .step import library_name
+from .step import elemwise_name, is_rng, library_name
 
-__all__ = ["Program", "library_name", "operations"]
+__all__ = ["Program", "elemwise_name", "is_rng", "library_name", "operations"]

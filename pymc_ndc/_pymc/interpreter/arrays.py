@@ -6,7 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .step import Operand, Step, library_name, perform, same_batch
+from .step import Operand, Step, library_name, perform, same_batch, with_ndim
+
+# NumPy reduces slowly along a short axis, such as a few classes. A Python loop over that axis makes
+# a call for each element of it, so it pays only if the axis is short and the array large.
+SHORT_AXIS, LARGE_ARRAY = 8, 1000
+# Stands in for a zero factor: negligible, yet a product with three of them does not underflow.
+NEAR_ZERO = 1e-100
 
 
 def _flat(x: np.ndarray) -> np.ndarray:
@@ -14,6 +20,7 @@ def _flat(x: np.ndarray) -> np.ndarray:
 
 
 def _positions(value: Any, start: int = 0) -> np.ndarray:
+    """The flat position of each element, in the shape of `value`."""
     return np.arange(start, start + np.size(value)).reshape(np.shape(value))
 
 
@@ -22,6 +29,7 @@ def _take(index: np.ndarray, shape: tuple[int, ...]) -> Step:
     flat, size = index.ravel().astype(np.intp), int(np.prod(shape))
     consecutive = len(flat) > 0 and bool(np.all(np.diff(flat) == 1))
     where = slice(flat[0], flat[-1] + 1) if consecutive else flat
+    # The gradient adds up the cotangents of a position that is read more than once.
     adder = None
     if len(np.unique(flat)) < len(flat):
         adder = sparse.csr_array((np.ones(len(flat)), (flat, _positions(flat))), (size, len(flat)))
@@ -42,14 +50,15 @@ def _take(index: np.ndarray, shape: tuple[int, ...]) -> Step:
 
 def gather(node: Any, operands: list[Operand]) -> Step | None:
     """Any indexing operation: running it on the elements' positions shows what it reads."""
-    positions = _positions(operands[0].value)
-    if not any(o.varies for o in operands[1:]):
-        [index] = perform(node, [positions, *(o.value for o in operands[1:])])
+    positions, indexers = _positions(operands[0].value), operands[1:]
+    values = [o.value for o in indexers]
+    if not any(o.varies for o in indexers):
+        [index] = perform(node, [positions, *values])
         return _take(np.asarray(index), positions.shape)
 
-    values, entries = [o.value for o in operands[1:]], getattr(node.op, "idx_list", ())
+    entries = getattr(node.op, "idx_list", ())
     cut = any(isinstance(entry, slice) and entry != slice(None) for entry in entries)
-    masked = any(o.varies and np.asarray(o.value).dtype == bool for o in operands[1:])
+    masked = any(o.varies and np.asarray(o.value).dtype == bool for o in indexers)
     if cut or masked or library_name(node.op) == "Repeat":
         return None  # the shape may vary
     pointwise = (
@@ -61,12 +70,10 @@ def gather(node: Any, operands: list[Operand]) -> Step | None:
     def indices(args: tuple[Any, ...]) -> np.ndarray:
         if pointwise:  # as when a Categorical picks each row's simulated outcome
             ndim = max(a.ndim for a in args)
-            return positions[
-                tuple(a.reshape(len(a), *(1,) * (ndim - a.ndim), *a.shape[1:]) for a in args)
-            ]
-        rows = max(len(a) for a, o in zip(args, operands[1:]) if o.varies)
+            return positions[tuple(with_ndim(a, ndim) for a in args)]
+        rows = max(len(a) for a, o in zip(args, indexers) if o.varies)
         points = (
-            [a[row % len(a)] if o.varies else o.value for a, o in zip(args, operands[1:])]
+            [a[row % len(a)] if o.varies else o.value for a, o in zip(args, indexers)]
             for row in range(rows)
         )
         return np.array([perform(node, [positions, *point])[0] for point in points])
@@ -87,6 +94,7 @@ def scatter(node: Any, operands: list[Operand]) -> Step | None:
     if any(o.varies for o in operands[2:]):
         return None
     x, y, *where = (o.value for o in operands)
+    # Running the operation on ones and on positions shows how often, and from where, it writes.
     blank = np.zeros(np.shape(x))
     [counts], [source] = (
         perform(node, [blank.copy(), np.asarray(fill), *where])
@@ -133,19 +141,19 @@ def reshape(node: Any, operands: list[Operand]) -> Step | None:
 
 
 def alloc(node: Any, operands: list[Operand]) -> Step | None:
+    """Broadcast to a fixed shape."""
     if any(o.varies for o in operands[1:]):
         return None
     after = tuple(int(o.value) for o in operands[1:])
-    before = np.shape(operands[0].value)
-    padded = (1,) * (len(after) - len(before)) + before
-    added = tuple(range(1, 1 + len(after) - len(before)))
+    added = tuple(range(1, 1 + len(after) - np.ndim(operands[0].value)))
     return Step(
-        lambda x, *_: np.broadcast_to(x.reshape(len(x), *padded), (len(x), *after)),
+        lambda x, *_: np.broadcast_to(with_ndim(x, 1 + len(after)), (len(x), *after)),
         lambda i, g, *_: g.sum(axis=added),
     )
 
 
 def stack(node: Any, operands: list[Operand]) -> Step:
+    """MakeVector: scalars into a vector."""
     return Step(lambda *xs: np.stack(same_batch(xs), axis=1), lambda i, g, *_: g[:, i])
 
 
@@ -162,40 +170,43 @@ def join(node: Any, operands: list[Operand]) -> Step:
 
 
 def _axes(node: Any) -> tuple[int, ...]:
+    """The axes that a node works along, counted with the batch axis first."""
     ndim, axis = node.inputs[0].ndim, node.op.axis
     return tuple(1 + int(a) % ndim for a in (range(ndim) if axis is None else np.ravel(axis)))
 
 
-def _fold(function: np.ufunc, x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
-    """A reduction that keeps its axes. NumPy's is slow along a short one, such as classes."""
-    if len(axes) == 1 and x.dtype == float and 1 < x.shape[axes[0]] <= 8 and x.size > 1000:
+def _reduce(function: np.ufunc, x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+    """`function.reduce` with `keepdims`, made faster along a short axis."""
+    short = len(axes) == 1 and 1 < x.shape[axes[0]] <= SHORT_AXIS
+    if short and x.dtype == float and x.size > LARGE_ARRAY:
         return np.expand_dims(reduce(function, np.moveaxis(x, axes[0], 0)), axes)
     return function.reduce(x, axes, keepdims=True)
 
 
 def _log_sum_exp(x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
-    top = _fold(np.maximum, x, axes)
+    top = _reduce(np.maximum, x, axes)
     top = np.where(np.isfinite(top), top, 0)
-    return np.log(_fold(np.add, np.exp(x - top), axes)) + top
+    return np.log(_reduce(np.add, np.exp(x - top), axes)) + top
 
 
 def _nonzero(x: np.ndarray) -> np.ndarray:
-    """Factors that a product can be divided by, to leave the product of the others."""
-    return np.where(x == 0, 1e-100, x)
+    """The factors with zeros nudged, so that a product over one of them is that of the others."""
+    return np.where(x == 0, NEAR_ZERO, x)
 
 
 def _other_factors(out: np.ndarray, x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
-    return _fold(np.multiply, _nonzero(x), axes) / _nonzero(x)
+    """The derivative of a product in each factor."""
+    return _reduce(np.multiply, _nonzero(x), axes) / _nonzero(x)
 
 
 # name -> (function, derivative of the output in each element, given output, elements and axes)
 REDUCTIONS: dict[str, tuple[Any, Any]] = {
-    "Sum": (partial(_fold, np.add), None),
-    "All": (partial(_fold, np.logical_and), None),
-    "Any": (partial(_fold, np.logical_or), None),
-    "Prod": (partial(_fold, np.multiply), _other_factors),
-    "Max": (partial(_fold, np.maximum), lambda out, x, _: x == out),
-    "Min": (partial(_fold, np.minimum), lambda out, x, _: x == out),
+    "Sum": (partial(_reduce, np.add), None),
+    "All": (partial(_reduce, np.logical_and), None),
+    "Any": (partial(_reduce, np.logical_or), None),
+    "Prod": (partial(_reduce, np.multiply), _other_factors),
+    "Max": (partial(_reduce, np.maximum), lambda out, x, _: x == out),
+    "Min": (partial(_reduce, np.minimum), lambda out, x, _: x == out),
     "LogSumExp": (_log_sum_exp, lambda out, x, _: np.exp(x - out)),
 }
 
@@ -216,15 +227,16 @@ def softmax(node: Any, operands: list[Operand]) -> Step:
     if type(node.op).__name__ == "LogSoftmax":
         return Step(
             lambda x: x - _log_sum_exp(x, axes),
-            lambda i, g, out, x: g - np.exp(out) * _fold(np.add, g, axes),
+            lambda i, g, out, x: g - np.exp(out) * _reduce(np.add, g, axes),
         )
     return Step(
         lambda x: np.exp(x - _log_sum_exp(x, axes)),
-        lambda i, g, out, x: out * (g - _fold(np.add, g * out, axes)),
+        lambda i, g, out, x: out * (g - _reduce(np.add, g * out, axes)),
     )
 
 
 def cumulative(node: Any, operands: list[Operand]) -> Step | None:
+    """A cumulative sum or product."""
     if node.op.axis is None:
         return None
     [axis] = _axes(node)
@@ -241,7 +253,7 @@ def cumulative(node: Any, operands: list[Operand]) -> Step | None:
 
 
 def check(node: Any, operands: list[Operand]) -> Step:
-    """A failed parameter check spoils its own row of the batch, and no other."""
+    """A parameter check. Failure gives NaN in its own row of the batch, instead of an error."""
 
     def forward(x: np.ndarray, *conditions: np.ndarray) -> np.ndarray:
         for passed in conditions:

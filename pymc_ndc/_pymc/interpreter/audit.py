@@ -16,24 +16,31 @@ from .program import Program
 from .step import perform
 from .tracer import Slot
 
-# An elementwise operation is checked on so many elements of each point, since some are slow.
+# An elementwise operation is checked on about this many elements of each point. PyTensor's scalar
+# implementations are slow, and a wrong rule is usually wrong on most elements.
 ELEMENTS = 6
 # Relative. Rounding stays far below these, and a wrong rule is far above.
 TOLERANCES = {"float64": 1e-6, "float32": 1e-3, "float16": 1e-2}
+# Relative, between a gradient and a finite difference, which is itself only approximate.
 SLOPE_TOLERANCE = 0.01
+# Added to the scale of a comparison, so that values of zero are allowed some error too.
+MIN_SCALE = 1e-12
+# The relative error of a log density summed over many terms. A smaller change may be rounding.
+LOGP_NOISE = 1e-9
 
 
 def _differ(ours: Any, theirs: Any, dtype: str) -> bool:
-    """Where the model is undefined, any value will do."""
+    """Whether two arrays differ beyond rounding. Where PyTensor's is not finite, any will do."""
     ours, theirs = np.asarray(ours, float), np.asarray(theirs, float)
     if ours.shape != theirs.shape:
         return True
     finite = np.isfinite(theirs)
-    allowed = TOLERANCES.get(dtype, 0) * (np.abs(theirs[finite]).max(initial=0) + 1e-12)
+    allowed = TOLERANCES.get(dtype, 0) * (np.abs(theirs[finite]).max(initial=0) + MIN_SCALE)
     return not np.all(np.abs(ours - theirs)[finite] <= allowed)
 
 
 def _elements_differ(node: Any, out: np.ndarray, args: list[np.ndarray]) -> bool:
+    """Whether a sample of an Elemwise's output differs from its scalar operation's."""
     size = out[0].size
     at = np.unravel_index(np.arange(0, out.size, max(1, size // ELEMENTS)), out.shape)
     columns = [
@@ -45,27 +52,27 @@ def _elements_differ(node: Any, out: np.ndarray, args: list[np.ndarray]) -> bool
     return _differ(out[at][defined], theirs, node.outputs[0].dtype)
 
 
+def _reference(node: Any, point: list[Any]) -> list[Any]:
+    """A node's outputs at one point, found without its own batched rule."""
+    if isinstance(node.op, HasInnerGraph):
+        # Running it would compile it, but its inner graph is made of other operations.
+        return Program(node.op.inner_outputs, {}, dict(zip(node.op.inner_inputs, point))).examples
+    return perform(node, point)
+
+
 def _value_differs(slot: Slot, out: Any, args: list[Any]) -> bool:
+    """Whether a step's output differs from PyTensor's in any row of the batch."""
     node, outs = slot.node, out if isinstance(out, list) else [out]
     if isinstance(node.op, Elemwise):
         return _elements_differ(node, out, args)
-    if isinstance(node.op, HasInnerGraph):
-        # Running it would compile it, but its inner graph is made of other operations.
-        def run(point: list[Any]) -> list[Any]:
-            inner = dict(zip(node.op.inner_inputs, point))
-            return Program(node.op.inner_outputs, {}, inner).examples
-    else:
-
-        def run(point: list[Any]) -> list[Any]:
-            return perform(node, point)
-
     for row in range(len(outs[0])):
         # A value that failed a check is NaN here, and PyTensor would raise instead.
         if not all(np.isfinite(x[row]).all() for x in outs):
             continue
         values = (x[row] if s.varies else s.value for x, s in zip(args, slot.inputs))
         point = [as_declared(x, v) for x, v in zip(values, node.inputs)]
-        if any(_differ(a[row], b, v.dtype) for a, b, v in zip(outs, run(point), node.outputs)):
+        theirs = _reference(node, point)
+        if any(_differ(a[row], b, v.dtype) for a, b, v in zip(outs, theirs, node.outputs)):
             return True
     return False
 
@@ -73,9 +80,8 @@ def _value_differs(slot: Slot, out: Any, args: list[Any]) -> bool:
 @np.errstate(all="ignore")
 def wrong_values(program: Program, *inputs: np.ndarray) -> set[Any]:
     """The operations whose rule is not PyTensor's at some of these points."""
-    return {
-        s.node.op for s, out, args in program.own_steps(*inputs) if _value_differs(s, out, args)
-    }
+    steps = program.own_steps(*inputs)
+    return {slot.node.op for slot, out, args in steps if _value_differs(slot, out, args)}
 
 
 @np.errstate(all="ignore")
@@ -87,14 +93,15 @@ def slopes_are_off(program: Program, points: np.ndarray, steps: np.ndarray) -> n
     here, gradient = program.with_gradient(points)
     ahead, behind = np.split(program(np.vstack([points + steps, points - steps]))[0], 2)
     rises, predicted = np.array([ahead - here, here - behind]), (gradient * steps).sum(axis=1)
-    slack = SLOPE_TOLERANCE * np.abs(rises).max(axis=0) + 1e-9 * (1 + np.abs(here))
+    slack = SLOPE_TOLERANCE * np.abs(rises).max(axis=0) + LOGP_NOISE * (1 + np.abs(here))
     agrees = (rises.min(axis=0) - slack <= predicted) & (predicted <= rises.max(axis=0) + slack)
     return np.isfinite(rises).all(axis=0) & ~agrees
 
 
 def _pullback_differs(slot: Slot, out: Any, args: list[Any]) -> bool:
+    """Whether a step's vector-Jacobian product differs from PyTensor's, for a random cotangent."""
     rng = np.random.default_rng(0)
-    theirs = point_by_point(slot.node, [s.operand for s in slot.inputs], None, lambda: rng)
+    theirs = point_by_point(slot.node, slot.inputs, None, lambda: rng)
     several = isinstance(out, list)
     outs = out if several else [out]
     gs = [rng.normal(size=x.shape) for x in outs]
@@ -105,6 +112,7 @@ def _pullback_differs(slot: Slot, out: Any, args: list[Any]) -> bool:
         # Ours may not yet be summed over the axes that were broadcast.
         ours = np.broadcast_to(ours, np.broadcast_shapes(ours.shape, expected.shape))
         spread = tuple(k for k, n in enumerate(expected.shape) if n == 1)
+        # A looser tolerance, since some of our derivatives are finite differences.
         if _differ(ours.sum(spread, keepdims=True), expected, "float32"):
             return True
     return False
@@ -112,9 +120,6 @@ def _pullback_differs(slot: Slot, out: Any, args: list[Any]) -> bool:
 
 @np.errstate(all="ignore")
 def wrong_gradients(program: Program, points: np.ndarray) -> set[Any]:
-    """The operations whose rule has not PyTensor's gradient at some of these points."""
-    return {
-        slot.node.op
-        for slot, out, args in program.own_steps(points)
-        if slot.differentiable and _pullback_differs(slot, out, args)
-    }
+    """The operations whose rule's gradient is not PyTensor's at some of these points."""
+    steps = (step for step in program.own_steps(points) if step[0].differentiable)
+    return {slot.node.op for slot, out, args in steps if _pullback_differs(slot, out, args)}

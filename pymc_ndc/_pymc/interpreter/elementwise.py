@@ -10,6 +10,10 @@ from scipy import special
 
 from .step import Operand, Step, library_name
 
+# A central difference loses 1e-16 / step to rounding and step² to curvature, and both are small at
+# this relative step. The least step serves at zero.
+RELATIVE_STEP, MIN_STEP = 1e-6, 1e-12
+
 
 def sigmoid(x: np.ndarray) -> np.ndarray:
     # Several times faster than scipy's expit, which does not use SIMD.
@@ -19,6 +23,7 @@ def sigmoid(x: np.ndarray) -> np.ndarray:
 
 
 def softplus(x: np.ndarray) -> np.ndarray:
+    """log(1 + exp(x)) without overflow, and with few temporary arrays."""
     out = np.abs(x)
     np.log1p(np.exp(np.negative(out, out=out), out=out), out=out)
     out += np.maximum(x, 0)
@@ -26,6 +31,7 @@ def softplus(x: np.ndarray) -> np.ndarray:
 
 
 def _smallest_first(function: np.ufunc, *arrays: np.ndarray) -> np.ndarray:
+    """A sum or product that joins the small arrays first, to broadcast as late as possible."""
     if len(arrays) == 2:
         return function(*arrays)
     return reduce(function, sorted(arrays, key=attrgetter("size")))
@@ -35,6 +41,7 @@ def _identity(x: np.ndarray) -> np.ndarray:
     return x
 
 
+# Scalar operations for which PyTensor names no NumPy function, or one that will not do.
 FUNCTIONS: dict[str, Any] = {
     "Add": partial(_smallest_first, np.add),
     "Mul": partial(_smallest_first, np.multiply),
@@ -85,10 +92,12 @@ PULLBACKS: dict[str, Any] = {
     "Erfc": lambda i, g, out, x: g * (-2 / np.sqrt(np.pi)) * np.exp(-(x**2)),
     "Erfcx": lambda i, g, out, x: g * (2 * x * out - 2 / np.sqrt(np.pi)),
 }
+# These pass on no gradient.
 PIECEWISE_CONSTANT = {"Sign", "Floor", "Ceil", "Trunc", "RoundHalfToEven", "IntDiv"}
 
 
 def _function(scalar_op: Any) -> Callable[..., np.ndarray]:
+    """The vectorised function for a scalar operation: ours, NumPy's or SciPy's, or else a loop."""
     if (name := library_name(scalar_op)) in FUNCTIONS:
         return FUNCTIONS[name]
     if name and (spec := getattr(scalar_op, "nfunc_spec", None)):
@@ -98,10 +107,13 @@ def _function(scalar_op: Any) -> Callable[..., np.ndarray]:
 
 
 def _by_differences(function: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
-    """Gradients only steer the estimators, so eight digits are plenty for a rare function."""
+    """A pullback by central differences, for a function with no entry in `PULLBACKS`.
+
+    Gradients only steer the estimators, so it need not be exact.
+    """
 
     def backward(i: int, g: np.ndarray, out: np.ndarray, *args: np.ndarray) -> np.ndarray:
-        h = 1e-6 * np.abs(args[i]) + 1e-12
+        h = RELATIVE_STEP * np.abs(args[i]) + MIN_STEP
         above, below = (function(*args[:i], args[i] + d, *args[i + 1 :]) for d in (h, -h))
         return g * (above - below) / (2 * h)
 
@@ -109,19 +121,16 @@ def _by_differences(function: Callable[..., np.ndarray]) -> Callable[..., np.nda
 
 
 def elementwise(node: Any, operands: list[Operand]) -> Step | None:
+    """The rule for every Elemwise with one output."""
     if len(node.outputs) > 1:
         return None
     name, function = library_name(node.op.scalar_op), _function(node.op.scalar_op)
     kind = np.dtype(node.outputs[0].dtype).kind
     # Work in 64 bits: NumPy would take the log of an int8 in float16, and add booleans with "or".
     dtype: Any = {"f": np.float64, "b": None}.get(kind, np.int64)
-    if (
-        kind == "i"
-        and name != "Cast"
-        and any(
-            np.asarray(o.value).dtype.kind == "f" for o in operands[name in ("Switch", "Second") :]
-        )
-    ):
+    # The first input of a Switch or a Second does not reach the output.
+    values = (np.asarray(o.value) for o in operands[name in ("Switch", "Second") :])
+    if kind == "i" and name != "Cast" and any(value.dtype.kind == "f" for value in values):
         dtype = np.float64  # an integer pm.Data, such as τ, that has been rescaled
     if name == "Cast":
         dtype = dtype or np.bool_

@@ -14,20 +14,24 @@ from pytensor.graph.basic import Constant
 from pytensor.graph.op import HasInnerGraph
 from pytensor.tensor import TensorType
 from pytensor.tensor.blockwise import Blockwise
-from pytensor.tensor.random.type import RandomType
 
 from ..._errors import Refused
-from .step import PYTHON_CALL, Operand, Step, library_name, perform
+from .step import PYTHON_CALL, Operand, Step, core_op, is_rng, library_name, perform
 
 # What NumPy, SciPy and math raise for a value out of range. LinAlgError is a ValueError.
 NUMERICAL_ERRORS = ValueError, ArithmeticError
+# Rough costs of one point: the call with the handling of its arguments, and more if the operation
+# has a loop inside. They only plan how much work a model is given.
+CALL_COST, LOOP_COST = 2 * PYTHON_CALL, 5 * PYTHON_CALL
 
 
 def box(values: Sequence[Any]) -> np.ndarray:
+    """A batch as an array of Python objects, one for each point."""
     return np.fromiter(values, object, len(values))
 
 
 def stacked(values: Sequence[Any], source: Any) -> np.ndarray:
+    """A batch as one array. `source` is named in the refusal if the shapes differ."""
     if len({np.shape(value) for value in values}) > 1:
         raise Refused(
             f"The shape of {source} depends on the parameters. Write it with a fixed shape, such "
@@ -36,13 +40,15 @@ def stacked(values: Sequence[Any], source: Any) -> np.ndarray:
     return np.array(list(values))
 
 
-def boxed_outputs(node: Any, operands: list[Operand]) -> list[bool]:
+def boxed_outputs(node: Any, operands: Sequence[Operand]) -> list[bool]:
+    """Which outputs must be boxed: those that are not dense tensors, or whose shape may vary."""
     op, name = node.op, library_name(node.op)
-    counts = any(o.varies and not o.boxed and o.value.dtype.kind != "f" for o in operands)
+    # An integer or boolean input that varies may set the output's size.
+    sizing = any(o.varies and not o.boxed and o.value.dtype.kind != "f" for o in operands)
     may_vary = (
         any(o.boxed for o in operands[: 1 if "IncSubtensor" in name else None])
         or name in ("Nonzero", "Unique", "ARange")
-        or (counts and "IncSubtensor" not in name and not isinstance(op, HasInnerGraph | Blockwise))
+        or (sizing and "IncSubtensor" not in name and not isinstance(op, HasInnerGraph | Blockwise))
     )
     return [
         type(v.type) is not TensorType or (may_vary and None in v.type.shape) for v in node.outputs
@@ -50,17 +56,17 @@ def boxed_outputs(node: Any, operands: list[Operand]) -> list[bool]:
 
 
 def point_by_point(
-    node: Any, operands: list[Operand], mode: str | None, rng: Callable[[], np.random.Generator]
+    node: Any, operands: Sequence[Operand], mode: str | None, rng: Callable[[], np.random.Generator]
 ) -> Step:
     """A step that returns a list with every output of the node."""
-    random = [isinstance(v.type, RandomType) for v in node.inputs]
+    random = list(map(is_rng, node.inputs))
     fed = [i for i, v in enumerate(node.inputs) if not isinstance(v, Constant)]
     inputs = [v.type() if i in fed else v for i, v in enumerate(node.inputs)]
     outputs, boxed = node.op.make_node(*inputs).outputs, boxed_outputs(node, operands)
-    arrays = [j for j, v in enumerate(outputs) if not isinstance(v.type, RandomType)]
+    arrays = [j for j, v in enumerate(outputs) if not is_rng(v)]
     real = [j for j in arrays if "float" in str(getattr(outputs[j], "dtype", ""))]
     # Only a loop inside the operation repays compilation.
-    looping = isinstance(getattr(node.op, "core_op", node.op), HasInnerGraph)
+    looping = isinstance(core_op(node), HasInnerGraph)
     mode = mode if looping else "FAST_COMPILE"
 
     def build(extra: list[Any], results: list[Any]) -> Callable[..., list[Any]]:
@@ -90,7 +96,11 @@ def point_by_point(
     undefined: list[Any] = []
 
     def guarded(point: list[Any]) -> list[Any]:
-        """A search goes far beyond the posterior, where a solver may give up."""
+        """The outputs at one point, or NaN if the operation fails numerically there.
+
+        A search goes far beyond the posterior, where a solver may give up. A failure at the first
+        point, the example, is raised instead: the operation has not yet been seen to work.
+        """
         try:
             values = function(point)
         except NUMERICAL_ERRORS:
@@ -103,17 +113,12 @@ def point_by_point(
 
     def forward(*args: Any) -> list[Any]:
         columns = dict(zip(arrays, zip(*map(guarded, points(args)))))
-        return [
-            None
-            if j not in columns
-            else box(columns[j])
-            if boxed[j]
-            else stacked(columns[j], node.op)
-            for j in range(len(outputs))
-        ]
+        batches = {j: box(x) if boxed[j] else stacked(x, node.op) for j, x in columns.items()}
+        return [batches.get(j) for j in range(len(outputs))]
 
     @cache
     def pullback(i: int) -> Any:
+        """PyTensor's vector-Jacobian product for input `i`, built when it is first needed."""
         cotangents = {outputs[j]: outputs[j].type() for j in real}
         try:
             gradient = pytensor.grad(
@@ -128,20 +133,18 @@ def point_by_point(
 
     def backward(i: int, gs: list[Any], outs: list[Any], *args: Any) -> np.ndarray:
         gs = [0 * outs[j] if gs[j] is None else gs[j] for j in real]
-        rows, first = enumerate(points(args)), outs[real[0]]
+        first, pulled = outs[real[0]], []
         dense = not boxed[real[0]] and first.size
-        failed = (
-            np.isnan(first).reshape(len(first), -1).all(axis=1) if dense else [False] * len(first)
-        )
-        pulled = [
-            pullback(i)(point, *(g[row] for g in gs))[0] if not failed[row] else point[i] * np.nan
-            for row, point in rows
-        ]
+        for row, point in enumerate(points(args)):
+            if dense and np.isnan(first[row]).all():  # the forward pass failed here
+                pulled.append(point[i] * np.nan)
+            else:
+                pulled.append(pullback(i)(point, *(g[row] for g in gs))[0])
         return box(pulled) if operands[i].boxed else np.array(pulled)
 
-    return Step(forward, backward, PYTHON_CALL * (5 if looping else 2))
+    return Step(forward, backward, LOOP_COST if looping else CALL_COST)
 
 
 def as_declared(value: Any, variable: Any) -> Any:
-    """A program widens every float, and an operation may insist on its own types."""
+    """A value in its variable's own dtype. Programs use float64, which an operation may reject."""
     return np.asarray(value, variable.dtype) if type(variable.type) is TensorType else value

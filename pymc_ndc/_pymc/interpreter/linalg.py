@@ -7,14 +7,17 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse
 
-from .step import Operand, Step
+from .step import Operand, Step, core_op
 
 # Above this order a triangular solve in a Python loop beats NumPy's batched inverse.
 LARGE_MATRIX = 32
 
 
 def _nan_on_failure(function: Callable[[np.ndarray], np.ndarray]) -> Callable[..., np.ndarray]:
-    """NumPy fails a whole stack for one bad matrix; bisect down to it."""
+    """A matrix function that gives NaN for a bad matrix, found by bisection.
+
+    NumPy's own would raise an error for the whole stack.
+    """
 
     def guarded(a: np.ndarray) -> np.ndarray:
         try:
@@ -30,14 +33,10 @@ def _nan_on_failure(function: Callable[[np.ndarray], np.ndarray]) -> Callable[..
 inverse, factor = _nan_on_failure(np.linalg.inv), _nan_on_failure(np.linalg.cholesky)
 
 
-def _core(node: Any) -> Any:
-    return getattr(node.op, "core_op", node.op)
-
-
 def dot(node: Any, operands: list[Operand]) -> Step:
     left, right = (o.value for o in operands)
     row, column = np.ndim(left) == 1, np.ndim(right) == 1
-    if not row and np.ndim(left) == 2 and not operands[0].varies and np.size(right) == len(right):
+    if np.ndim(left) == 2 and not operands[0].varies and np.size(right) == len(right):
         # A design matrix times a batch of coefficient vectors is one matrix product.
         design, tail = np.asarray(left, float), np.shape(right)[1:]
         return Step(
@@ -78,7 +77,8 @@ def sparse_dot(node: Any, operands: list[Operand]) -> Step | None:
 
 
 def cholesky(node: Any, operands: list[Operand]) -> Step | None:
-    if not _core(node).lower:
+    """The lower Cholesky factor, with the symmetric form of its reverse-mode derivative."""
+    if not core_op(node).lower:
         return None
 
     def backward(i: int, g: np.ndarray, out: np.ndarray, a: np.ndarray) -> np.ndarray:
@@ -91,7 +91,8 @@ def cholesky(node: Any, operands: list[Operand]) -> Step | None:
 
 
 def solve(node: Any, operands: list[Operand]) -> Step | None:
-    op = _core(node)
+    """A general or triangular solve. A constant matrix is inverted once, for all points."""
+    op = core_op(node)
     if getattr(op, "unit_diagonal", False) or getattr(op, "trans", 0):
         return None
     triangular, vector = type(op).__name__ == "SolveTriangular", op.b_ndim == 1

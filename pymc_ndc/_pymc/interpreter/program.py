@@ -12,13 +12,15 @@ from .tracer import Slot, Tracer
 # Elements in the largest array of a batch: few enough to stay in the processor's cache.
 BATCH_ELEMENTS = 2**16
 # Freeing one large block teaches glibc to keep its heap. Until then it returns each temporary to
-# the system, and the page faults double the time of a batch.
+# the system, and the page faults double the time of a batch. The block is just under the 32 MiB
+# up to which glibc adapts its mmap threshold.
 np.empty(30 * 2**20, np.uint8)
-# The time of one step on an empty batch, in array elements, with what its caller does per step.
+# Roughly the time of one step on an empty batch, with the loop around it, in array elements.
 STEP_OVERHEAD = 3000
 
 
 def _accumulate(total: Any, part: Any, like: Any) -> Any:
+    """Add `part` to the cotangent of `like`, summing over the axes that were broadcast."""
     if isinstance(part, list):
         pairs = zip(total or [None] * len(part), part)
         return [a if b is None else b if a is None else a + b for a, b in pairs]
@@ -29,17 +31,17 @@ def _accumulate(total: Any, part: Any, like: Any) -> Any:
     return part if total is None else total + part
 
 
-def _alike(a: Any, b: Any) -> bool:
-    return (
-        all(isinstance(x, np.ndarray) and x.dtype != object for x in (a, b)) and a.shape == b.shape
-    )
+def _same_dense_shape(a: Any, b: Any) -> bool:
+    dense = all(isinstance(x, np.ndarray) and x.dtype != object for x in (a, b))
+    return dense and a.shape == b.shape
 
 
 class Program:
     """A graph's outputs as a function of batches of its inputs.
 
     `inputs` maps each input to an example value, which fixes every shape. `givens` maps other
-    variables to arrays or to expressions that stand in for them.
+    variables to arrays or to expressions that stand in for them. `examples` holds the outputs at
+    the example values, and `cost` the work for one point, in array elements.
     """
 
     def __init__(
@@ -51,38 +53,37 @@ class Program:
         distrusted: Collection[Any] = (),
     ) -> None:
         self._tracer = tracer = Tracer(mode, distrusted)
-        known = {v: Slot(np.asarray(x), True, i == 0) for i, (v, x) in enumerate(inputs.items())}
+        known = {v: Slot(np.asarray(x), varies=True) for v, x in inputs.items()}
         given = list(known.values())
+        if given:
+            given[0].differentiable = True
         with np.errstate(all="ignore"):
             results = tracer.trace(outputs, known, givens)
+        # Dead-code elimination: keep the steps that an output depends on.
         needed = set(results)
         for slot in reversed(tracer.order):
             if slot in needed:
                 needed.update(slot.inputs)
         live = [slot for slot in tracer.order if slot in needed]
-        self._slots = [tracer.clock, *given, *live, *(s for s in needed if not s.varies)]
+        self._slots = [tracer.marker, *given, *live, *(s for s in needed if not s.varies)]
         index = {slot: i for i, slot in enumerate(self._slots)}
         self._start = [None if s.varies else s.batch for s in self._slots]
         self._steps = [(index[s], s.step, [index[a] for a in s.inputs]) for s in live]
+        differentiable = {i for i, slot in enumerate(self._slots) if slot.differentiable}
         self._pullbacks = [
-            (
-                out,
-                step,
-                sources,
-                [(k, i) for k, i in enumerate(sources) if self._slots[i].differentiable],
-            )
+            (out, step, sources, [(k, i) for k, i in enumerate(sources) if i in differentiable])
             for out, step, sources in reversed(self._steps)
-            if self._slots[out].differentiable
+            if out in differentiable
         ]
         self._outputs = [index[slot] for slot in results]
         self.examples = [slot.value for slot in results]
-        self.varies = [slot.varies for slot in results]
         sizes = [1] + [getattr(s.value, "size", 0) for s in (*given, *live)]
         self.cost = sum(sizes) + sum(s.step.overhead for s in live if s.step)
         self._rows = max(1, BATCH_ELEMENTS // max(sizes))
-        self._careful = False
+        self._mask_nans = False
 
     def _forward(self, batch: Sequence[np.ndarray]) -> list[Any]:
+        """The value of every slot, on one batch."""
         spend(len(batch[0]) * self.cost + (1 + len(self._steps)) * STEP_OVERHEAD)
         values = self._start.copy()
         values[: 1 + len(batch)] = np.empty(len(batch[0])), *batch
@@ -91,6 +92,7 @@ class Program:
         return values
 
     def _backward(self, values: list[Any]) -> np.ndarray:
+        """Reverse-mode differentiation of the first output in the first input."""
         spend(len(values[0]) * self.cost + len(self._steps) * STEP_OVERHEAD)
         cotangents: list[Any] = [None] * len(values)
         cotangents[self._outputs[0]] = np.ones(len(values[0]))
@@ -101,7 +103,7 @@ class Program:
             args = [values[i] for i in inputs]
             for position, i in smooth:
                 part = step.backward(position, g, values[out], *args)  # type: ignore
-                if self._careful and _alike(part, g):
+                if self._mask_nans and _same_dense_shape(part, g):
                     part = np.where((g == 0) & np.isnan(part), 0, part)
                 cotangents[i] = _accumulate(cotangents[i], part, values[i])
         return np.zeros(values[1].shape) if cotangents[1] is None else cotangents[1]
@@ -120,6 +122,7 @@ class Program:
     def __call__(
         self, *inputs: np.ndarray, rng: np.random.Generator | None = None
     ) -> list[np.ndarray]:
+        """Every output at each row of the inputs. Random operations draw from `rng`."""
         if rng is not None:
             self._tracer.rng = rng
         examples = map(np.asarray, self.examples)
@@ -137,8 +140,9 @@ class Program:
         for rows in self._batches(inputs):
             values = self._forward([x[rows] for x in inputs])
             value[rows], gradient[rows] = values[self._outputs[0]], self._backward(values)
-            if not self._careful and np.isnan(gradient[rows][np.isfinite(value[rows])]).any():
-                # The branch of a switch that was not taken has sent back 0 × ∞.
-                self._careful = True
+            if not self._mask_nans and np.isnan(gradient[rows][np.isfinite(value[rows])]).any():
+                # The branch of a switch that was not taken may have sent back 0 × ∞ = NaN. From
+                # now on that counts as 0, at the cost of a test in every step.
+                self._mask_nans = True
                 gradient[rows] = self._backward(values)
         return value, gradient

@@ -1,29 +1,35 @@
 """The contract between a program and the rules for single operations."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from pytensor.tensor.random.type import RandomType
 
-# The time of one call of an operation from Python, in array elements.
+# Roughly the time of one call of an operation from Python. Work is counted in array elements, not
+# in seconds, so that a seed gives the same result on any machine.
 PYTHON_CALL = 10_000
 
 
-class Operand(NamedTuple):
+@dataclass(eq=False)
+class Operand:
     """An input of a node: its value at an example point, and whether other points change it."""
 
     value: Any
-    varies: bool
+    varies: bool = False
     boxed: bool = False  # see fallback.py
 
 
 class Step(NamedTuple):
     """One operation on arrays whose first axis is the batch (of length 1 for constants).
 
-    `backward(i, cotangent, output, *inputs)` is the cotangent of input `i`, before broadcast axes
-    are summed away. It is None for an operation with no gradient to pass on. An operation with
-    several outputs has lists of them, and of their cotangents. `overhead` is what a point costs
-    beyond its array elements.
+    A rule is a function `(node, operands)` that returns one, or None to leave the node to PyTensor.
+
+    `backward(i, cotangent, output, *inputs)` is the pullback (vector-Jacobian product): the
+    cotangent of input `i`, before broadcast axes are summed away. It is None for an operation with
+    no gradient to pass on. An operation with several outputs has lists of them, and of their
+    cotangents. `overhead` is what a point costs beyond its array elements.
     """
 
     forward: Callable[..., Any]
@@ -43,6 +49,21 @@ def library_name(op: Any) -> str:
     return name if module.startswith(("pytensor.", "pymc.logprob.")) else ""
 
 
+def elemwise_name(variable: Any) -> str:
+    """The scalar operation, such as "Mul", of the Elemwise that makes a variable; otherwise ""."""
+    return library_name(getattr(variable.owner.op, "scalar_op", None)) if variable.owner else ""
+
+
+def core_op(node: Any) -> Any:
+    """The operation inside a Blockwise, or else the node's own."""
+    return getattr(node.op, "core_op", node.op)
+
+
+def is_rng(variable: Any) -> bool:
+    """Whether a variable is a random generator."""
+    return isinstance(variable.type, RandomType)
+
+
 def perform(node: Any, values: list[Any]) -> list[Any]:
     """Run a node's own Python implementation on one point."""
     storage: list[list[Any]] = [[None] for _ in node.outputs]
@@ -50,6 +71,12 @@ def perform(node: Any, values: list[Any]) -> list[Any]:
     return [cell[0] for cell in storage]
 
 
+def with_ndim(x: np.ndarray, ndim: int) -> np.ndarray:
+    """A batch with unit axes inserted after the first, so that its points broadcast as usual."""
+    return x.reshape(len(x), *(1,) * (ndim - x.ndim), *x.shape[1:])
+
+
 def same_batch(arrays: tuple[np.ndarray, ...]) -> list[np.ndarray]:
+    """The arrays, with any batch of one broadcast to the length of the others."""
     rows = max(len(array) for array in arrays)
     return [a if len(a) == rows else np.broadcast_to(a, (rows, *a.shape[1:])) for a in arrays]

@@ -12,14 +12,14 @@ from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.op import HasInnerGraph
 from pytensor.scalar.basic import Composite, ScalarOp
 from pytensor.tensor.elemwise import Elemwise
-from pytensor.tensor.random.type import RandomType
 
 from . import arrays, linalg
 from .elementwise import elementwise
 from .fallback import box, boxed_outputs, point_by_point
 from .sampling import draws_in_a_loop, sampling
-from .step import Operand, Step, library_name, perform
+from .step import Operand, Step, core_op, is_rng, library_name, perform
 
+# Operations whose output has the value of their first input.
 IDENTITIES = {
     *("SpecifyShape", "ScalarFromTensor", "TensorFromScalar", "ViewOp", "DeepCopyOp"),
     *("SpecifyAssumptions", "DiracDelta", "ZeroGrad", "DisconnectedGrad"),
@@ -27,20 +27,17 @@ IDENTITIES = {
 
 
 @dataclass(eq=False)
-class Slot:
-    """A value in the program, as it is at the example point."""
+class Slot(Operand):
+    """One value in a program: a constant, an input, or the output of `step` on `inputs`.
 
-    value: Any
-    varies: bool = False
+    `value` is what it is at the example point. It `varies` if it can differ between points, and is
+    `differentiable` if a gradient flows from it to the program's first input.
+    """
+
     differentiable: bool = False
     step: Step | None = None
     inputs: Sequence["Slot"] = ()
-    boxed: bool = False
     node: Any = None  # set where one of our own rules stands in for PyTensor
-
-    @property
-    def operand(self) -> Operand:
-        return Operand(self.value, self.varies, self.boxed)
 
     @property
     def batch(self) -> Any:
@@ -52,6 +49,7 @@ class Slot:
 
 
 def _widened(value: Any) -> Any:
+    """Floats as float64, whatever the model's floatX."""
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "f":
         return np.asarray(value, np.float64)
     return value
@@ -86,7 +84,7 @@ def _shortcut(node: Any, inputs: list[Slot]) -> Slot | None:
 
 
 class Tracer:
-    """Walks a graph at an example point. Whatever the inputs cannot change becomes a constant.
+    """Records a graph's steps by running it at an example point, with constant folding.
 
     PyTensor itself runs the `distrusted` operations, whether or not there is a rule for them.
     """
@@ -95,9 +93,11 @@ class Tracer:
         self.mode, self.distrusted = mode, distrusted
         self.rng = np.random.default_rng(0)
         self.order: list[Slot] = []
-        self.clock = Slot(np.zeros(()), varies=True)  # tells random steps the batch's length
+        # Stands in for every random generator, and tells random steps the length of the batch.
+        self.marker = Slot(np.zeros(()), varies=True)
 
     def trace(self, outputs: Sequence[Any], known: dict[Any, Slot], givens: Mapping) -> list[Any]:
+        """The outputs' slots. The search is depth-first, without recursion, and adds to `known`."""
         pending = list(outputs)
         while pending:
             variable = pending[-1]
@@ -111,8 +111,8 @@ class Tracer:
                     pending.append(given)
             elif given is not None:
                 known[variable] = Slot(_widened(given))
-            elif isinstance(variable.type, RandomType):
-                known[variable] = self.clock
+            elif is_rng(variable):
+                known[variable] = self.marker
             elif isinstance(variable, Constant):
                 known[variable] = Slot(_widened(variable.data))
             elif isinstance(variable, SharedVariable):
@@ -127,13 +127,14 @@ class Tracer:
         return [known[variable] for variable in outputs]
 
     def apply(self, node: Any, inputs: list[Slot]) -> list[Slot]:
+        """The slots of one node's outputs: inlined, folded, by a batched rule, or by PyTensor."""
         op, name = node.op, library_name(node.op)
-        operands, boxed = [slot.operand for slot in inputs], any(slot.boxed for slot in inputs)
+        boxed = any(slot.boxed for slot in inputs)
         if name in IDENTITIES:
             return inputs[:1]
-        if not boxed and (step := sampling(node, operands, lambda: self.rng)):
+        if not boxed and (step := sampling(node, inputs, lambda: self.rng)):
             drawn = self.record(step, inputs)
-            return [self.clock if isinstance(v.type, RandomType) else drawn for v in node.outputs]
+            return [self.marker if is_rng(v) else drawn for v in node.outputs]
         if isinstance(op, OpFromGraph) and name not in arrays.RULES and not draws_in_a_loop(node):
             return self.trace(op.inner_outputs, dict(zip(op.inner_inputs, inputs)), {})
         if isinstance(fused := getattr(op, "scalar_op", op), Composite):
@@ -142,30 +143,29 @@ class Tracer:
             return self.apply(_on_arrays(node, inputs), inputs)
         if not boxed and (shortcut := _shortcut(node, inputs)) is not None:
             return [shortcut]
-        constant = not any(o.varies for o in operands)
-        rule: Any = arrays.RULES.get(name) or linalg.RULES.get(
-            library_name(getattr(op, "core_op", op))
-        )
+        constant = not any(o.varies for o in inputs)
+        rule: Any = arrays.RULES.get(name) or linalg.RULES.get(library_name(core_op(node)))
         if isinstance(op, Elemwise):
             rule = elementwise
         elif (name in ("Shape", "Shape_i") and not boxed) or (
             constant and rule is not arrays.check and not isinstance(op, HasInnerGraph)
         ):
-            return [Slot(_widened(value)) for value in perform(node, [o.value for o in operands])]
-        if rule and not boxed and op not in self.distrusted and (step := rule(node, operands)):
+            return [Slot(_widened(value)) for value in perform(node, [o.value for o in inputs])]
+        if rule and not boxed and op not in self.distrusted and (step := rule(node, inputs)):
             every, boxes = self.record(step, inputs), [False] * len(node.outputs)
             every.node = node
         else:
-            every = self.record(point_by_point(node, operands, self.mode, lambda: self.rng), inputs)
-            boxes = boxed_outputs(node, operands)
+            every = self.record(point_by_point(node, inputs, self.mode, lambda: self.rng), inputs)
+            boxes = boxed_outputs(node, inputs)
         if not isinstance(every.value, list):
             return [every]
         return [
-            self.clock if value is None else self.record(_pick(j, len(boxes)), [every], boxes[j])
+            self.marker if value is None else self.record(_pick(j, len(boxes)), [every], boxes[j])
             for j, value in enumerate(every.value)
         ]
 
     def record(self, step: Step, inputs: list[Slot], boxed: bool = False) -> Slot:
+        """Run a step at the example point, and add it to the program unless it is constant."""
         value = step.forward(*(slot.batch for slot in inputs))
         if not isinstance(value, list):
             value = value[0] if boxed else np.asarray(value[0])
@@ -173,5 +173,5 @@ class Tracer:
             return Slot(value)
         real = isinstance(value, list) or "float" in str(getattr(value, "dtype", ""))
         smooth = real and bool(step.backward) and any(s.differentiable for s in inputs)
-        self.order.append(Slot(value, True, smooth, step, inputs, boxed))
+        self.order.append(Slot(value, True, boxed, smooth, step, inputs))
         return self.order[-1]
