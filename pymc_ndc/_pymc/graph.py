@@ -13,24 +13,30 @@ from pymc.distributions.distribution import support_point
 from pymc.logprob.basic import conditional_logp
 from pymc.pytensorf import replace_vars_in_graphs
 from pytensor.compile import SharedVariable
-from pytensor.graph.traversal import ancestors, walk
-from pytensor.tensor.random.type import RandomType
+from pytensor.graph.basic import Constant
+from pytensor.graph.traversal import ancestors, graph_inputs, walk
 
 from .._errors import Refused
 from .._inputs import as_numbers
 from .._numerics.tails import Limits
 from .compat import compile_mode
-from .interpreter import Program, library_name
+from .interpreter import Program, elemwise_name, is_rng, library_name
 from .node import Node, Weighted, labelled_like, plain, rewritten
 
 logger = logging.getLogger("pymc_ndc")
+# One value of each free variable, by name.
+Point = Mapping[str, np.ndarray]
+# exp underflows to 0 below -745 and overflows above 710, so a log or logit transform has reached
+# its bounds exactly by ± this.
+SATURATION = 800.0
 
 
 def _value_inputs(variable: Any) -> list[Any]:
+    """The inputs whose values, and not only whose shapes, a variable depends on."""
     node = variable.owner
     if not node or library_name(node.op) not in ("Shape", "Shape_i"):
         return node.inputs if node else []
-    # A shape reads no values, but for those of a mask.
+    # A shape depends on values only through boolean masks.
     owners = [v.owner for v in ancestors(node.inputs) if v.owner]
     indices = [v for o in owners if "Subtensor" in library_name(o.op) for v in o.inputs[1:]]
     masks = [v for v in indices if getattr(v, "dtype", None) == "bool"]
@@ -38,20 +44,28 @@ def _value_inputs(variable: Any) -> list[Any]:
 
 
 class ModelGraph:
+    """A PyMC model as separate log-density terms, over a placeholder for each random variable.
+
+    A placeholder is an input that stands for the variable's value on its own, constrained scale. To
+    "cut" a graph is to replace its random variables by their placeholders. `free` and `observed`
+    hold a `Node` for each variable, `data` the values of the shared variables, and `roles` whether
+    each Potential was declared prior or likelihood. The model itself is never changed.
+    """
+
     def __init__(self, model: pm.Model, backend: str | None = None, potentials: Any = None) -> None:
         self.model, self.mode = model, compile_mode(backend)
         rvs = model.basic_RVs
         values = {rv: pt.TensorType(rv.dtype, rv.type.shape)(rv.name) for rv in rvs}
-        self._stand_ins = {rv: labelled_like(value, rv) for rv, value in values.items()}
+        self._placeholders = {rv: labelled_like(value, rv) for rv, value in values.items()}
         self._names = {value: rv.name for rv, value in values.items()}
         self._parents: dict[Any, set[str]] = {}
         # One node can make several variables, as when part of a vector is missing.
-        owners = {rv.owner: self._cut(rv.owner) for rv in rvs}
+        owners = {rv.owner: self._cut_node(rv.owner) for rv in rvs}
         dists = {rv: owners[rv.owner].outputs[rv.index] for rv in rvs}
-        logps = conditional_logp({dists[rv]: self._stand_ins[rv] for rv in rvs})
-        terms = [logps[self._stand_ins[rv]] for rv in rvs] + self._cut_graphs(model.potentials)
+        logps = conditional_logp({dists[rv]: self._placeholders[rv] for rv in rvs})
+        terms = [logps[self._placeholders[rv]] for rv in rvs] + self._cut_graphs(model.potentials)
         written = plain(terms)
-        # These keep logs of probabilities finite, as they are in a compiled model.
+        # These rewrites keep logs of probabilities finite, as they are in a compiled model.
         terms = rewritten(written, "canonicalize", "stabilize", "specialize")
         self.potentials = {p.name: term for p, term in zip(model.potentials, terms[len(rvs) :])}
         self.free: dict[str, Node] = {}
@@ -60,7 +74,8 @@ class ModelGraph:
             common = (rv.name, values[rv], dists[rv], logp)
             if rv in model.observed_RVs:
                 [data] = plain([model.rvs_to_values[rv]])
-                self.observed[rv.name] = Node(*common, data=data, weighted=self._split(as_written))
+                weighted = self._as_weighted(as_written)
+                self.observed[rv.name] = Node(*common, data=data, weighted=weighted)
             else:
                 self.free[rv.name] = Node(*common, model.rvs_to_transforms[rv])
         roots = [*model.named_vars.values(), *model.rvs_to_values.values()]
@@ -68,7 +83,7 @@ class ModelGraph:
         self.data: dict[Any, Any] = {
             v: v.get_value()
             for v in ancestors(roots)
-            if isinstance(v, SharedVariable) and not isinstance(v.type, RandomType)
+            if isinstance(v, SharedVariable) and not is_rng(v)
         }
         self.coords = dict(model.coords)
         if isinstance(potentials, str):
@@ -76,11 +91,14 @@ class ModelGraph:
         self.roles: dict[str, str] = {**getattr(model, "potential_roles", {}), **(potentials or {})}
         # Operations whose batched rule has been found to differ from PyTensor's. Copies share it.
         self._distrusted: set[Any] = set()
+        # The limits of transforms that read no variable and no data. Copies share this too.
+        self._fixed_limits: dict[tuple[Any, tuple[int, ...]], Limits] = {}
 
-    def _split(self, logp: Any) -> Weighted | None:
+    def _as_weighted(self, logp: Any) -> Weighted | None:
+        """A log density's two factors, if it is a fixed weight times one other term."""
         while logp.owner and library_name(logp.owner.op) in ("Sum", "SpecifyShape"):
             logp = logp.owner.inputs[0]
-        if not logp.owner or library_name(getattr(logp.owner.op, "scalar_op", None)) != "Mul":
+        if elemwise_name(logp) != "Mul":
             return None
         fixed = [factor for factor in logp.owner.inputs if not self.parents(factor)]
         rest = [factor for factor in logp.owner.inputs if self.parents(factor)]
@@ -90,15 +108,18 @@ class ModelGraph:
         """Have PyTensor run these operations in every later program. False if there are none."""
         for op in ops:
             logger.info("PyTensor will run %s itself, since the batched rule differs from it.", op)
+            self._fixed_limits.clear()
         self._distrusted |= ops
         return bool(ops)
 
     def _cut_graphs(self, graphs: Sequence[Any]) -> list[Any]:
-        inner = [g for g in graphs if g.owner and g not in self._stand_ins]
-        cut = dict(zip(inner, replace_vars_in_graphs(inner, self._stand_ins))) if inner else {}
-        return [self._stand_ins.get(g, cut.get(g, g)) for g in graphs]
+        """The graphs, with placeholders for their random variables."""
+        inner = [g for g in graphs if g.owner and g not in self._placeholders]
+        cut = dict(zip(inner, replace_vars_in_graphs(inner, self._placeholders))) if inner else {}
+        return [self._placeholders.get(g, cut.get(g, g)) for g in graphs]
 
-    def _cut(self, owner: Any) -> Any:
+    def _cut_node(self, owner: Any) -> Any:
+        """A copy of a random variable's Apply node that reads its parents' placeholders."""
         return owner.clone_with_new_inputs(self._cut_graphs(owner.inputs))
 
     def with_data(self, updates: Mapping[str, Any], typed: bool = True) -> "ModelGraph":
@@ -112,13 +133,12 @@ class ModelGraph:
         resized: dict[str, tuple[int, str]] = {}
         for name in (name for name in updates if name in keys):
             variable, values = keys[name], as_numbers(updates[name], repr(name))
-            converted = values.astype(variable.dtype) if typed else values
+            dtype = variable.dtype
+            converted = values.astype(dtype) if typed else values
             if values.ndim != variable.ndim:
                 raise Refused(f"{name!r} must have {variable.ndim} dimensions, not {values.ndim}.")
-            if "float" not in variable.dtype and np.any(converted != values):
-                raise Refused(
-                    f"{name!r} is {variable.dtype} in the model, and these values are not."
-                )
+            if "float" not in dtype and np.any(converted != values):
+                raise Refused(f"{name!r} is {dtype} in the model, and these values are not.")
             other.data[variable] = converted
             for dim, length in zip(self.model.named_vars_to_dims.get(name, ()), values.shape):
                 if dim and (first := resized.setdefault(dim, (length, name)))[0] != length:
@@ -129,21 +149,24 @@ class ModelGraph:
         return other
 
     def with_nodes(self, nodes: Iterable[Node]) -> "ModelGraph":
+        """A copy in which these nodes replace the free variables of the same names."""
         other = copy(self)
         other.free = self.free | {node.name: node for node in nodes}
         return other
 
     def without_centring(self, names: Sequence[str]) -> "ModelGraph":
+        """A copy in which the normal variables among `names` are non-centred."""
         centred = (self.free[name] for name in names if self.free[name].normal_scale is not None)
         return self.with_nodes(node.without_centring() for node in centred)
 
     def cut(self, expression: Any) -> Any:
-        """An expression of the model's variables, as one of their placeholders."""
+        """An expression of the model's variables, rewritten in terms of their placeholders."""
         if not hasattr(expression, "owner"):
             return pt.as_tensor(np.asarray(expression, float))
         return plain(self._cut_graphs([expression]))[0]
 
     def expression(self, name: str) -> Any:
+        """A named variable or Deterministic, in terms of the placeholders."""
         return self.cut(self.model.named_vars[name])
 
     def parents(self, *graphs: Any) -> set[str]:
@@ -162,14 +185,18 @@ class ModelGraph:
     def program(
         self, outputs: Sequence[Any], inputs: Mapping[Any, Any], givens: Mapping | None = None
     ) -> Program:
+        """A `Program` in which the observations and pm.Data have this snapshot's values."""
         observed = {node.value: node.data for node in self.observed.values()}
         every = {**observed, **self.data, **(givens or {})}
         return Program(outputs, inputs, every, self.mode, self._distrusted)
 
-    def evaluate(self, outputs: Sequence[Any], point: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+    def givens(self, point: Point) -> dict[Any, np.ndarray]:
+        """A point, keyed by the variables' placeholders."""
+        return {self.free[name].value: np.asarray(value) for name, value in point.items()}
+
+    def evaluate(self, outputs: Sequence[Any], point: Point) -> list[np.ndarray]:
         """Graphs at one value of each free variable."""
-        givens = {self.free[name].value: np.asarray(value) for name, value in point.items()}
-        return [np.asarray(value) for value in self.program(outputs, {}, givens).examples]
+        return [np.asarray(x) for x in self.program(outputs, {}, self.givens(point)).examples]
 
     def on_draws(self, outputs: Sequence[Any], draws: Mapping[str, np.ndarray]) -> list[np.ndarray]:
         """Graphs at each row of the free variables' draws."""
@@ -182,42 +209,49 @@ class ModelGraph:
         values = self.program([node.value for node in self.free.values()], {}, givens).examples
         return {name: np.asarray(value, float) for name, value in zip(self.free, values)}
 
-    def prior_draws(self, point: Mapping[str, np.ndarray], count: int) -> dict[str, np.ndarray]:
-        """Rows from the priors. A variable that cannot be drawn at once stays at `point`."""
+    def prior_draws(self, point: Point, count: int) -> dict[str, np.ndarray]:
+        """Ancestral samples of the priors. A variable that cannot be drawn stays at `point`."""
         draws = {name: np.repeat(np.asarray(point[name])[None], count, 0) for name in self.free}
-        easy = [node for node in self.free.values() if node.easy_to_draw]
-        rng = np.random.default_rng(0)
+        rng, givens = np.random.default_rng(0), self.givens(point)
         # A model lists each variable after its parents.
-        for node in easy:
+        for node in (node for node in self.free.values() if node.easy_to_draw):
             parents = sorted(self.parents(node.dist) & set(self.free))
+            # The dummy first input sets the number of rows, even for a variable with no parents.
             inputs = {pt.dscalar(): 0.0} | {self.free[k].value: point[k] for k in parents}
-            shapes = {self.free[k].value: np.asarray(x) for k, x in point.items()}
             try:
-                program = self.program([node.dist], inputs, shapes)
+                # Building the program makes one draw, so both of these call the generator.
+                program = self.program([node.dist], inputs, givens)
                 [drawn] = program(np.zeros(count), *(draws[k] for k in parents), rng=rng)
             except (ValueError, NotImplementedError) as error:
-                # NumPy's word for a parameter out of range, which a parent's prior may allow.
+                # A generator raises ValueError for a parameter out of range, which a parent's prior
+                # may allow, and NotImplementedError if the distribution has none.
                 logger.debug("The prior of %r cannot be drawn: %s", node.name, error)
             else:
                 draws[node.name] = drawn
         return draws
 
-    def limits(self, name: str, point: Mapping[str, np.ndarray]) -> Limits:
-        """Of each unbounded coordinate of a variable that has a log or a logit as its transform."""
-        space, shape = self.free[name].unconstrained, np.shape(point[name])
-        givens = {self.free[k].value: np.asarray(x) for k, x in point.items()}
-        program = self.program([space.backward.ravel()], {space.raw: np.zeros(shape)}, givens)
-        far = np.multiply.outer([-1600.0, -800, 800, 1600], np.ones(shape))
+    def limits(self, name: str, point: Point) -> Limits:
+        """How far each unconstrained element can go before its value rounds to a bound.
+
+        It is for a variable with an elementwise transform, such as a log or a logit.
+        """
+        bijection, shape = self.free[name].unconstrained, np.shape(point[name])
+        raw, backward = bijection.raw, bijection.backward
+        if (backward, shape) in self._fixed_limits:
+            return self._fixed_limits[backward, shape]
+        program = self.program([backward.ravel()], {raw: np.zeros(shape)}, self.givens(point))
+        far = np.multiply.outer(SATURATION * np.array([-2, -1, 1, 2]), np.ones(shape))
         lowest, low, high, highest = program(far)[0]
-        limits = Limits.of_ends(low, high)
-        # A transform that is still moving there, such as a softplus, loses nothing.
-        return Limits(
-            np.where(lowest == low, limits.lower, -np.inf),
-            np.where(highest == high, limits.upper, np.inf),
-        )
+        # A transform that is still moving there, such as a softplus, needs no limit on that side.
+        saturated = [lowest == low, highest == high]
+        limits = Limits(*np.where(saturated, Limits.of_ends(low, high), [[-np.inf], [np.inf]]))
+        if all(v is raw or isinstance(v, Constant) for v in graph_inputs([backward])):
+            self._fixed_limits[backward, shape] = limits
+        return limits
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each free variable."""
         static = {name: node.value.type.shape for name, node in self.free.items()}
         if any(None in shape for shape in static.values()):
             return {name: value.shape for name, value in self.typical_point().items()}
@@ -234,5 +268,6 @@ class ModelGraph:
 
 
 def total(terms: Iterable[Any]) -> Any:
+    """The sum of every element of every term."""
     sums = [term.sum() if term.ndim else term for term in terms]
     return pt.add(*sums) if len(sums) > 1 else sums[0] if sums else pt.constant(np.float64(0))

@@ -20,7 +20,7 @@ from .._numerics.density import LOG_2PI
 from .distribution import UnitInformationRV
 from .interpreter import operations
 
-# Transforms by what they do to a variable's elements.
+# PyMC's transforms, by how they tie a variable's elements together. Any other is of kind "other".
 KINDS = {
     "NoneType": "identity",
     **dict.fromkeys(["LogTransform", "LogOddsTransform", "LogExpM1"], "elementwise"),
@@ -37,6 +37,7 @@ def is_labelled(variable: Any) -> bool:
 
 
 def labelled_like(tensor: Any, like: Any) -> Any:
+    """A tensor with the dimension labels of `like`, if that has any."""
     if not is_labelled(like):
         return tensor
     from pytensor.xtensor import as_xtensor
@@ -47,8 +48,8 @@ def labelled_like(tensor: Any, like: Any) -> Any:
 def rewritten(graphs: list[Any], *rewrites: str) -> list[Any]:
     """Rewritten copies, with the very same inputs and shared variables."""
     copy = FunctionGraph(outputs=graphs, clone=True, copy_inputs=False, copy_orphans=False)
-    # One of the C backend's rewrites would run a compiler, to look for a BLAS. The other does not
-    # end on a CAR density in PyTensor 2.
+    # A rewrite for the C backend would run a compiler, to look for a BLAS. local_elemwise_alloc
+    # never terminates on a CAR density in PyTensor 2.
     skipped = ["cxx_only", "local_elemwise_alloc"]
     return list(rewrite_graph(copy, include=rewrites, exclude=skipped).outputs)
 
@@ -92,7 +93,11 @@ class Weighted(NamedTuple):
 
 @dataclass(frozen=True)
 class Unconstrained:
-    """A variable's value and log Jacobian from `raw`, and `raw` from its value."""
+    """A bijection between a variable and its unconstrained value, as graphs.
+
+    `raw` is the placeholder for the unconstrained value. As in PyMC's transforms, `backward` is the
+    variable's value from `raw`, `log_jacobian` is of that map, and `forward` is its inverse.
+    """
 
     raw: Any
     backward: Any
@@ -102,6 +107,11 @@ class Unconstrained:
 
 @dataclass(frozen=True, eq=False)
 class Node:
+    """One random variable of a `ModelGraph`: its distribution, log density and transform.
+
+    Only an observed variable has `data` and may be `weighted`.
+    """
+
     name: str
     value: Any  # the placeholder
     original: Any  # the distribution given its parents' placeholders, labelled if the model's is
@@ -110,12 +120,13 @@ class Node:
     data: Any = None
     non_centred: Unconstrained | None = None
     weighted: Weighted | None = None
-    # What has been measured of a density that is not known otherwise.
+    # Set by `normalisers.examined`, for a density whose family does not tell.
     separable: bool = False
     integrates_to_one: bool = False
 
     @cached_property
     def dist(self) -> Any:
+        """The distribution given its parents' placeholders, as an ordinary tensor."""
         return plain([self.original])[0]
 
     @property
@@ -132,20 +143,23 @@ class Node:
 
     @property
     def from_library(self) -> bool:
+        """Whether every part of the density is one of PyMC's own distributions."""
         return not self.families & {"Custom", "Derived", "Marginal"}
 
     @property
     def unweighted(self) -> list[Any]:
-        """The log densities that may be a distribution's."""
+        """The candidates for a normalised log density: as written, and without its weights."""
         return [self.logp, *([self.weighted.logp] if self.weighted else [])]
 
     @property
     def parameters(self) -> list[Any]:
+        """The distribution's parameters; or all of its inputs, if it has no signature."""
         described = getattr(self.op, "signature", None)
         return list(self.op.dist_params(self.dist.owner) if described else self.dist.owner.inputs)
 
     @property
     def kind(self) -> str:
+        """What the transform does to the elements: one of the values of `KINDS`, or "other"."""
         return KINDS.get(type(self.transform).__name__, "other")
 
     @cached_property
@@ -160,9 +174,8 @@ class Node:
         if default.name != "interval":
             return False
         # Intervals share a name, whatever their ends.
-        space = self.as_sampled
-        usual = default.backward(space.raw, *dist.owner.inputs)
-        return not equal_computations([usual], [space.backward])
+        usual = default.backward(self.as_sampled.raw, *dist.owner.inputs)
+        return not equal_computations([usual], [self.as_sampled.backward])
 
     @property
     def flat(self) -> bool:
@@ -182,6 +195,7 @@ class Node:
 
     @cached_property
     def unconstrained(self) -> Unconstrained:
+        """The bijection that this package works through."""
         if self.non_centred:
             return self.non_centred
         if type(self.transform).__name__ == "CircularTransform":
@@ -191,9 +205,11 @@ class Node:
 
     @cached_property
     def as_sampled(self) -> Unconstrained:
+        """The bijection that PyMC samples through."""
         return self._through(self.transform)
 
     def _through(self, transform: Any) -> Unconstrained:
+        """The graphs of a PyMC transform, applied to this variable."""
         if transform is None:
             raw = self.value.type()
             return Unconstrained(raw, raw, pt.zeros_like(raw), self.value)
@@ -215,12 +231,16 @@ class Node:
         return self.parameters[self.family == "Normal"]
 
     def without_centring(self, allow_zero_scale: bool = False) -> "Node":
-        """The same variable with those standard normals as its coordinates."""
+        """The non-centred parameterisation: the same variable, with standard normal coordinates.
+
+        With `allow_zero_scale`, `logp` becomes that of the coordinates, which is finite at a scale
+        of zero. Otherwise it stays the variable's own, and the Jacobian makes up the difference.
+        """
         base, scale = self.as_sampled, self.normal_scale
         location = self.parameters[0] if self.family == "Normal" else 0
         backward, forward = location + scale * base.backward, (base.forward - location) / scale
         if allow_zero_scale:
-            space = Unconstrained(base.raw, backward, pt.zeros(()), forward)
-            return replace(self, logp=-0.5 * (base.raw**2 + LOG_2PI), non_centred=space)
+            bijection = Unconstrained(base.raw, backward, pt.zeros(()), forward)
+            return replace(self, logp=-0.5 * (base.raw**2 + LOG_2PI), non_centred=bijection)
         log_jacobian = pt.log(scale) * pt.ones_like(base.raw)
         return replace(self, non_centred=Unconstrained(base.raw, backward, log_jacobian, forward))
