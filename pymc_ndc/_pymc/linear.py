@@ -1,7 +1,14 @@
-"""The tested parameter as a linear function of the free variables that carry it."""
+"""The tested parameter θ as a linear function of free variables.
+
+The *tested variables* are the free variables that θ is a linear function of: θ itself if it is one,
+or the two means if it is their difference. The *pivots* are as many of their coordinates as θ has
+elements, chosen as in Gaussian elimination so that they can be solved for from θ and the others. θ
+can then replace them as coordinates of the model.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -17,9 +24,25 @@ from .node import Node
 from .target import Part
 
 Draws = Mapping[str, np.ndarray]
+# Linearity is checked between this many draws. Each costs a Jacobian, and a curve is unlikely to
+# pass even one check.
+PROBE_DRAWS = 4
+# It is also checked this many times each coordinate's size away, in both directions. That crosses
+# zero, and so finds a kink such as that of abs.
+FAR_STEP = 3
+# The relative error allowed in a linear prediction of θ. It is above single precision's rounding.
+LINEAR_TOLERANCE = 1e-6
+# Slopes that agree to this relative error are the same: between draws, or in judging a rank. It
+# leaves room for rounding to grow through a graph or a factorisation.
+SLOPE_TOLERANCE = 1e-9
+# A value this small beside its peers is what rounding leaves of terms that cancel.
+NEGLIGIBLE = 1e-12
+# The same for one entry of θ's matrix, beside the largest in its row.
+NEGLIGIBLE_ENTRY = 1e-13
 
 
 def substituted(graph: Any, replacements: Mapping[Any, Any]) -> Any:
+    """`graph_replace`, with each new variable cast to the type and shape of the old."""
     fitted = {
         old: old.type.filter_variable(pt.specify_shape(new.astype(old.dtype), old.type.shape))
         for old, new in replacements.items()
@@ -35,6 +58,7 @@ def to_coordinates(node: Node) -> Any:
 
 
 def from_coordinates(node: Node, coordinates: Any) -> Any:
+    """The inverse of `to_coordinates`."""
     if node.kind == "zero sum":
         return substituted(node.as_sampled.backward, {node.as_sampled.raw: coordinates})
     if node.kind == "simplex":
@@ -42,18 +66,25 @@ def from_coordinates(node: Node, coordinates: Any) -> Any:
     return coordinates
 
 
+def _spans(shapes: Mapping[str, tuple[int, ...]]) -> dict[str, slice]:
+    """Where arrays of these shapes lie, once they are flattened and joined."""
+    edges = np.cumsum([0, *map(prod, shapes.values())]).tolist()
+    return dict(zip(shapes, map(slice, edges, edges[1:])))
+
+
 @dataclass(frozen=True)
 class Linear:
-    """θ = matrix @ c + offset, where c joins the tested_vars' coordinates.
+    """θ = matrix @ c + offset, where c joins the tested variables' flattened coordinates.
 
-    The pivots are the coordinates that θ replaces. Elements of the test that repeat others (the
-    last level of a zero-sum factor) are not among `kept`.
+    `pivots` are the positions in c that θ replaces. `kept` lists the elements of the test that are
+    linearly independent: the last level of a zero-sum factor, say, is dropped from `theta` and
+    `null`.
     """
 
     theta: Any
     null: np.ndarray
     kept: np.ndarray
-    shapes: dict[str, tuple[int, ...]]  # of each carrier's coordinates
+    shapes: dict[str, tuple[int, ...]]  # of each tested variable's coordinates
     example: np.ndarray  # the matrix at one draw
     matrix: Any  # a graph, if it depends on other variables; otherwise `example`
     pivots: np.ndarray
@@ -61,34 +92,37 @@ class Linear:
 
     @property
     def constant(self) -> bool:
+        """Whether the matrix is the same at every draw."""
         return isinstance(self.matrix, np.ndarray)
 
     @property
     def used(self) -> np.ndarray:
+        """The positions in c that θ depends on."""
         return np.flatnonzero(self.example.any(axis=0))
 
     def span(self, name: str) -> slice:
-        sizes = [int(np.prod(shape)) for shape in self.shapes.values()]
-        i = list(self.shapes).index(name)
-        return slice(sum(sizes[:i]), sum(sizes[: i + 1]))
+        """The positions in c of one tested variable."""
+        return _spans(self.shapes)[name]
 
     def local(self, columns: np.ndarray, name: str) -> np.ndarray:
-        """Those of `columns` that belong to a carrier, counted from its first."""
+        """Those of `columns` that belong to a tested variable, counted from its first."""
         span = self.span(name)
         return columns[(columns >= span.start) & (columns < span.stop)] - span.start
 
 
 class _Probe:
-    """θ and its Jacobians in each variable's coordinates, at a few draws."""
+    """θ as a numerical function of c, the joined coordinates of the free variables that it reads.
+
+    `c` and `theta` have a row for each of a few draws.
+    """
 
     def __init__(self, graph: ModelGraph, theta: Any, names: Sequence[str], draws: Draws) -> None:
-        self.draws = {name: spread_out(column, 4) for name, column in draws.items()}
+        self.draws = {name: spread_out(column, PROBE_DRAWS) for name, column in draws.items()}
         self.names, nodes = names, [graph.free[name] for name in names]
         *values, self.theta = graph.on_draws([*map(to_coordinates, nodes), theta], self.draws)
         self.shapes = {name: value.shape[1:] for name, value in zip(names, values)}
-        self.c = np.hstack([value.reshape(4, -1) for value in values])
-        edges = np.cumsum([0] + [value[0].size for value in values])
-        self.spans = {name: slice(a, b) for name, a, b in zip(names, edges, edges[1:])}
+        self.c = np.hstack([value.reshape(PROBE_DRAWS, -1) for value in values])
+        self.spans = _spans(self.shapes)
         self.input, weights = pt.dvector(), pt.dvector()
         self.values = {
             node.value: from_coordinates(node, self.input[span].reshape(self.shapes[node.name]))
@@ -98,52 +132,50 @@ class _Probe:
         self.program = graph.program([(theta * weights).sum()], inputs, self.values)
 
     def at(self, c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """θ and its Jacobian, from one reverse pass for each element of θ."""
         size = self.theta.shape[1]
         return self.program.with_gradient(np.tile(c, (size, 1)), np.eye(size))
 
     def mask(self, names: Sequence[str]) -> np.ndarray:
-        return np.repeat(
-            [name in names for name in self.names], [s.stop - s.start for s in self.spans.values()]
-        )
+        """Which positions in c belong to these variables."""
+        return np.repeat([name in names for name in self.names], [*map(prod, self.shapes.values())])
 
     def linear_in(self, names: Sequence[str]) -> bool:
         """Whether moving these variables, far beyond their draws too, moves θ along a line."""
         (base, jacobian), mask = self.at(self.c[0]), self.mask(names)
+        # Unequal steps, so that they do not cancel in a difference of two coordinates.
         scale = np.abs(self.c).max(axis=0) * np.linspace(1, 2, len(mask))
-        for step in mask * np.vstack([self.c[1:] - self.c[0], -3 * scale, 3 * scale]):
+        for step in mask * np.vstack([self.c[1:] - self.c[0], -FAR_STEP * scale, FAR_STEP * scale]):
             size = np.abs(base) + np.abs(jacobian) @ np.abs(step)
-            if not np.all(
-                np.abs(self.at(self.c[0] + step)[0] - base - jacobian @ step) <= 1e-6 * size
-            ):
+            error = np.abs(self.at(self.c[0] + step)[0] - base - jacobian @ step)
+            if not np.all(error <= LINEAR_TOLERANCE * size):
                 return False
         return True
 
 
 def _tested_vars(graph: ModelGraph, probe: _Probe, label: str) -> tuple[list[str], bool]:
-    """The variables that θ is linear in, and whether its slopes in them are constant."""
+    """The tested variables, and whether θ's slopes in them are constant."""
     first, second = probe.at(probe.c[0])[1], probe.at(probe.c[1])[1]
-    tiny = 1e-12 * np.abs(np.nan_to_num(first)).max()
-    names = [
-        name for name in probe.names if not np.all(np.abs(first[:, probe.spans[name]]) <= tiny)
-    ]
+    tiny = NEGLIGIBLE * np.abs(np.nan_to_num(first)).max()
+    spans = probe.spans
+    names = [name for name in probe.names if not np.all(np.abs(first[:, spans[name]]) <= tiny)]
     if names and probe.linear_in(probe.names):
         return names, True
-    # A non-centred effect, mean + scale × z, is carried by z. The others are its parents.
+    # In a non-centred effect, mean + scale × z, the tested variable is z: the one whose slope
+    # changes between draws. The mean and the scale act as θ's parents.
     varying = [
         name
         for name in names
         if graph.free[name].kind in ("identity", "zero sum")
-        and not np.allclose(first[:, probe.spans[name]], second[:, probe.spans[name]], 1e-9, 0)
+        and not np.allclose(first[:, spans[name]], second[:, spans[name]], SLOPE_TOLERANCE, 0)
         and probe.linear_in([name])
     ]
-    # A scale keeps its sign. A product or a ratio of two coefficients has no one null model.
+    # The slopes must keep their signs when another unbounded variable is negated. Otherwise θ is a
+    # product or a ratio of two coefficients, which has no single null model.
     others = [n for n in probe.names if n not in varying and graph.free[n].kind == "identity"]
     flips = (probe.at(probe.c[0] * (1 - 2 * probe.mask([name])))[1] * first < 0 for name in others)
-    if (
-        varying
-        and probe.linear_in(varying)
-        and not any((f * probe.mask(varying)).any() for f in flips)
-    ):
+    moved = probe.mask(varying)
+    if varying and probe.linear_in(varying) and not any((flip * moved).any() for flip in flips):
         return varying, False
     raise Refused(
         f"{label} is not linear in a free variable, so a null value does not define a null "
@@ -152,21 +184,23 @@ def _tested_vars(graph: ModelGraph, probe: _Probe, label: str) -> tuple[list[str
 
 
 def _independent(matrix: np.ndarray) -> np.ndarray:
-    """A largest set of linearly independent columns."""
+    """A largest set of linearly independent columns, by QR with column pivoting."""
     upper, order = linalg.qr(matrix, mode="r", pivoting=True)
     diagonal = np.abs(np.diag(upper))
-    return np.sort(order[: np.sum(diagonal > 1e-9 * diagonal[0])])
+    return np.sort(order[: np.sum(diagonal > SLOPE_TOLERANCE * diagonal[0])])
 
 
 def _direct(graph: ModelGraph, parts: Sequence[Part], theta: Any, null: np.ndarray) -> Linear:
+    """The case in which θ is simply some elements of free variables."""
     shapes = {part.name: graph.shapes[part.name] for part in parts}
-    starts = np.cumsum([0] + [int(np.prod(shape)) for shape in shapes.values()])
+    starts = np.cumsum([0, *map(prod, shapes.values())])
     pivots = np.concatenate([start + part.positions for start, part in zip(starts, parts)])
     matrix = (pivots[:, None] == np.arange(starts[-1])).astype(float)
     return Linear(theta, null, np.arange(len(null)), shapes, matrix, matrix, pivots, True)
 
 
 def linearise(graph: ModelGraph, parts: Sequence[Part], draws: Draws) -> Linear:
+    """Write the parts under test as a linear function of free variables, or refuse."""
     theta = pt.concatenate([graph.expression(p.name).ravel()[p.positions] for p in parts])
     null, label = np.concatenate([p.null for p in parts]), ", ".join(repr(p.name) for p in parts)
     simple = ("identity", "elementwise")
@@ -185,19 +219,21 @@ def linearise(graph: ModelGraph, parts: Sequence[Part], draws: Draws) -> Linear:
             )
     columns = np.concatenate([np.arange(probe.c.shape[1])[probe.spans[name]] for name in names])
     example = probe.at(probe.c[0])[1][:, columns]
-    example[np.abs(example) < 1e-13 * np.abs(example).max(axis=1, keepdims=True)] = 0
+    example[np.abs(example) < NEGLIGIBLE_ENTRY * np.abs(example).max(axis=1, keepdims=True)] = 0
     lengths = np.linalg.norm(example, axis=1)
     kept = _independent(example.T / np.where(lengths > 0, lengths, 1))
+    # The elements that were dropped must reach their null values when the kept ones do.
     implied = example @ np.linalg.pinv(example[kept]) @ (null - probe.theta[0])[kept]
-    if not np.allclose(probe.theta[0] + implied, null, 1e-6, 1e-6 * np.abs(probe.theta).max()):
+    slack = LINEAR_TOLERANCE * np.abs(probe.theta).max()
+    if not np.allclose(probe.theta[0] + implied, null, LINEAR_TOLERANCE, slack):
         raise Refused(
             f"The null for {label} is outside its support: the elements are tied together (they "
             "sum to a constant, say) and cannot take those values at once. Pass another null=."
         )
     theta, example, matrix = theta[kept], example[kept], example[kept]
     if not constant:
-        carried = {graph.free[name].value: probe.values[graph.free[name].value] for name in names}
-        moving = substituted(theta, carried)
+        tested = {graph.free[name].value: probe.values[graph.free[name].value] for name in names}
+        moving = substituted(theta, tested)
         slopes = pt.stack([pytensor.grad(moving[i], probe.input) for i in range(len(kept))])
         matrix = substituted(slopes[:, columns], {probe.input: pt.constant(probe.c[0])})
     shapes = {name: probe.shapes[name] for name in names}

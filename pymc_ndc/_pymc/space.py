@@ -1,4 +1,4 @@
-"""Flat coordinates for a model: the tested parameter θ as it is, then the rest without bounds."""
+"""One flat vector of coordinates for a model: θ on its own scale, then φ, unconstrained."""
 
 from collections.abc import Mapping, Sequence
 from copy import copy
@@ -12,22 +12,34 @@ from .._errors import Refused
 from .._numerics.box import Box
 from .._numerics.density import Density
 from .._numerics.tails import Limits, continued
-from .graph import ModelGraph, total
+from .graph import SATURATION, ModelGraph, total
 from .interpreter import Program, audit
-from .linear import Draws, Linear, from_coordinates, substituted, to_coordinates
+from .linear import NEGLIGIBLE, Draws, Linear, from_coordinates, substituted, to_coordinates
 from .node import Node
 
+# How many coordinates besides θ's count as `Density.leading`. The estimators spend more on each of
+# those, so this trades their cost against room for a model's scales and intercepts.
 MAX_LEADING = 12
-# Enough to land in a spike that has a twentieth of a prior, without much memory on a large model.
+# 128 draws miss a spike that has a twentieth of a prior once in 700 times. A large model gets
+# fewer, to keep within this many array elements.
 PRIOR_DRAWS, PRIOR_ELEMENTS = 128, 300_000
+# But never so few that they usually miss that spike: 32 find it four times in five.
+MIN_PRIOR_DRAWS = 32
+# A bounded variable up to this size is taken for a few scales, and comes first. It is half of
+# MAX_LEADING, so that no one variable crowds out the rest.
+MAX_SCALE_SIZE = 6
+# A gradient that fails its check is tried with steps this much longer, over which noise in the log
+# density, such as an ODE solver's, matters that much less.
+RETRY_FACTOR = 100
 
 
-def _placed(size: int, positions: np.ndarray, values: Any, into: Any = None) -> Any:
-    return pt.set_subtensor((pt.zeros(size) if into is None else into)[positions], values)
+def _placed(into: Any, positions: np.ndarray, values: Any) -> Any:
+    """A copy of the vector `into`, with `values` at `positions`."""
+    return pt.set_subtensor(into[positions], values)
 
 
 def as_density(program: Program, leading: int) -> Density:
-    """A program's first output as a log density: zero wherever the model is undefined."""
+    """A program's first output as a log density, which is -inf where the model is undefined."""
 
     def log(z: np.ndarray) -> np.ndarray:
         value = program(z)[0]
@@ -44,7 +56,18 @@ def as_density(program: Program, leading: int) -> Density:
 
 
 class ParameterSpace:
-    """`givens` writes every free variable in terms of the point `z`."""
+    """A model's parameters as one vector z = (θ, φ), and its densities as functions of z.
+
+    The tested variables are the free variables that θ is a linear function of. θ takes the place of
+    some of their coordinates, the pivots (see `linear`), and φ is all the others. Without `linear`
+    there is no θ.
+
+    `givens` writes every free variable in terms of the symbolic `z`. `tested` is θ's length, and
+    `spans` has each variable's place in φ's part of z. θ is not transformed, so it can leave a
+    tested variable's support: `truncations` are terms that are -inf there. `support` is a box
+    around θ's range, and `truncated` says that the density may also be zero inside that box.
+    `log_slope` is log |∂θ / ∂pivots|.
+    """
 
     def __init__(self, graph: ModelGraph, draws: Draws, linear: Linear | None = None) -> None:
         self.graph, self.linear, self.z = graph, linear, pt.dvector("z")
@@ -67,20 +90,20 @@ class ParameterSpace:
             self.kept[name] = np.delete(self.kept[name], linear.local(linear.pivots, name))
         self.leading = start = self.tested
         unpivoted = {}
-        for name in sorted(graph.free, key=self._rank):
+        for name in sorted(graph.free, key=self._sort_key):
             kept, node = self.kept[name], graph.free[name]
             span = self.spans[name] = slice(start, start := start + len(kept))
             if self.leading == span.start and span.stop <= self.tested + MAX_LEADING:
                 self.leading = span.stop
             self._encoders.append(forwards[name].ravel()[kept])
             if name in self.tested_vars:
-                unpivoted[name] = self._tested_var(node, raws[name], self.z[span])
+                unpivoted[name] = self._without_pivots(node, raws[name], self.z[span])
             else:
-                space = node.unconstrained
-                self.givens[space.raw] = self.z[span].reshape(raws[name].shape)
-                self.givens[node.value] = space.backward
+                bijection = node.unconstrained
+                self.givens[bijection.raw] = self.z[span].reshape(raws[name].shape)
+                self.givens[node.value] = bijection.backward
                 if node.transform is not None or node.non_centred:
-                    self.log_jacobians[name] = space.log_jacobian
+                    self.log_jacobians[name] = bijection.log_jacobian
         self.size, self.leading = start, max(self.leading, min(start, 1))
         self.log_slope: Any = None
         if linear:
@@ -93,42 +116,42 @@ class ParameterSpace:
         self.example = np.concatenate(graph.evaluate(self._encoders, self.point))
         self._joint: Program | None = None
 
-    def _rank(self, name: str) -> tuple[bool, int]:
+    def _sort_key(self, name: str) -> tuple[bool, int]:
         """Scales and other small bounded variables come first, then the rest by size."""
         size = len(self.kept[name])
-        return size > 6 or self.graph.free[name].transform is None, size
+        return size > MAX_SCALE_SIZE or self.graph.free[name].transform is None, size
 
     def _forward(self, node: Node) -> Any:
+        """A variable's coordinates from its value. They must be linear where pivots are solved."""
         linear = node.name in self.tested_vars and node.kind != "elementwise"
         return to_coordinates(node) if linear else node.unconstrained.forward
 
-    def _tested_var(self, node: Node, raw: np.ndarray, own: Any) -> Any:
-        """A carrier's coordinates, flat, with zeros for the pivots."""
-        kept = self.kept[node.name]
-        flat = _placed(raw.size, kept, own)
+    def _without_pivots(self, node: Node, raw: np.ndarray, own: Any) -> Any:
+        """A tested variable's flat coordinates from its part of φ, with zeros for the pivots.
+
+        It also records the variable's truncation and Jacobian.
+        """
+        kept, bijection = self.kept[node.name], node.unconstrained
+        flat = _placed(pt.zeros(raw.size), kept, own)
         if node.kind not in ("identity", "zero sum"):
-            self.truncations[node.name] = pt.switch(
-                pt.isnan(node.unconstrained.forward).any(), -np.inf, 0
-            )
+            outside = pt.isnan(bijection.forward).any()
+            self.truncations[node.name] = pt.switch(outside, -np.inf, 0)
         if node.kind != "elementwise":
             return flat
-        space = node.unconstrained
-        self.givens[space.raw] = flat.reshape(raw.shape)
+        self.givens[bijection.raw] = flat.reshape(raw.shape)
         if not len(kept):
             return flat
-        self.log_jacobians[node.name] = pt.broadcast_to(space.log_jacobian, raw.shape).ravel()[kept]
-        return _placed(raw.size, kept, space.backward.ravel()[kept])
+        log_jacobian = pt.broadcast_to(bijection.log_jacobian, raw.shape)
+        self.log_jacobians[node.name] = log_jacobian.ravel()[kept]
+        return _placed(pt.zeros(raw.size), kept, bijection.backward.ravel()[kept])
 
     def _solve_for_pivots(self, linear: Linear, unpivoted: Mapping[str, Any]) -> None:
+        """Complete the tested variables, with the pivots that give θ its value in z."""
         nodes = [self.graph.free[name] for name in self.tested_vars]
 
         def values(flats: Mapping[str, Any]) -> dict[Any, Any]:
-            return {
-                node.value: from_coordinates(
-                    node, flats[node.name].reshape(linear.shapes[node.name])
-                )
-                for node in nodes
-            }
+            shaped = (flats[name].reshape(shape) for name, shape in linear.shapes.items())
+            return {node.value: from_coordinates(node, x) for node, x in zip(nodes, shaped)}
 
         self.pivots = self.theta
         if not linear.direct:
@@ -140,23 +163,19 @@ class ParameterSpace:
         for name, flat in unpivoted.items():
             span, local = linear.span(name), linear.local(linear.pivots, name)
             mine = np.flatnonzero((linear.pivots >= span.start) & (linear.pivots < span.stop))
-            self.coordinates[name] = (
-                _placed(0, local, self.pivots[mine], flat) if len(mine) else flat
-            )
+            self.coordinates[name] = _placed(flat, local, self.pivots[mine]) if len(mine) else flat
         self.givens |= values(self.coordinates)
         self.support = self._support(linear, nodes)
 
     def _support(self, linear: Linear, nodes: Sequence[Node]) -> Box:
-        """θ's range where that is a box. Elsewhere the density has truncations."""
+        """A box around θ's range. It sets `truncated` if the range may not fill the box."""
         lower, upper = [], []
         for node in nodes:
             ends, shape = np.array([-np.inf, np.inf]), linear.shapes[node.name]
-            space, fixed = node.unconstrained, not self.graph.parents(node.unconstrained.backward)
-            if node.kind == "elementwise" and fixed:
-                graphs = [
-                    substituted(space.backward, {space.raw: pt.full(shape, far)})
-                    for far in (-800.0, 800.0)
-                ]
+            raw, backward = node.unconstrained.raw, node.unconstrained.backward
+            if node.kind == "elementwise" and not self.graph.parents(backward):
+                far = (pt.full(shape, x) for x in (-SATURATION, SATURATION))
+                graphs = [substituted(backward, {raw: x}) for x in far]
                 ends = np.sort(self.graph.evaluate(graphs, self.point), axis=0)
             elif node.kind == "simplex":
                 ends, self.truncated = np.array([0.0, 1.0]), True
@@ -170,18 +189,14 @@ class ParameterSpace:
         self.truncated |= bool(self.truncations) and len(linear.used) > self.tested
         if not linear.constant:
             return Box.everything(self.tested)
-        *values, theta = self.graph.evaluate(
-            [*map(to_coordinates, nodes), linear.theta], self.point
-        )
+        outputs = [*map(to_coordinates, nodes), linear.theta]
+        *values, theta = self.graph.evaluate(outputs, self.point)
         offset = theta - linear.example @ np.concatenate([value.ravel() for value in values])
-        offset[np.abs(offset) < 1e-12 * np.abs(theta)] = 0
+        offset[np.abs(offset) < NEGLIGIBLE * np.abs(theta)] = 0
+        # Interval arithmetic. A coordinate that θ does not use adds nothing, even if unbounded.
         with np.errstate(invalid="ignore"):
-            ends = np.nan_to_num(
-                linear.example * np.stack([low, high])[:, None],
-                nan=0,
-                posinf=np.inf,
-                neginf=-np.inf,
-            )
+            ends = linear.example * np.stack([low, high])[:, None]
+        ends[np.isnan(ends)] = 0
         return Box(offset + ends.min(axis=0).sum(axis=1), offset + ends.max(axis=0).sum(axis=1))
 
     def on(self, graph: ModelGraph) -> "ParameterSpace":
@@ -202,10 +217,12 @@ class ParameterSpace:
     def program(
         self, outputs: Sequence[Any], inputs: Mapping | None = None, givens: Mapping | None = None
     ) -> Program:
+        """A `Program` whose first input is z."""
         every = {self.z: self.example, **(inputs or {})}
         return self.graph.program(outputs, every, {**self.givens, **(givens or {})})
 
     def density(self, terms: Sequence[Any], givens: Mapping | None = None) -> Density:
+        """The density of z whose log is the sum of these terms."""
         return self._as_density(self.program([total(terms)], givens=givens))
 
     def _as_density(self, program: Program) -> Density:
@@ -217,12 +234,14 @@ class ParameterSpace:
         return self._joint
 
     def joint(self) -> Density:
+        """The unnormalised posterior density of z."""
         return self._as_density(self._joint_program())
 
     def audit(self, points: np.ndarray, steps: np.ndarray) -> bool:
-        """Whether the joint density is PyTensor's at these points. If not, a new space's will be.
+        """Whether the interpreter agrees with PyTensor on the joint density at these points.
 
-        The gradient is checked along the small `steps`.
+        If not, the operations at fault are left to PyTensor from now on, so the caller should build
+        a new space. The gradient is checked along the small `steps`.
         """
         program = self._joint_program()
         if self.graph.distrust(audit.wrong_values(program, points)):
@@ -231,8 +250,7 @@ class ParameterSpace:
             return True
         if self.graph.distrust(audit.wrong_gradients(program, points[off])):
             return False
-        # A longer step is not at the mercy of a solver's tolerance.
-        if off.all() and audit.slopes_are_off(program, points, 100 * steps).all():
+        if off.all() and audit.slopes_are_off(program, points, RETRY_FACTOR * steps).all():
             raise Refused(
                 "The gradient that PyTensor gives is not that of the model's log density. Check "
                 "any operation of your own with pytensor.gradient.verify_grad."
@@ -244,22 +262,23 @@ class ParameterSpace:
         inputs = {self.graph.free[name].value: self.point[name] for name in draws}
         z = self.graph.program([pt.concatenate(self._encoders)], inputs)(*draws.values())[0]
         for i in np.flatnonzero(~np.isfinite(z.sum(axis=0))):
-            finite = z[np.isfinite(z[:, i]), i]
-            if np.isinf(z[:, i]).any() and np.isfinite(self.limits.lower[i]):
-                edges = self.limits.lower[i], self.limits.upper[i]
-                z[:, i] = np.where(np.isinf(z[:, i]), np.clip(z[:, i], *edges), z[:, i])
+            column, lower, upper = z[:, i], self.limits.lower[i], self.limits.upper[i]
+            finite = column[np.isfinite(column)]
+            if np.isfinite(lower):
+                column[:] = np.where(np.isinf(column), np.clip(column, lower, upper), column)
+            # Where most draws are finite, their median and extremes stand in for the others.
             if len(finite) > len(z) / 2:
-                z[:, i] = np.nan_to_num(
-                    z[:, i], False, np.median(finite), finite.max(), finite.min()
-                )
+                middle, top, bottom = np.median(finite), finite.max(), finite.min()
+                column[:] = np.nan_to_num(column, nan=middle, posinf=top, neginf=bottom)
         return z
 
     @cached_property
     def prior_draws(self) -> np.ndarray:
         """Rows of z, with NaN wherever a transform rules a draw out."""
-        count = int(np.clip(PRIOR_ELEMENTS // self.size, 32, PRIOR_DRAWS))
+        count = int(np.clip(PRIOR_ELEMENTS // self.size, MIN_PRIOR_DRAWS, PRIOR_DRAWS))
         return self.encode(self.graph.prior_draws(self.point, count))
 
     def decode(self, z: np.ndarray) -> dict[str, np.ndarray]:
+        """The free variables' draws from rows of z: the inverse of `encode`."""
         values = [node.value for node in self.graph.free.values()]
         return dict(zip(self.graph.free, self.program(values)(z)))
