@@ -1,25 +1,37 @@
 """NUTS on one model with many data sets, compiled once."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import nutpie
 import xarray as xr
+from pytensor.compile import SharedVariable
 
 from .._errors import Refused, WrongType
 from .compat import as_tree
 from .graph import ModelGraph, total
 from .traces import Fit, read
 
+# Shorter than pm.sample's run, since it is repeated for every data set. Chains that fail their
+# checks are sampled further, as for any trace.
 DEFAULTS = {"draws": 500, "tune": 300, "chains": 4, "target_accept": 0.8}
 
 
+def _data_names(compiled: Any) -> set[str | None]:
+    """The names of the shared variables that a model compiled by nutpie holds."""
+    if hasattr(compiled, "shared_var_keys"):
+        return {variable.name for variable in compiled.shared_var_keys}
+    return set(compiled.shared_data)  # nutpie 0.16.8 keys the data by name
+
+
 class Resampler:
+    """A model that nutpie has compiled once, to be sampled with one data set after another."""
+
     def __init__(self, graph: ModelGraph, arguments: Mapping[str, Any]) -> None:
         self._compiled = nutpie.compile_pymc_model(graph.model, var_names=list(graph.free))
+        self._held = _data_names(self._compiled) - {None}
         self._shapes = graph.shapes
         self._arguments: dict[str, Any] = DEFAULTS | dict(arguments)
 
@@ -31,31 +43,33 @@ class Resampler:
     def __call__(self, graph: ModelGraph, rng: np.random.Generator) -> Fit:
         """The posterior for the data that `graph` holds."""
         # Compiled code does not check lengths and indices, so NumPy does it first.
+        logp = total(graph.terms().values())
         try:
             point = graph.typical_point()
-            graph.evaluate([total(graph.terms().values())], point)
+            graph.evaluate([logp], point)
         except (ValueError, IndexError) as error:
             raise Refused(f"The data's shapes or indices do not fit the model: {error}") from None
         for name, shape in self._shapes.items():
             if point[name].shape != shape:
                 raise Refused(f"These data change the shape of {name!r}, which must stay {shape}.")
-        compiled = self._compiled
-        for variable, value in graph.data.items():
-            # The compiled model drops what it does not need. Its log densities are checked below.
-            with suppress(KeyError):
-                compiled = compiled.with_data(**{str(variable.name): value})
+        # The caller has checked this. Anything else would keep its old value in the compiled model.
+        if fixed := [v.name for v in graph.data if not isinstance(v, SharedVariable)]:
+            raise TypeError(f"Only pm.Data can be replaced in a compiled model, and not {fixed}.")
+        # Compilation drops the data that the log density does not read.
+        updates = {v.name: x for v, x in graph.data.items() if v.name in self._held}
+        compiled = self._compiled.with_data(**updates)
         seed = int(rng.integers(2**31))
         options = {"seed": seed, "progress_bar": False, "save_warmup": False} | self._arguments
         try:
-            tree = as_tree(nutpie.sample(compiled, **options))
-        except RuntimeError as error:
+            trace = nutpie.sample(compiled, **options)
+        except RuntimeError as error:  # as nutpie reports a failure to initialise
             raise Refused(
                 "The sampler found no point at which these data are possible. Check that they are "
                 f"in the likelihood's range. ({str(error).splitlines()[0]})"
             ) from None
+        tree = as_tree(trace)
         if tree["posterior"].sizes["draw"] < self._arguments["draws"]:
-            raise KeyboardInterrupt  # nutpie swallows it
+            raise KeyboardInterrupt  # nutpie catches it, and returns the draws so far
         groups = {name: tree[name].to_dataset() for name in ("posterior", "sample_stats")}
-        return replace(
-            read(graph, xr.DataTree.from_dict(groups), "The sampler's trace"), trace=None
-        )
+        fit = read(graph, xr.DataTree.from_dict(groups), "The sampler's trace")
+        return replace(fit, trace=None)
