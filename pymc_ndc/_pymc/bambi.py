@@ -9,8 +9,12 @@ import xarray as xr
 
 from .._errors import Refused
 
+# A predictor with a smaller mean is already centred, up to rounding.
+CENTRED_TOLERANCE = 1e-10
+
 
 def is_bambi(model: Any) -> bool:
+    """Whether this is a bambi.Model, judged by the modules of its classes."""
     return any(base.__module__.startswith("bambi.") for base in type(model).__mro__)
 
 
@@ -20,18 +24,21 @@ def _name(term: Any) -> str:
 
 
 class Bambi:
+    """An adapter for a bambi.Model: its PyMC model, and what its formula says of the terms."""
+
     def __init__(self, model: Any) -> None:
         if not model.built:
             model = copy(model)
             model.build()
         self._model = model
         self.pymc_model: pm.Model = model.backend.model
-        # All else is read from the formula's side, which changes less than the backend.
+        # Terms are read from the formula's objects, which change less between versions of Bambi
+        # than its backend does.
         named = getattr(model, "conditional_parameters", None) or model.distributional_components
         self._components = list(named.values())
 
     def terms(self) -> dict[str, set[str]]:
-        """The common terms, each with the terms that it cannot be in a model without."""
+        """The common terms, each with the lower-order terms that it needs (marginality)."""
         needs: dict[str, set[str]] = {}
         for component in self._components:
             terms = list(component.common_terms.values())
@@ -52,8 +59,9 @@ class Bambi:
         ]
 
     def centring_error(self, name: str) -> Refused | None:
+        """The error for testing `name`, if it is an intercept that centring has shifted."""
         for intercept, _, means in self._centring():
-            if intercept == name and np.abs(means).max() > 1e-10:
+            if intercept == name and np.abs(means).max() > CENTRED_TOLERANCE:
                 return Refused(
                     f"Bambi puts the prior of {intercept!r} on the intercept at the predictors' "
                     "means, but reports the one at zero. To test that one, build the model with "

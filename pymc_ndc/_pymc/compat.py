@@ -11,7 +11,7 @@ PYMC_5 = pm.__version__.startswith("5.")
 
 
 def as_tree(trace: Any, argument: str = "idata") -> xr.DataTree:
-    """A trace of either version, without copying its values."""
+    """A trace of either version as a DataTree, without copying its values."""
     if isinstance(trace, xr.DataTree):
         if trace.children or not trace.data_vars:
             return trace
@@ -45,6 +45,7 @@ def backend_arguments(backend: str | None) -> dict[str, Any]:
 
 
 def compile_mode(backend: str | None) -> str | None:
+    """PyTensor's name for the mode that compiles with this backend."""
     modes = {None: None, "numba": "NUMBA", "jax": "JAX", "c": "FAST_RUN" if PYMC_5 else "CVM"}
     if not isinstance(backend, str | None) or backend not in modes:
         raise Refused(f"backend must be 'numba', 'c', 'jax' or None, not {backend!r}.")

@@ -6,22 +6,36 @@ import numpy as np
 
 from .._numerics.sampling.hmc import MAX_DIVERGENCES, MAX_DIVERGENT, Checks
 
+# A trace above this is sampled again. The usual 1.01 would cost many usable traces a second run,
+# since the worst of many elements exceeds it by chance.
 MAX_RHAT = 1.05
-# A trace with more of its draws rounded onto a bound has lost where they were.
+# The share of draws that may be rounded onto a bound. Their unconstrained values are lost, so this
+# is about the share of the posterior that may be misplaced.
 MAX_ROUNDED = 0.002
-# ArviZ takes a millisecond for each element, so it is given only the worst by a quicker measure.
+# ArviZ takes a millisecond for each element, so it gets only the worst by a quicker measure. That
+# measure is approximate, so more than one is kept.
 SUSPECTS = 4
-SCREENED_DRAWS = 250  # of each chain
+# The quicker measure thins each chain to about this many draws, since it only ranks the elements.
+SCREENED_DRAWS = 250
+# It sorts about this many draws of each half-chain, since a rough centre and scale will do.
+QUANTILE_DRAWS = 16
+# Shorter chains have halves of under 8 draws, whose variances are too noisy for R-hat.
+MIN_CHAIN_LENGTH = 16
 
 
-def _suspicion(draws: np.ndarray) -> np.ndarray:
-    """For each element of (chain, draw, element): how far half-chains differ in level or spread."""
+def _screening_scores(draws: np.ndarray) -> np.ndarray:
+    """A quick stand-in for rank-normalised split R-hat, on (chain, draw, element).
+
+    Each element's score is the share of its variance that lies between half-chains: of the values
+    or of their distances from the median, whichever is greater. A constant scores -1.
+    """
     x = draws[:, :: max(1, draws.shape[1] // SCREENED_DRAWS)]
     x = x[:, : x.shape[1] // 2 * 2].reshape(2 * len(x), -1, x.shape[2])
-    some = np.sort(x[:, :: max(1, x.shape[1] // 16)].reshape(-1, x.shape[2]), axis=0)
+    some = np.sort(x[:, :: max(1, x.shape[1] // QUANTILE_DRAWS)].reshape(-1, x.shape[2]), axis=0)
     low, middle, high = some[[len(some) // 10, len(some) // 2, -1 - len(some) // 10]]
     with np.errstate(all="ignore"):
-        # A bounded function stands in for ranks, which are slow.
+        # Ranks are slow, so x / (|x| + scale) tames the tails instead. The scale is half the
+        # interdecile range, plus a trifle that avoids 0 / 0.
         x = x - middle
         x /= np.abs(x) + (high - low) / 2 + 1e-300
         shares = [y.mean(axis=1).var(axis=0) / y.var(axis=(0, 1)) for y in (x, np.abs(x))]
@@ -37,8 +51,9 @@ def largest_rhat(variables: Iterable[np.ndarray]) -> float:
         flat = draws.reshape(*draws.shape[:2], -1)
         if len(flat) == 1:
             flat = flat[0, : flat.shape[1] // 2 * 2].reshape(2, -1, flat.shape[2])
+        # The pieces only limit memory.
         for piece in np.array_split(flat, 1 + flat.shape[2] // 256, axis=2):
-            scores = _suspicion(piece)
+            scores = _screening_scores(piece)
             # A constant, such as a correlation matrix's diagonal, has no R-hat.
             worst = (i for i in np.argsort(-scores)[:SUSPECTS] if scores[i] >= 0)
             ranked += [(scores[i], piece[..., i]) for i in worst]
@@ -49,9 +64,12 @@ def largest_rhat(variables: Iterable[np.ndarray]) -> float:
 
 
 def assess(variables: list[np.ndarray], divergences: int, rounded: float) -> Checks:
-    """The `failure` is a few words on why the chains will not do."""
+    """The diagnostics of a trace. Their `failure` says why it cannot be used, if it cannot.
+
+    `rounded` is the share of draws that are rounded onto a bound.
+    """
     chains, length = variables[0].shape[:2]
-    if length < 16:
+    if length < MIN_CHAIN_LENGTH:
         return Checks(1.0, divergences, chains * length, "too few draws")
     checks = Checks(largest_rhat(variables), divergences, chains * length)
     if checks.rhat > MAX_RHAT:

@@ -1,6 +1,6 @@
 """How many observations an observed variable holds, however its likelihood is written."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import reduce
 from typing import Any
 
@@ -9,17 +9,19 @@ from pytensor.graph import graph_replace
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import ancestors
 
-from .graph import ModelGraph
-from .interpreter import library_name
+from .graph import ModelGraph, Point
+from .interpreter import elemwise_name, library_name
 from .node import Node, family_of
 from .normalisers import is_a_distribution
 
-Point = Mapping[str, np.ndarray]
+# A series has one log density, but each of its steps is an observation.
 SERIES = ("RandomWalk", "AutoRegressive", "GARCH11", "EulerMaruyama")
+# Relative. A count of rows that was written as exp(log(n)) is whole only up to rounding.
+WHOLE_TOLERANCE = 1e-6
 
 
 def _trials(dist: Any) -> Iterator[Any]:
-    """Of each Binomial in a distribution, be it truncated, censored, mixed or otherwise wrapped."""
+    """The `n` of each Binomial in a distribution, even a truncated, censored or mixed one."""
     for variable in (v for v in ancestors([dist]) if v.owner):
         op, inputs = variable.owner.op, variable.owner.inputs
         if family_of(getattr(op, "base_rv_op", op)) == "Binomial":
@@ -31,7 +33,7 @@ def _trials(dist: Any) -> Iterator[Any]:
 
 
 def weights(graph: ModelGraph, node: Node, point: Point) -> np.ndarray:
-    """Fixed factors on a log density that is a distribution's without them."""
+    """The observations' weights w, if the log density is w times a normalised one; otherwise 1."""
     if node.weighted and is_a_distribution(graph, node, node.weighted.logp, [point]):
         return graph.evaluate([node.weighted.factor], point)[0].astype(float)
     return np.ones(())
@@ -41,14 +43,12 @@ def _exposure(graph: ModelGraph, rate: Any) -> np.ndarray:
     """The fixed factor of a rate, written as a product or as an offset inside an exponential."""
     if not graph.parents(rate):
         return graph.evaluate([rate], {})[0]
-    name = rate.owner and library_name(getattr(rate.owner.op, "scalar_op", rate.owner.op))
-    inputs = rate.owner.inputs if name else []
-    if name == "DimShuffle":
-        return _exposure(graph, inputs[0])
-    if name == "Exp":
-        return np.exp(_offset(graph, inputs[0]))
-    if name == "Mul":
-        return reduce(np.multiply, (_exposure(graph, factor) for factor in inputs))
+    if rate.owner and library_name(rate.owner.op) == "DimShuffle":
+        return _exposure(graph, rate.owner.inputs[0])
+    if elemwise_name(rate) == "Exp":
+        return np.exp(_offset(graph, rate.owner.inputs[0]))
+    if elemwise_name(rate) == "Mul":
+        return reduce(np.multiply, (_exposure(graph, factor) for factor in rate.owner.inputs))
     return np.ones(())
 
 
@@ -56,7 +56,7 @@ def _offset(graph: ModelGraph, total: Any) -> Any:
     """The fixed part of a sum."""
     if not graph.parents(total):
         return graph.evaluate([total], {})[0]
-    added = total.owner and library_name(getattr(total.owner.op, "scalar_op", None)) == "Add"
+    added = elemwise_name(total) == "Add"
     return sum(_offset(graph, term) for term in total.owner.inputs) if added else 0
 
 
@@ -71,7 +71,7 @@ def pooled_rows(graph: ModelGraph, node: Node, point: Point) -> np.ndarray | Non
     if sum(x.size for x in graph.observations().values()) > sum(map(np.size, point.values())):
         return None
     exposure = _exposure(graph, node.parameters[0])
-    whole = np.allclose(exposure, exposure.round(), 1e-6, 0) and exposure.min() >= 1
+    whole = np.allclose(exposure, exposure.round(), WHOLE_TOLERANCE, 0) and exposure.min() >= 1
     return exposure.round() if whole and exposure.max() > 1 else None
 
 

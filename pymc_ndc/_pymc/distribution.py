@@ -14,10 +14,19 @@ from pytensor.tensor.random.utils import normalize_size_param
 
 from .._errors import Refused, WrongType
 from .elliptical import Tails, constant_value, mixing_grid
+from .interpreter import elemwise_name
+
+# Of a matrix scaled to a unit diagonal. It allows for the rounding in a computed inverse.
+SYMMETRY_TOLERANCE = 1e-6
+# Of the same matrix. Rounding can turn an eigenvalue of zero into some multiple of 1e-16.
+MIN_EIGENVALUE = 1e-13
 
 
 class UnitInformationRV(SymbolicRandomVariable):
-    """Its parameters are the null, the information, τ, and the three of `Tails`."""
+    """The random operation behind `UnitInformation`, with a subclass for each form of information.
+
+    Its parameters are the null, the information, τ, and the three fields of `Tails`.
+    """
 
     name = "UnitInformation"
     _print_name = ("UnitInformation", "\\operatorname{UnitInformation}")
@@ -45,14 +54,20 @@ class UnitInformationRV(SymbolicRandomVariable):
 
 
 class ScalarRV(UnitInformationRV):
+    """One element, whose information is a number."""
+
     form, extended_signature = "scalar", "[rng],[size],(),(),(),(),(g),(g)->[rng],()"
 
 
 class DiagonalRV(UnitInformationRV):
+    """A vector whose information is a diagonal matrix, given as its diagonal."""
+
     form, extended_signature = "diagonal", "[rng],[size],(k),(k),(),(),(g),(g)->[rng],(k)"
 
 
 class MatrixRV(UnitInformationRV):
+    """A vector whose information is a full matrix."""
+
     form, extended_signature = "matrix", "[rng],[size],(k),(k,k),(),(),(g),(g)->[rng],(k)"
 
 
@@ -78,7 +93,8 @@ def _logp(op: UnitInformationRV, values: Any, rng: Any, size: Any, *params: Any,
 
 
 def _split_factor(matrix: Any) -> tuple[Any, Any]:
-    name = matrix.owner and type(getattr(matrix.owner.op, "scalar_op", None)).__name__
+    """A matrix that is written as another times or over a scalar, as that other and its factor."""
+    name = elemwise_name(matrix)
     if name in ("Mul", "TrueDiv") and len(matrix.owner.inputs) == 2:
         a, b = matrix.owner.inputs
         if name == "Mul" and all(a.broadcastable[-2:]):
@@ -102,20 +118,17 @@ def _centre(op: UnitInformationRV, rv: Any, rng: Any, size: Any, null: Any, *_: 
 
 
 def check_settings(information: np.ndarray | None, tau: np.ndarray | None, matrix: bool) -> None:
-    """Either may be None, if its value is not known yet."""
+    """Refuse an information or a τ that is not positive (definite). None is a value not known."""
     if tau is not None and not np.all((tau > 0) & np.isfinite(tau)):
         raise Refused(f"tau must be positive and finite, not {tau}.")
     if information is None:
         return
-    valid: Any = np.isfinite(information).all()
-    if valid and matrix:
-        square = information.shape[-1] == information.shape[-2]
-        diagonal = np.diagonal(information, axis1=-2, axis2=-1)
-        if valid := square and np.all(diagonal > 0):
-            unit = information / np.sqrt(diagonal[..., None] * diagonal[..., None, :])
-            valid = np.allclose(unit, unit.mT, atol=1e-6) and np.linalg.eigvalsh(unit).min() > 1e-13
-    elif valid:
-        valid = np.all(information > 0)
+    positive = np.diagonal(information, axis1=-2, axis2=-1) if matrix else information
+    valid: Any = np.isfinite(information).all() and np.all(positive > 0)
+    if valid and matrix and (valid := information.shape[-1] == information.shape[-2]):
+        unit = information / np.sqrt(positive[..., None] * positive[..., None, :])
+        symmetric = np.allclose(unit, unit.mT, atol=SYMMETRY_TOLERANCE)
+        valid = symmetric and np.linalg.eigvalsh(unit).min() > MIN_EIGENVALUE
     if not valid:
         raise Refused(
             "information must be positive definite: a positive number, a vector of them, or a "
@@ -127,11 +140,11 @@ def _tensor(value: Any, name: str) -> Any:
     if isinstance(value, pt.TensorVariable):
         return value
     try:
-        return pt.as_tensor(np.asarray(value, float))
+        numbers = np.asarray(value, float)
     except (TypeError, ValueError):
-        raise WrongType(
-            f"{name} must be numbers or a PyTensor expression, not {value!r}."
-        ) from None
+        message = f"{name} must be numbers or a PyTensor expression, not {value!r}."
+        raise WrongType(message) from None
+    return pt.as_tensor(numbers)
 
 
 class UnitInformation(Continuous):
@@ -202,7 +215,7 @@ class UnitInformation(Continuous):
         if shape or information.ndim or null.ndim:
             rv_type = MatrixRV if information.ndim == 2 else DiagonalRV
             lengths = [*shape[-1:], *(x.shape[-1] for x in (information, null) if x.ndim)]
-            known_lengths = [constant_value(pt.as_tensor(length)) for length in lengths]
+            known_lengths = map(constant_value, lengths)
             if len(distinct := {int(k) for k in known_lengths if k is not None}) > 1:
                 raise Refused(f"shape, information and null differ in length: {sorted(distinct)}.")
             length = lengths[0] if shape or not distinct else distinct.pop()

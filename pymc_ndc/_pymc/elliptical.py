@@ -7,45 +7,65 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.transforms import _default_transform
 from pytensor.compile import SharedVariable
-from pytensor.graph.traversal import ancestors
-from pytensor.tensor.random.type import RandomType
+from pytensor.graph.basic import Constant
+from pytensor.graph.traversal import ancestors, graph_inputs
 
 from .._errors import Refused
 from .._numerics.density import LOG_2PI
-from .interpreter import Program
+from .interpreter import Program, is_rng
+
+# The next constants lay out `mixing_grid`, on the hyperprior's unconstrained scale. This many draws
+# locate it, which need only be rough: the grid's total mass is checked afterwards.
+PILOT_DRAWS = 1000
+# A draw that underflowed or overflowed is put here, where exp is still finite.
+MAX_LOG = 600
+# A normal density changes over about 1 in its log variance, so this spacing resolves it.
+MAX_SPACING = 0.2
+# A narrower hyperprior gets this many steps across its central 68%: three to a standard deviation.
+CENTRAL_STEPS = 6
+# Nodes on each side, and about how many of them keep the finer spacing. They reach at least ±46,
+# which is 40 orders of magnitude. Each node is a term in every evaluation of the prior.
+SIDE_NODES, FINE_NODES = 290, 60
+# Lighter nodes are dropped. It is so low because large variances, however light, make the tails.
+MIN_LOG_WEIGHT = -200
+# The grid's mass may miss 1 by this much: a tenth of the default Monte Carlo error of a result.
+MAX_MASS_ERROR = 1e-3
 
 
 def constant_value(graph: Any) -> np.ndarray | None:
     """The present value of a graph of constants and pm.Data; None if it is random."""
-    for variable in ancestors([graph]):
-        unknown = variable.owner is None and not hasattr(variable, "data")
-        if isinstance(variable.type, RandomType) or (
-            unknown and not isinstance(variable, SharedVariable)
-        ):
+    graph = pt.as_tensor(graph)
+    for leaf in graph_inputs([graph]):
+        if is_rng(leaf) or not isinstance(leaf, Constant | SharedVariable):
             return None
     return np.asarray(Program([graph], {}, {}).examples[0])
 
 
 class Tails(NamedTuple):
+    """A standard elliptical distribution: a finite scale mixture of Student-t distributions.
+
+    An infinite `df` makes the components normal. The defaults give the standard normal.
+    """
+
     df: Any = np.inf
     log_variances: Any = np.zeros(1)
     log_weights: Any = np.zeros(1)
 
     @property
     def _normal(self) -> bool:
-        df = constant_value(pt.as_tensor(self.df))
+        df = constant_value(self.df)
         return df is not None and bool(np.isinf(df).all())
 
     @property
     def _mixed(self) -> bool:
-        return np.asarray(constant_value(pt.as_tensor(self.log_weights))).size > 1
+        return np.asarray(constant_value(self.log_weights)).size > 1
 
     @property
     def gaussian(self) -> bool:
         return self._normal and not self._mixed
 
     def logp(self, distance: Any, size: Any) -> Any:
-        """At a squared Mahalanobis distance in `size` dimensions, for a scale matrix of 1."""
+        """The log density at a squared Mahalanobis distance in `size` dimensions."""
         size = pt.cast(size, "float64")
         if self._mixed:
             scaled = distance[..., None] * pt.exp(-self.log_variances)
@@ -62,11 +82,13 @@ class Tails(NamedTuple):
         return self.logp(pt.as_tensor(distance), size)
 
     def logcdf(self, z: Any) -> Any:
+        """The log distribution function in one dimension."""
         if self._mixed:
             scaled = z[..., None] * pt.exp(-self.log_variances / 2)
             parts = Tails(pt.as_tensor(self.df)[..., None]).logcdf(scaled)
             return _log_sum(parts + self.log_weights)
         if self._normal:
+            # Both forms are exact. The one with erfcx does not underflow in the lower tail.
             far = pt.log(pt.erfcx(-z / 2**0.5) / 2) - z**2 / 2
             return pt.switch(z < -1, far, pt.log1p(-pt.erfc(z / 2**0.5) / 2))
         tail = 0.5 * pt.betainc(self.df / 2, 0.5, self.df / (self.df + z**2))
@@ -76,9 +98,8 @@ class Tails(NamedTuple):
         """The next generator, and factors that turn standard normal draws into draws of this."""
         variance = pt.ones(size)
         if self._mixed:
-            rng, index = pm.Categorical.dist(
-                pt.exp(self.log_weights), size=size, rng=rng
-            ).owner.outputs
+            weights = pt.exp(self.log_weights)
+            rng, index = pm.Categorical.dist(weights, size=size, rng=rng).owner.outputs
             variance = pt.exp(self.log_variances.ravel()[index])
         if not self._normal:
             rng, square = pm.Gamma.dist(self.df / 2, self.df / 2, size=size, rng=rng).owner.outputs
@@ -87,12 +108,13 @@ class Tails(NamedTuple):
 
 
 def _log_sum(terms: Any) -> Any:
+    """Log-sum-exp over the last axis, stable without the help of PyTensor's rewrites."""
     top = terms.max(axis=-1, keepdims=True)
     return top[..., 0] + pt.log(pt.exp(terms - top).sum(axis=-1))
 
 
 def mixing_grid(mixing: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Log nodes and log weights of a trapezoid rule for the hyperprior `mixing`."""
+    """Log variances and log weights of a trapezoid rule for the hyperprior `mixing`."""
     if mixing is None:
         return np.zeros(1), np.zeros(1)
     invalid = Refused(
@@ -103,25 +125,26 @@ def mixing_grid(mixing: Any) -> tuple[np.ndarray, np.ndarray]:
         raise invalid
     shared = [v for v in ancestors([mixing]) if isinstance(v, SharedVariable)]
     named = any(v.name and v.owner for v in ancestors([mixing]))
-    if named or not shared or not all(isinstance(v.type, RandomType) for v in shared):
+    if named or not shared or not all(map(is_rng, shared)):
         raise invalid
     transform = _default_transform(mixing.owner.op, mixing) or pm.distributions.transforms.log
     u, inputs = pt.dscalar(), mixing.owner.inputs
     draw = Program([mixing, transform.forward(mixing, *inputs)], {u: 0.0}, {})
-    draws, raw = draw(np.zeros(1000), rng=np.random.default_rng(0))
+    draws, raw = draw(np.zeros(PILOT_DRAWS), rng=np.random.default_rng(0))
     if np.any(draws < 0):
         raise invalid
-    low, centre, high = np.quantile(np.clip(raw, -600, 600), [0.16, 0.5, 0.84])
-    # Nodes are as close as the hyperprior needs at its centre, and 0.2 apart in its far tails.
-    s, closest = np.arange(-290, 291), min(0.2, (high - low) / 6)
-    steps = 0.2 - (0.2 - closest) / np.cosh(s / 60) ** 2
-    nodes = centre + 0.2 * s - (0.2 - closest) * 60 * np.tanh(s / 60)
+    low, centre, high = np.quantile(np.clip(raw, -MAX_LOG, MAX_LOG), [0.16, 0.5, 0.84])
+    # The spacing grows smoothly from the centre outwards. `steps` is the derivative of `nodes`.
+    s = np.arange(-SIDE_NODES, SIDE_NODES + 1)
+    narrowing = MAX_SPACING - min(MAX_SPACING, (high - low) / CENTRAL_STEPS)
+    steps = MAX_SPACING - narrowing / np.cosh(s / FINE_NODES) ** 2
+    nodes = centre + MAX_SPACING * s - narrowing * FINE_NODES * np.tanh(s / FINE_NODES)
     variance = transform.backward(u, *inputs)
     logp = pm.logp(mixing, variance) + transform.log_jac_det(u, *inputs)
     log_variances, log_weights = Program([pt.log(variance), logp], {u: centre}, {})(nodes)
-    keep = np.isfinite(log_variances) & (log_weights > -200) & np.isfinite(log_weights)
+    keep = np.isfinite(log_variances) & (log_weights > MIN_LOG_WEIGHT) & np.isfinite(log_weights)
     log_weights = (log_weights + np.log(steps))[keep]
-    if abs(mass := np.logaddexp.reduce(log_weights)) > 1e-3:
+    if abs(mass := np.logaddexp.reduce(log_weights)) > MAX_MASS_ERROR:
         raise Refused(
             "mixing is too diffuse to integrate: it spans more than 40 orders of magnitude. Use a "
             "firmer hyperprior, or family='cauchy'."

@@ -1,6 +1,6 @@
-"""The constant that a variable's density lacks: zero where a test has shown it, else measured."""
+"""Normalising constants of densities: known for PyMC's tested families, and otherwise measured."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,13 +20,12 @@ from .._numerics.quadrature.masses import (
     log_mass,
 )
 from .._numerics.tails import Limits, continued
-from .graph import ModelGraph, total
+from .graph import ModelGraph, Point, total
 from .linear import Draws
 from .node import Node, families_in
 from .space import MAX_LEADING, ParameterSpace, as_density
 
-Point = Mapping[str, np.ndarray]
-# Each is integrated in the tests, on every supported PyMC.
+# Families that are trusted to integrate to one. The tests integrate each, on every supported PyMC.
 TESTED = {
     *("Normal", "HalfNormal", "LogNormal", "TruncatedNormal", "SkewNormal", "ExGaussian"),
     *("StudentT", "HalfStudentT", "SkewStudentT", "Cauchy", "HalfCauchy", "Laplace"),
@@ -41,20 +40,37 @@ TESTED = {
     *("Mixture", "Truncated", "Censored", "Hurdle", "DiracDelta", "RandomWalk", "AutoRegressive"),
     *("PartialObserved", "Derived", "Marginal"),
 }
-# An integral within this of 1, beyond its own error, is 1.
+# A log integral this near 0, beyond its own error, is 0. It allows for constants that were rounded
+# to single precision.
 ROUNDING = 1e-6
 # The supports that a user's formula may be meant for, without saying so.
 SUPPORTS = [(-np.inf, np.inf), (0, np.inf), (0, 1), (1, np.inf)]
+# A quadrature's error is itself an estimate, so this multiple of it is allowed.
+QUADRATURE_ERRORS = 3
+# Two measurements of a constant differ if they are this many standard errors apart, which chance
+# rarely gives, plus a gap too small to show in a result.
+MAX_GAP_ERRORS, MAX_GAP = 4, 1e-4
+# A constant is measured with the parents at their 5% and 95% points: far apart, but not outliers.
+TAIL_ONE_IN = 20
+# Sampling for an integral starts from this many points, scattered by this share of the value's
+# size. They only seed an adaptive method, and a small scatter keeps them near the mass.
+START_COUNT, START_SPREAD = 256, 0.1
+# The same where the posterior's draws can serve as the starts.
+START_DRAWS = 200
 
 
 def is_normalised(node: Node) -> bool:
-    """An added transform cuts the support without rescaling the density."""
+    """Whether a density is known to integrate to one.
+
+    A transform that the user chose may cut the support without rescaling the density.
+    """
     if node.integrates_to_one:
         return True
     return not node.own_transform and node.families <= TESTED
 
 
 def refuse_improper(node: Node) -> None:
+    """Refuse a Flat or HalfFlat prior, where its constant would be needed."""
     if flat := node.families & {"Flat", "HalfFlat"}:
         raise Refused(
             f"{node.name!r} has an improper prior ({flat.pop()}) that nothing cancels, so the "
@@ -62,26 +78,26 @@ def refuse_improper(node: Node) -> None:
         )
 
 
-def _some(draws: Draws) -> list[Point]:
-    """Two draws whose parents are far apart: the first elements at their least and greatest."""
+def _points(graph: ModelGraph, node: Node, draws: Draws) -> list[Point]:
+    """Where to measure a constant: at a low and a high point if the variable has parents, else one.
+
+    Each variable's draws are ranked by their first element.
+    """
     if not draws:
         return [{}]
     ranks = {name: np.argsort(x.reshape(len(x), -1)[:, 0]) for name, x in draws.items()}
-    cut = len(next(iter(ranks.values()))) // 20
-    return [{k: draws[k][order[i]] for k, order in ranks.items()} for i in (cut, -1 - cut)]
+    cut = len(next(iter(ranks.values()))) // TAIL_ONE_IN
+    ends = (cut, -1 - cut) if graph.parents(node.dist) & set(graph.free) else (cut,)
+    return [{k: draws[k][order[i]] for k, order in ranks.items()} for i in ends]
 
 
-def _points(graph: ModelGraph, node: Node, draws: Draws) -> list[Point]:
-    return _some(draws)[: 2 if graph.parents(node.dist) & set(graph.free) else 1]
-
-
-def _function(graph: ModelGraph, node: Node, logp: Any, point: Point) -> tuple[Any, np.ndarray]:
-    """A program of the variable's flat, unbounded value, with all else held; and that value."""
-    givens = {graph.free[k].value: np.asarray(x) for k, x in point.items() if k != node.name}
-    space = node.unconstrained
-    [raw] = graph.evaluate([space.forward], point)
+def _program_of(graph: ModelGraph, node: Node, logp: Any, point: Point) -> tuple[Any, np.ndarray]:
+    """`logp` as a program of the flat, unconstrained value, with all else held; and that value."""
+    bijection = node.unconstrained
+    [raw] = graph.evaluate([bijection.forward], point)
     flat = pt.vector(dtype=node.value.dtype)
-    givens |= {space.raw: flat.reshape(raw.shape), node.value: space.backward}
+    givens = graph.givens(point)
+    givens |= {bijection.raw: flat.reshape(raw.shape), node.value: bijection.backward}
     return graph.program([logp], {flat: raw.ravel()}, givens), raw.ravel()
 
 
@@ -93,32 +109,34 @@ def _limits(graph: ModelGraph, node: Node, point: Point) -> Limits | None:
 def _by_element(
     graph: ModelGraph, node: Node, logp: Any, point: Point
 ) -> tuple[Elementwise, np.ndarray] | None:
-    """The log density of each element, and their values; unless they depend on one another."""
+    """A function for each element's log density, and the elements' unconstrained values.
+
+    None if the density is not a product over the elements.
+    """
     if node.kind not in ("identity", "elementwise"):
         return None
     jacobian = node.unconstrained.log_jacobian
-    program, x = _function(graph, node, logp.ravel() + jacobian.ravel(), point)
-
+    program, x = _program_of(graph, node, logp.ravel() + jacobian.ravel(), point)
     limits = _limits(graph, node, point)
 
     def logs(points: np.ndarray) -> np.ndarray:
         if limits is None:
             return program(points)[0]
-        # Past where a value rounds to its bound, the log density goes on in a line.
+        # Past where a value rounds to its bound, extrapolate linearly. `tails.continued` does the
+        # like for a summed density, but here each element needs a slope of its own.
         excess = points - (edge := np.clip(points, *limits))
         here, inside = (program(at)[0] for at in (edge, edge - np.sign(excess)))
         return here + np.where(excess, np.minimum(here - inside, 0) * np.abs(excess), 0)
 
     summed = graph.evaluate([logp], point)[0].size != x.size
-    return (
-        None
-        if summed or not is_separable(logs, x, np.roll(x, 1) + (x == np.roll(x, 1)))
-        else (logs, x)
-    )
+    other = np.roll(x, 1) + (x == np.roll(x, 1))  # differs from x in every element
+    return None if summed or not is_separable(logs, x, other) else (logs, x)
 
 
 def _are_one(masses: np.ndarray, errors: np.ndarray) -> bool:
-    return bool(np.all((errors < 3 * MAX_ERROR) & (np.abs(masses) < 3 * errors + ROUNDING)))
+    """Whether all of these log integrals are precise enough, and zero within their errors."""
+    near = np.abs(masses) < QUADRATURE_ERRORS * errors + ROUNDING
+    return bool(np.all(near & (errors < QUADRATURE_ERRORS * MAX_ERROR)))
 
 
 def is_a_distribution(graph: ModelGraph, node: Node, logp: Any, points: Sequence[Point]) -> bool:
@@ -127,7 +145,7 @@ def is_a_distribution(graph: ModelGraph, node: Node, logp: Any, points: Sequence
     if None in found:
         return False
     functions, [x, *_] = zip(*filter(None, found))
-    # Counts are often declared as floats.
+    # Counts are often declared as floats, so whole values are tried as a discrete variable too.
     readings = [x.astype(int)] * (not np.any(x % 1)) + [x] * (x.dtype.kind == "f")
     return any(
         all(_are_one(*elementwise_masses(logs, values, lower, upper)) for logs in functions)
@@ -138,9 +156,11 @@ def is_a_distribution(graph: ModelGraph, node: Node, logp: Any, points: Sequence
 
 
 def examined(graph: ModelGraph, names: Collection[str], draws: Draws) -> ModelGraph:
-    """The model, with what can be measured of these variables' priors where it is not known."""
+    """The model, noting which of these variables' priors prove separable, and which normalised."""
 
     def measured(node: Node) -> Node:
+        if node.flat or node.separable or (node.from_library and is_normalised(node)):
+            return node
         found = [_by_element(graph, node, node.logp, p) for p in _points(graph, node, draws)]
         if None in found:
             return node
@@ -148,10 +168,7 @@ def examined(graph: ModelGraph, names: Collection[str], draws: Draws) -> ModelGr
         return replace(node, separable=True, integrates_to_one=one)
 
     nodes = (graph.free[name] for name in names if name in graph.free)
-    unknown = (
-        n for n in nodes if not (n.flat or n.separable or (n.from_library and is_normalised(n)))
-    )
-    return graph.with_nodes(map(measured, unknown))
+    return graph.with_nodes(map(measured, nodes))
 
 
 def _lkj_log_volume(size: int, eta: float) -> float:
@@ -162,7 +179,10 @@ def _lkj_log_volume(size: int, eta: float) -> float:
 
 
 def _lkj_excess(graph: ModelGraph, node: Node, point: Point) -> Estimate | None:
-    """PyMC's density over the true one, with no correlation. Neither form is easy to integrate."""
+    """The log normaliser of an LKJ prior: PyMC's log density less the true one, at R = I.
+
+    The two differ by a constant, so one point spares a hard integral. None for any other prior.
+    """
     if not node.family.startswith("LKJ") or node.own_transform or node.value.ndim != 1:
         return None
     size, eta = (x.item() for x in graph.evaluate(node.parameters[:2], point))
@@ -186,9 +206,9 @@ def _exchangeable(graph: ModelGraph, node: Node, point: Point) -> bool:
     if not (node.kind == "ordered" and node.from_library and node.families <= TESTED):
         return False
     same = all(np.all(v == v[..., :1]) for v in graph.evaluate(node.parameters, point) if v.ndim)
-    steps = getattr(node.transform, "transform_list", [node.transform])
-    only_order = type(steps[-1]).__name__ == "Ordered" and not getattr(steps[-1], "positive", False)
-    return same and only_order and len(steps) == 1 and node.logp.ndim == node.value.ndim
+    *earlier, last = getattr(node.transform, "transform_list", [node.transform])
+    only_order = type(last).__name__ == "Ordered" and not getattr(last, "positive", False)
+    return same and only_order and not earlier and node.logp.ndim == node.value.ndim
 
 
 def _measure(
@@ -198,6 +218,7 @@ def _measure(
     if excess := _lkj_excess(graph, node, point):
         return excess
     if _exchangeable(graph, node, point):
+        # Each of the k! orders has the same mass, and the transform keeps one.
         shape = graph.shapes[node.name]
         return Estimate(float(-np.prod(shape[:-1]) * special.gammaln(shape[-1] + 1)))
     if found := _by_element(graph, node, node.logp, point):
@@ -206,8 +227,11 @@ def _measure(
         return whole if whole.mcse < MAX_ERROR and node.name in graph.free else None
     if "float" not in node.value.dtype:
         return None
-    program, x = _function(graph, node, total([node.logp, node.unconstrained.log_jacobian]), point)
-    starts = x + 0.1 * (x.std() or np.abs(x).max() or 1) * rng.normal(size=(256, len(x)))
+    program, x = _program_of(
+        graph, node, total([node.logp, node.unconstrained.log_jacobian]), point
+    )
+    scale = START_SPREAD * (x.std() or np.abs(x).max() or 1)
+    starts = x + scale * rng.normal(size=(START_COUNT, len(x)))
     density, limits = as_density(program, min(len(x), MAX_LEADING)), _limits(graph, node, point)
     return log_mass(continued(density, limits) if limits else density, starts, rng)
 
@@ -237,7 +261,7 @@ def log_normaliser(
             f"measured: it may be improper. {cure}"
         )
     for gap in (first.plus(other, -1) for other in filter(None, others)):
-        if abs(gap.value) > 4 * gap.mcse + 1e-4:
+        if abs(gap.value) > MAX_GAP_ERRORS * gap.mcse + MAX_GAP:
             parents = sorted(graph.parents(node.dist) & set(graph.free))
             raise Refused(
                 f"PyMC does not normalise the {'density' if observed else 'prior'} of {name!r}, "
@@ -278,7 +302,7 @@ def log_prior_normaliser(
     terms, columns = space.terms(), np.arange(space.size)
     found = integrate(
         space.density([term for name in (*joined, *potentials) for term in terms[name]]),
-        space.encode({name: spread_out(column, 200) for name, column in draws.items()}),
+        space.encode({name: spread_out(column, START_DRAWS) for name, column in draws.items()}),
         [i for name in joined for i in columns[space.spans[name]]],
         rng,
     )

@@ -1,29 +1,31 @@
 """The roles that a model's variables play: data that inform θ, group effects, their scales."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from .distribution import UnitInformationRV
-from .graph import ModelGraph
+from .graph import ModelGraph, Point
 from .node import Node
 
-Point = Mapping[str, np.ndarray]
-
 # Symmetric families, whose scales have no expected cross-information with their locations, and the
-# position of the location among their parameters.
+# position of the location among their parameters (-1 if there is none).
 LOCATION = {
     **dict.fromkeys(["Normal", "LogNormal", "Laplace", "Cauchy", "Logistic", "MvNormal"], 0),
     **dict.fromkeys(["MatrixNormal", "KroneckerNormal", "CAR"], 0),
     **dict.fromkeys(["StudentT", "MvStudentT"], 1),
     **dict.fromkeys(["ZeroSumNormal", "ICAR", "RandomWalk"], -1),
 }
-# A variable this long with a fixed prior is taken for group effects of known spread.
+# A variable this long with a fixed prior is taken for group effects of known spread. The graph
+# cannot tell those from coefficients, which usually come in shorter vectors.
 MIN_GROUPS = 10
+# A smaller relative change is rounding. It is tight, since a variable's true effect may be slight.
+CHANGE_TOLERANCE = 1e-11
 
 
 def _location_and_scales(node: Node) -> tuple[list[Any], list[Any]]:
+    """A distribution's parameters, split. In a family not listed, all count as locations."""
     parameters = node.parameters
     position = 0 if isinstance(node.op, UnitInformationRV) else LOCATION.get(node.family)
     if position is None:
@@ -53,11 +55,11 @@ def is_standard(graph: ModelGraph, name: str, point: Point) -> bool:
 def matters(graph: ModelGraph, outputs: list[Any], name: str, point: Point, other: Point) -> bool:
     """Whether the outputs change when one variable alone takes its value in `other`."""
     outputs = [output for output in outputs if name in graph.parents(output)]
-    # Two draws may both be where a link has levelled off.
+    # Zero is tried too, since both draws may lie where a link function is flat.
     values = [other[name], *([0 * other[name]] if graph.free[name].kind == "identity" else [])]
     before, *after = (graph.evaluate(outputs, {**point, name: x}) for x in (point[name], *values))
     pairs = (pair for changed in after for pair in zip(before, changed))
-    return not all(np.allclose(a, b, 1e-11, 0, equal_nan=True) for a, b in pairs)
+    return not all(np.allclose(a, b, CHANGE_TOLERANCE, 0, equal_nan=True) for a, b in pairs)
 
 
 def variance_components(
@@ -67,18 +69,19 @@ def variance_components(
 
     A scale that depends on a `tested` variable counts as a location.
     """
-    slots, scaling = list(graph.potentials.values()), set()
+    locations, scaling = list(graph.potentials.values()), set()
     for node in (graph.free | graph.observed).values():
         location, scales = _location_and_scales(node)
-        slots += location + [scale for scale in scales if graph.parents(scale) & set(tested)]
+        locations += location + [scale for scale in scales if graph.parents(scale) & set(tested)]
         scaling |= graph.parents(*scales)
     standard = {name for name in graph.free if is_standard(graph, name, point)}
+    # With the standard vectors at zero, a variable that only scales them moves no location.
     still = {name: 0 * x if name in standard else x for name, x in point.items()}
-    locating = graph.parents(*slots)
+    locating = graph.parents(*locations)
     return {
         name
         for name in (scaling | locating) & set(graph.free) - standard
-        if name not in locating or (standard and not matters(graph, slots, name, still, other))
+        if name not in locating or (standard and not matters(graph, locations, name, still, other))
     }
 
 
@@ -91,18 +94,16 @@ def group_effects(graph: ModelGraph, point: Point, other: Point) -> set[str]:
     standard = {name for name in graph.free if is_standard(graph, name, point)}
 
     def scaled(name: str) -> bool:
+        """Whether a scale moves the means when this is the only standard vector not at zero."""
         alone = {key: 0 * x if key in standard - {name} else x for key, x in point.items()}
         return any(matters(graph, means, scale, alone, other) for scale in scales)
 
+    random = set(graph.free) - residual
     return {
         name
         for name, node in graph.free.items()
-        if np.size(point[name]) > 1
-        and not isinstance(node.op, UnitInformationRV)
-        and (
-            graph.parents(node.dist) & set(graph.free) - residual
-            or (name in standard and scaled(name))
-        )
+        if np.size(point[name]) > 1 and not isinstance(node.op, UnitInformationRV)
+        if graph.parents(node.dist) & random or (name in standard and scaled(name))
     }
 
 

@@ -8,10 +8,17 @@ from .._errors import Refused
 from .graph import ModelGraph
 from .node import Node
 
+# Families that put probability on single values.
 WITH_ATOMS = {"Censored", "DiracDelta", "Hurdle"}
+# A derived prior is searched for a repeated value in this many draws. An atom of 2% repeats in them
+# 96 times in 100; a much lighter one is missed.
+ATOM_DRAWS = 256
+# Only so many elements are searched, to bound the time. Those of one variable are usually alike.
+ATOM_ELEMENTS = 100
 
 
 def _refuse_discrete_or_random(model: pm.Model) -> None:
+    """Refuse discrete latent variables, and likelihoods that are themselves random."""
     for rv in model.free_RVs:
         if "float" not in rv.dtype:
             raise Refused(
@@ -21,6 +28,7 @@ def _refuse_discrete_or_random(model: pm.Model) -> None:
             )
     for rv in model.observed_RVs:
         nodes = (v.owner for v in ancestors([rv, model.rvs_to_values[rv]]) if v.owner)
+        # Both words have nine letters, and begin the names of several classes.
         if found := {type(n.op).__name__[:9] for n in nodes} & {"Minibatch", "Simulator"}:
             raise Refused(
                 f"{rv.name!r} uses {found.pop()}, which makes its likelihood random. Build the "
@@ -29,16 +37,18 @@ def _refuse_discrete_or_random(model: pm.Model) -> None:
 
 
 def _has_atom(graph: ModelGraph, node: Node) -> bool:
+    """Whether a prior gives positive probability to a single value."""
     if node.families & WITH_ATOMS:
         return True
     if node.from_library or not node.easy_to_draw:
         return False
-    draws = graph.prior_draws(graph.typical_point(), 256)[node.name].reshape(256, -1)
-    # Where a prior could not be drawn, all of its draws are one.
-    return any(1 < len(np.unique(column)) < len(column) for column in draws.T[:100])
+    draws = graph.prior_draws(graph.typical_point(), ATOM_DRAWS)[node.name].reshape(ATOM_DRAWS, -1)
+    # A prior that could not be drawn has the same value in every row, which shows nothing.
+    return any(1 < len(np.unique(column)) < len(column) for column in draws.T[:ATOM_ELEMENTS])
 
 
 def supported(model: pm.Model, backend: str | None, potentials: object) -> ModelGraph:
+    """The model's graph, if every free variable has a continuous density."""
     _refuse_discrete_or_random(model)
     graph = ModelGraph(model, backend, potentials)
     for name, node in graph.free.items():
