@@ -14,7 +14,6 @@ from .._errors import PASS_INFORMATION, NoCalibration
 from .._numerics.budget import OutOfBudget
 from .._numerics.density import Batched, Unreliable, rows
 from .._numerics.information.expectation import (
-    MAX_SHARE,
     Surrogate,
     Tilted,
     correction,
@@ -22,7 +21,7 @@ from .._numerics.information.expectation import (
     tilted_mean,
 )
 from .._numerics.information.expected import Information
-from .._numerics.sampling.chains import resample
+from .._numerics.sampling.chains import MAX_K, resample
 from .._numerics.sampling.posterior import FEW
 from .calibration import SAMPLE_SIZE_POINTS, Calibration, implied_tau
 from .evidence import Evidence
@@ -160,7 +159,7 @@ def averaged(
         )
         counts = int(fewest), most
         mean = mean.plus(correction(lambda x: surrogate(x) - exact(x), tilted, counts, mcse, rng))
-    if tilted.largest_share > MAX_SHARE or not np.isfinite(mean.value):
+    if tilted.pareto_k > MAX_K or not np.isfinite(mean.value):
         raise NoCalibration(UNSTABLE)
     n = float(np.exp(np.mean(found.log_det_total - found.log_det_unit) / problem.size))
     if problem.information:

@@ -8,6 +8,7 @@ from scipy import special
 
 from .._numerics.density import Unreliable, rows
 from .._numerics.model_space import Guide, ModelSpace, explore
+from .._numerics.sampling.chains import efficiency
 from .outcome import AskedBasis
 
 # A search weighs this many draws of sub-models, which gives an inclusion probability to about 0.01.
@@ -123,8 +124,8 @@ def searched(
         guide = guide.taught(taught[relevant], logs[relevant])
     draws, chances = explore(space, guide, rng)
     sample = rows(draws[:, :: draws.shape[1] * len(draws) // SEARCHED])
-    weights = special.softmax(search.log_evidence(sample) - guide(sample))
-    if (weights**2).sum() * len(sample) * MIN_EFFICIENCY > 1:
+    weights = special.softmax(log_weights := search.log_evidence(sample) - guide(sample))
+    if efficiency(log_weights) < MIN_EFFICIENCY:
         raise Unreliable(
             "the search could not predict the sub-models' evidence. Pass fewer variables."
         )

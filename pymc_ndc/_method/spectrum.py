@@ -10,15 +10,14 @@ from .._errors import Refused
 from .._numerics import budget
 from .._numerics.density import Batched, Density, Estimate, Unreliable
 from .._numerics.information.expectation import tilted_mean
-from .._numerics.ratio.bridged import BridgedRatio
+from .._numerics.ratio.bridged import DEFAULT_MCSE, BridgedRatio
+from .._numerics.sampling.chains import FINITE_VARIANCE_K
 from .judging import if_unbounded, verdict_at
 from .outcome import Outcome
 from .prior import stretched
 from .problem import Problem
-from .stages import DEFAULT_MCSE, varied
+from .stages import varied
 
-# No one draw may carry more of the weight than this many times its fair share.
-MAX_WEIGHT = 12
 # A new sample is made this much more precise than was asked, so that it can be reweighted in turn.
 NEW_SHARE = 0.7
 # A sample that did not meet the goal itself may be reweighted until its error grows this much.
@@ -80,8 +79,7 @@ def _reweighted(anchor: Outcome, problem: Problem) -> Estimate:
         points, weights = sample
         mcse = (anchor.options.effort.mcse or DEFAULT_MCSE) / 3
         tilted = tilted_mean(lambda x: new(x) - own(x), density, points, weights, mcse)
-        even = tilted.largest_share * sum(w.size for w in weights) < MAX_WEIGHT
-        return tilted.estimate if even else unusable
+        return tilted.estimate if tilted.pareto_k < FINITE_VARIANCE_K else unusable
 
     # If only θ's prior has moved, the rest of the model cancels.
     same, draws = problem.model is old.model, ratio.full.draws

@@ -9,7 +9,7 @@ import numpy as np
 from .._errors import NoCalibration, Refused
 from .._numerics import budget
 from .._numerics.density import Estimate, Unreliable
-from .._numerics.ratio.bridged import TRACE
+from .._numerics.ratio.bridged import DEFAULT_MCSE, TRACE
 from .._numerics.sampling.posterior import FEW
 from .averaging import FIRST_POINTS, Request, averaged
 from .calibration import SAMPLE_SIZE_POINTS, Calibration, declared, from_neutral_data
@@ -24,7 +24,6 @@ logger = logging.getLogger("pymc_ndc")
 
 Stage = Callable[[Outcome, np.random.Generator], Outcome]
 
-DEFAULT_MCSE = 0.01
 # Shares of the goal for the error. The Bayes factor takes at most the first. The calibration takes
 # what then remains below the second, which leaves room for the errors' own noise, and never less
 # than the third.
@@ -143,8 +142,9 @@ def run(
     """Within one budget. The first failure ends the test, and is recorded in its outcome."""
     try:
         with budget.for_one_test(outcome.problem.joint.cost):
-            for done, stage in enumerate(stages, 1):
-                outcome = stage(outcome, rng)
+            # With a stream for each stage, one's options cannot move what an earlier one found.
+            for done, (stage, own) in enumerate(zip(stages, rng.spawn(len(stages))), 1):
+                outcome = stage(outcome, own)
                 report(done / len(stages))
     except Unreliable as failure:
         return replace(outcome, failure=explained(failure, outcome.problem.model.advice))

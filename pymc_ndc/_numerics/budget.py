@@ -19,6 +19,7 @@ from .density import Unreliable
 SECOND = 6e8
 # A test gets half a minute, or on a large model about the evaluations that pm.sample would make.
 TEST_WORK, TEST_EVALUATIONS = 30 * SECOND, 200_000
+# Of a budget, no more than this goes on making an error smaller.
 SPARE_SHARE = 0.5
 OVERDUE = "max_time ended before there was an estimate. Allow more."
 
@@ -29,6 +30,8 @@ class OutOfBudget(Unreliable):
 
 @dataclass
 class _Budget:
+    """Limits on work and time. Only inside one that is `enforced` does a limit raise."""
+
     work: float
     deadline: float
     enforced: bool = True

@@ -1,6 +1,6 @@
 """The integral of a density of a few coordinates and any shape, by adaptive importance sampling.
 
-Chains cross shelves, cliffs and valleys too seldom to weigh them. Here a tempered population finds
+Chains cross plateaus, cliffs and valleys too seldom to weigh them. Here a tempered population finds
 the mass (Del Moral, Doucet and Jasra 2006), a mixture is fitted to it, and importance weights say
 how much each part holds. A defensive share of the proposals comes from the prior (Hesterberg 1995).
 """
@@ -16,7 +16,7 @@ from .. import budget
 from ..density import NO_SUPPORT, Density, Estimate, Unreliable, rows, spread_out
 from ..modes.peaks import NormalFit
 from ..modes.search import separate, with_every_peak
-from ..sampling.chains import Checks, resample
+from ..sampling.chains import FINITE_VARIANCE_K, Checks, efficiency, pareto_k, resample
 from ..sampling.fold import Fold
 from ..sampling.posterior import FEW
 from .proposals import Defensive, Mixture
@@ -24,23 +24,22 @@ from .proposals import Defensive, Mixture
 logger = logging.getLogger("pymc_ndc")
 # With more coordinates, a mixture needs more components than can be fitted.
 MAX_COORDINATES = 8
+# Enough to fit each of a mixture's 32 components to more than a hundred.
 PARTICLES = 4096
 TRIAL, BLOCK = 8192, 32768  # proposals that judge a mixture, and that add to an estimate
-MAX_BLOCKS = 64
-MAX_STAGES = 100
-MAX_FITS = 10
+# Limits on work: two million proposals, and the stages and refits after which none would help.
+MAX_BLOCKS, MAX_STAGES, MAX_FITS = 64, 100, 10
+# Each wastes at most its share of the proposals, and bounds the weights where it has mass.
 DEFENSIVE_SHARE = PEAKS_SHARE = 0.1
-# A mixture is good enough when this share of its proposals is effective.
-GOOD_EFFICIENCY = 0.45
+# The effective share of the particles after a step of tempering. Less is quicker, and loses modes.
+STAGE_EFFICIENCY = 0.25
+# A mixture is good enough when this share of its proposals is effective. Failing that, it will do
+# with the least share once a refit no longer gains the factor.
+GOOD_EFFICIENCY, MIN_EFFICIENCY, MIN_GAIN = 0.45, 0.05, 1.2
 # One weight with more of the total than this would move the log by half the default error.
 MAX_SHARE = 0.005
 # What the mixture's own density costs at one point, in array elements.
 PROPOSAL_COST = 600
-
-
-def _efficiency(log_weights: np.ndarray) -> float:
-    """The effective sample size, as a share of the sample."""
-    return float(1 / (special.softmax(log_weights) ** 2).sum() / len(log_weights))
 
 
 def _moved(
@@ -68,9 +67,9 @@ def _tempered(density: Density, start: Defensive, rng: np.random.Generator) -> n
         gaps = density.log(x) - start.log(x)
         if not (inside := gaps[np.isfinite(gaps)]).size:
             raise Unreliable(NO_SUPPORT)
-        # The longest step that leaves a quarter of the particles effective.
+        # The longest step that leaves enough of the particles effective.
         step = min(1 - power, 30 / (inside.max() - np.quantile(inside, 0.75) + 1e-300))
-        while _efficiency(step * inside) < 0.25:
+        while efficiency(step * inside) < STAGE_EFFICIENCY:
             step /= 1.5
         power = 1 if step == 1 - power else power + step
         x = _moved(density, start, power, x[resample(step * gaps, PARTICLES, rng)], rng)
@@ -81,6 +80,8 @@ def _tempered(density: Density, start: Defensive, rng: np.random.Generator) -> n
 
 @dataclass(frozen=True)
 class _Proposal:
+    """A fitted mixture, with a defensive share of proposals from far and wide."""
+
     mixture: Mixture
     defensive: Defensive
 
@@ -107,7 +108,9 @@ def _around(peaks: Sequence[NormalFit]) -> Mixture:
 
 
 def _is_even(log_weights: np.ndarray) -> bool:
-    return bool(special.softmax(log_weights).max() < MAX_SHARE)
+    """Pareto k judges the tail as a whole, and would overlook one point from a region not known."""
+    lone = special.softmax(log_weights).max() > MAX_SHARE
+    return not lone and pareto_k(log_weights) < FINITE_VARIANCE_K
 
 
 def _resample(
@@ -127,7 +130,7 @@ def _adapted(
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray, _Proposal]:
     """Fit and try proposals until one gives a block of even weights: its points and weights."""
-    efficiency = 0.0
+    share = 0.0
     for _ in range(MAX_FITS):
         budget.spend(10 * PARTICLES * PROPOSAL_COST)
         mixture, defensive = Mixture.fit(particles), Defensive.fit(particles, prior)
@@ -135,14 +138,14 @@ def _adapted(
             mixture = mixture.joined(_around(peaks), PEAKS_SHARE)
         proposal = _Proposal(mixture, defensive)
         x, log_weights = proposal.weighed(density, TRIAL, rng)
-        efficiency, before = _efficiency(log_weights), efficiency
-        logger.debug("A mixture's proposals are %.1f%% effective.", 100 * efficiency)
-        if efficiency > GOOD_EFFICIENCY or 0.05 < efficiency < 1.2 * before:
+        share, before = efficiency(log_weights), share
+        logger.debug("A mixture's proposals are %.1f%% effective.", 100 * share)
+        if share > GOOD_EFFICIENCY or MIN_EFFICIENCY < share < MIN_GAIN * before:
             x, log_weights = proposal.weighed(density, BLOCK, rng)
             if _is_even(log_weights):
                 return x, log_weights, proposal
         # New particles take the place of as many old ones as the weights can stand for.
-        effective = _efficiency(log_weights) * len(x)
+        effective = efficiency(log_weights) * len(x)
         count = int(np.clip(np.nan_to_num(4 * effective), PARTICLES // 4, PARTICLES))
         fresh = x[resample(log_weights, count, rng)]
         particles = np.vstack([fresh, rng.permutation(particles)[count:]])
@@ -178,7 +181,7 @@ class ImportanceSample:
     @property
     def log_integral(self) -> Estimate:
         count = len(self.log_weights)
-        variance = max(1 / _efficiency(self.log_weights) - 1, 0) / count
+        variance = max(1 / efficiency(self.log_weights) - 1, 0) / count
         return Estimate(special.logsumexp(self.log_weights) - np.log(count), np.sqrt(variance))
 
     def resample(self, count: int, rng: np.random.Generator) -> np.ndarray:

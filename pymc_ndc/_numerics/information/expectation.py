@@ -9,9 +9,10 @@ import numpy as np
 from .. import budget
 from ..density import Batched, Density, Estimate, chunks, rows
 from ..importance.adaptive import ImportanceSample, importance_sample
-from ..sampling.chains import log_mean, normalised, resample
+from ..sampling.chains import flat, log_mean, pareto_k, resample
 from ..sampling.posterior import Posterior
 
+# With more coordinates, the noise of a fitted shift costs more than the shift gains.
 MAX_SHIFTED = 200
 # Relative to the squared mean. A standard deviation's posterior from eight rows has about this.
 EVEN_VARIANCE = 0.1
@@ -19,12 +20,16 @@ EVEN_VARIANCE = 0.1
 MAX_SHARE = 0.1
 # With a larger coefficient of variation, the surrogate has missed where the mean lies.
 MAX_VARIATION = 2
-CORRECTION_SHARE = 0.7  # of the budget
+CORRECTION_SHARE = 0.7  # of the budget; the rest is kept for the verdict
+# The share of the points at which a residual must be finite, where f is even and where it is not.
+MIN_USABLE_IF_EVEN, MIN_USABLE = 0.9, 0.98
+# A term joins a surrogate only if it leaves less than this share of the leave-one-out error.
+MIN_GAIN = 0.9
 
 
 @dataclass(frozen=True)
 class Surrogate:
-    """A quadratic in the first few coordinates, with only the terms that predict."""
+    """A quadratic in the first few coordinates, by forward selection on leave-one-out error."""
 
     centre: np.ndarray
     scale: np.ndarray
@@ -34,6 +39,7 @@ class Surrogate:
     @staticmethod
     def _basis(w: np.ndarray) -> np.ndarray:
         i, j = np.triu_indices(min(w.shape[1], 4))
+        # Far from the points that it was fitted on, a square would run away.
         near = np.clip(w, -4, 4)
         return np.hstack([np.ones((len(w), 1)), w, near[:, i] * near[:, j]])
 
@@ -53,7 +59,7 @@ class Surrogate:
                 k: held_out_error([*terms, k]) for k in range(basis.shape[1]) if k not in terms
             }
             best = min(errors, key=errors.__getitem__)
-            if errors[best] > 0.9 * error:
+            if errors[best] > MIN_GAIN * error:
                 break
             terms, error = [*terms, best], errors[best]
         return cls(centre, scale, terms, np.linalg.lstsq(basis[:, terms], values)[0])
@@ -69,7 +75,7 @@ class Tilted(NamedTuple):
     estimate: Estimate
     points: np.ndarray
     log_weights: np.ndarray
-    largest_share: float
+    pareto_k: float
     # Whether exp(f) varies so little that no tail of the posterior can hold much of its mean.
     even: bool
 
@@ -97,11 +103,10 @@ def tilted_mean(
             np.where(np.isfinite(w) & ~np.isnan(v), v, -np.inf) for v, w in zip(values, weights)
         ]
         tilted = [v + w for v, w in zip(values, weights)]
-        largest = max(share.max() for share in normalised(tilted)[1])
         estimate = log_mean(values, weights)
         squares = log_mean([2 * v for v in values], weights).value - 2 * estimate.value
         even = bool(np.expm1(min(squares, 1)) < EVEN_VARIANCE)
-        return Tilted(estimate, rows(blocks[0]), tilted[0].ravel(), largest, even)
+        return Tilted(estimate, rows(blocks[0]), tilted[0].ravel(), pareto_k(flat(tilted)), even)
 
     values = [on_block(log_function, block) for block in points]
     plain = summarise(points, values)
@@ -170,7 +175,7 @@ def correction(
             most = min(most, len(values) + int(count * left / (before - left + 1)))
         usable = values[np.isfinite(values)]
         # Where f is uneven, the points at which it is too large to measure may hold its mean.
-        if len(usable) < (0.9 if tilted.even else 0.98) * len(values):
+        if len(usable) < (MIN_USABLE_IF_EVEN if tilted.even else MIN_USABLE) * len(values):
             return Estimate(np.nan, np.nan)
         ratios = np.exp(usable - usable.max())
         error = ratios.std(ddof=1) / ratios.mean() / np.sqrt(len(ratios))

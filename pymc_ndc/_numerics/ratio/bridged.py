@@ -16,20 +16,43 @@ import numpy as np
 from .. import budget
 from ..density import UNDEFINED, Estimate, Unreliable, chunks, rows, spread_out, thinned
 from ..metric import Metric
-from ..sampling.chains import Checks, log_mean, resample, well_behaved
+from ..sampling.chains import (
+    FINITE_VARIANCE_K,
+    Checks,
+    efficiency,
+    flat,
+    log_mean,
+    pareto_k,
+    resample,
+)
 from ..sampling.posterior import FEW, MIN_LENGTH, Posterior
 from .anneal import anneal
 from .bridge import bridge
 from .lattice import lattice
 from .transport import Transport, draws_to_fit, fit_transport
 
+# About what pm.sample draws by default.
 TRACE = 4096
-# Extra draws a model, whatever the budget would allow.
+# Extra draws a model, whatever the budget would allow. They cut a trace's error elevenfold.
 MAX_DRAWS = 500_000
 CALL_OVERHEAD = 2000  # what a point costs the interpreter, in array elements
+# Numbers that are kept of each model's draws: 160 MB.
 KEPT_ELEMENTS = 2e7
+# With this many nodes, a smooth density of one coordinate is integrated to rounding.
 MAX_NODES = 512
+# M1's draws stand for M0's only if their weights are this even. Then the transport has matched the
+# two posteriors, and M0 is unlikely to have a tail that those draws do not reach.
+MIN_EFFICIENCY = 0.9
+# One trace must give this share of the error asked for. A looser goal counts as the default.
+ONE_TRACE_SHARE, DEFAULT_MCSE = 0.6, 0.01
+# With a larger error, new draws of M0 do more good than new draws of M1.
+TWO_TRACE_MCSE = 0.003
+# With less, a bridge rests on a few draws in the tails, and understates its error.
 MIN_OVERLAP = 0.1
+# Annealing takes some ten stages, and each costs what a whole model does.
+ANNEALING_DRAWS = 10 * TRACE
+# A density that is zero within so many standard deviations has an edge that matters.
+NEAR = 2.5
 
 
 class Block(NamedTuple):
@@ -138,16 +161,15 @@ class BridgedRatio:
         affordable = budget.spare() / (evaluations * (self.full.folded.cost + CALL_OVERHEAD))
         left = min(MAX_DRAWS - self.added, affordable)
         if self.annealed:
-            # Each of some ten stages costs what a whole model does.
-            return _annealed_again(self, rng) if left >= 10 * TRACE else None
+            return _annealed_again(self, rng) if left >= ANNEALING_DRAWS else None
         if self.size == 1 and self.nodes < MAX_NODES:
             # With no nuisance parameter, nodes do more than draws.
             full, null = (side._replace(exhausted=False) for side in (self.at_full, self.at_null))
             ratio = replace(self, at_full=full, at_null=null, nodes=4 * self.nodes)
-        count = int(min(max(used * (factor - 1), 2048), left, KEPT_ELEMENTS // self.size))
+        count = int(min(max(used * (factor - 1), TRACE // 2), left, KEPT_ELEMENTS // self.size))
         if not ratio.at_full.exhausted or (self.samples_null and not ratio.at_null.exhausted):
             ratio = _with_draws_in_hand(ratio, int(used * max(factor, 2)), rng)
-        elif count >= 1024:
+        elif count >= TRACE // 4:
             ratio = _with_new_draws(ratio, count, rng)
         else:
             return None
@@ -165,7 +187,7 @@ def _log_ratios(ratio: BridgedRatio, y: np.ndarray) -> tuple[np.ndarray, bool]:
     terms = (ratio.full.folded.log(x) + log_volume).reshape(len(y), -1) - log_reference
     terms[np.isnan(terms)] = -np.inf
     null = ratio.null.folded.log(transport.nuisance(y))
-    near = np.abs(nodes).max(axis=2) < 2.5
+    near = np.abs(nodes).max(axis=2) < NEAR
     ratios = null - np.logaddexp.reduce(terms, axis=1) + np.log(ratio.nodes)
     truncated = bool(np.isinf(null).any() or np.isinf(terms[near]).any())
     return np.where(np.isnan(ratios), -np.inf, ratios), truncated
@@ -222,7 +244,7 @@ def _with_new_draws(ratio: BridgedRatio, count: int, rng: np.random.Generator) -
         return _with_block(ratio, side._replace(posterior=posterior), draws, rng)
 
     ratio = replace(ratio, added=ratio.added + count)
-    if not ratio.samples_null and ratio.estimate.mcse > 0.003:
+    if not ratio.samples_null and ratio.estimate.mcse > TWO_TRACE_MCSE:
         return _with_null(ratio, count, rng)
     full = extended(ratio.at_full)
     null = extended(ratio.at_null) if ratio.samples_null else ratio.at_null
@@ -247,7 +269,11 @@ def _one_trace_is_enough(ratio: BridgedRatio) -> bool:
         return False
     # With the whole trace used, M0's draws are the cheapest way to a smaller error.
     precise = not ratio.at_full.exhausted or log_mean(logs).mcse < ratio.one_trace_mcse
-    return precise and well_behaved(logs, 0.12)
+    return (
+        precise
+        and efficiency(flat(logs)) > MIN_EFFICIENCY
+        and pareto_k(flat(logs)) < FINITE_VARIANCE_K
+    )
 
 
 def _combined(ratio: BridgedRatio, count: int, rng: np.random.Generator) -> BridgedRatio:
@@ -274,6 +300,7 @@ def _annealed(ratio: BridgedRatio, count: int, rng: np.random.Generator) -> Esti
     estimate, arrived = anneal(full.folded, end, starts, count, rng)
     arrived = transport.nuisance(transport.forward(thinned(arrived, FEW)))
     there, here = map(null.folded.log, (arrived, null.fold.inward(thinned(null.draws, FEW), rng)))
+    # Annealing should arrive where M0's own chains are. If not, they are in different modes.
     if abs(there.mean() - here.mean()) > here.std() + 1e-6:
         raise Unreliable(
             "the null model's posterior has separate modes. Remove the symmetry, or use firmer "
@@ -287,7 +314,7 @@ def _annealed_again(ratio: BridgedRatio, rng: np.random.Generator) -> BridgedRat
     old, new = ratio.estimate, _annealed(ratio, TRACE, rng)
     weight = old.mcse**2 / (old.mcse**2 + new.mcse**2)
     mean = Estimate(old.value + weight * (new.value - old.value), new.mcse * np.sqrt(weight))
-    return replace(ratio, estimate=mean, added=ratio.added + 10 * TRACE)
+    return replace(ratio, estimate=mean, added=ratio.added + ANNEALING_DRAWS)
 
 
 def first_count(draws: int) -> int:
@@ -321,6 +348,7 @@ def bridged_ratio(
         centres = [*centres, null.fold.inward(null.starts, rng).mean(axis=0)]
     training = full.fold.inward(training, rng)
     transport = fit_transport(full.folded, null.folded, training, extra, centres)
+    one_trace_mcse = ONE_TRACE_SHARE * max(mcse or 0, DEFAULT_MCSE)
     sides = Side(full, full.draws[:, held:]), Side(null, null.draws)
-    ratio = BridgedRatio(*sides, transport, nodes, 0.6 * max(mcse or 0, 0.01), truncated)
+    ratio = BridgedRatio(*sides, transport, nodes, one_trace_mcse, truncated)
     return _combined(_with_draws_in_hand(ratio, draws, rng), draws, rng)

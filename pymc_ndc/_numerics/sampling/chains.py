@@ -11,7 +11,15 @@ from scipy import fft, special
 
 from ..density import Estimate
 
+# With so many chains, the spread of their sums gives an error, however short they are.
 MANY_CHAINS = 16
+# Below the first Pareto k, importance weights have a finite variance, and so an error that can be
+# stated. Above the second, no practical number of them gives a reliable mean.
+FINITE_VARIANCE_K, MAX_K = 0.5, 0.7
+# A weight with this share of the total moves a log mean by a tenth of the default error.
+NEGLIGIBLE_SHARE = 1e-3
+# Chains pass between states if they leave each at this share of the rate of independent draws.
+MIN_EXIT_RATE = 0.1
 
 
 class Checks(NamedTuple):
@@ -31,22 +39,18 @@ class Checks(NamedTuple):
         )
 
 
-def _halves(values: np.ndarray) -> np.ndarray:
-    half = values.shape[1] // 2
-    return np.concatenate([values[:, :half], values[:, half : 2 * half]])
-
-
 def variance_of_sum(values: np.ndarray) -> float:
     """Variance of the sum of a (chain, draw) array, allowing for autocorrelation."""
     if len(values) >= MANY_CHAINS:
         return float(len(values) * values.sum(axis=1).var(ddof=1))
-    split = _halves(values)
+    split = np.concatenate(np.split(values[:, : values.shape[1] // 2 * 2], 2, axis=1))
     length, means = split.shape[1], split.mean(axis=1, keepdims=True)
     power = np.abs(fft.rfft(split - means, 2 * length)) ** 2
     covariance = fft.irfft(power.mean(axis=0))[:length] / length + means.var(ddof=1)
     # Geyer's initial monotone sequence.
     pairs = np.minimum.accumulate(covariance[: length // 2 * 2].reshape(-1, 2).sum(axis=1))
     long_run = 2 * pairs[pairs > 0].sum() - covariance[0]
+    # Antithetic chains can beat independent draws, but a gain of more than three is noise.
     return float(values.size * max(long_run, covariance[0] / 3))
 
 
@@ -73,15 +77,16 @@ def normal_scores(draws: np.ndarray) -> np.ndarray:
 
 
 def passes_between(states: np.ndarray) -> bool:
-    """Whether (chain, draw) states are each left at a tenth of the rate of independent draws."""
+    """Whether chains of states, as (chain, draw), leave each state often enough to weigh it."""
     before, after = states[:, :-1].ravel(), states[:, 1:].ravel()
     visits, exits = np.bincount(before), np.bincount(before, before != after)
-    return bool(np.all(exits >= 0.1 * visits * (1 - visits / len(before)) - 2))
+    # A state with few visits is allowed two exits fewer, by chance.
+    return bool(np.all(exits >= MIN_EXIT_RATE * visits * (1 - visits / len(before)) - 2))
 
 
 def normalised(log_weights: Sequence[np.ndarray]) -> tuple[float, list[np.ndarray]]:
     """The log of the sum over all blocks, and each weight's share of it."""
-    total = float(np.logaddexp.reduce(np.concatenate([block.ravel() for block in log_weights])))
+    total = float(np.logaddexp.reduce(flat(log_weights)))
     with np.errstate(invalid="ignore"):
         return total, [np.exp(block - total) for block in log_weights]
 
@@ -91,20 +96,34 @@ def log_mean(
 ) -> Estimate:
     """The log of a weighted mean over independent (chain, draw) blocks."""
     weights = log_weights or [np.zeros(block.shape) for block in log_values]
-    return log_ratio_of_sums([v + w for v, w in zip(log_values, weights)], weights)
-
-
-def log_ratio_of_sums(above: Sequence[np.ndarray], below: Sequence[np.ndarray]) -> Estimate:
-    (top, top_shares), (bottom, bottom_shares) = normalised(above), normalised(below)
+    top, top_shares = normalised([v + w for v, w in zip(log_values, weights)])
+    bottom, bottom_shares = normalised(weights)
     variance = sum(variance_of_sum(a - b) for a, b in zip(top_shares, bottom_shares))
     return Estimate(top - bottom, float(np.sqrt(variance)))
 
 
-def well_behaved(log_weights: Sequence[np.ndarray], variance: float = 0.3) -> bool:
-    """Whether importance weights are so even that their mean and its error can be believed."""
-    shares = np.concatenate([block.ravel() for block in normalised(log_weights)[1]])
-    weights = shares * len(shares)
-    return bool(weights.var() <= variance and weights.max() <= 1 + 12 * np.sqrt(variance))
+def efficiency(log_weights: np.ndarray) -> float:
+    """Kish's effective sample size, as a share of the sample."""
+    return float(1 / (special.softmax(log_weights) ** 2).sum() / log_weights.size)
+
+
+@np.errstate(all="ignore")
+def pareto_k(log_weights: np.ndarray) -> float:
+    """ArviZ's estimate of the shape of the weights' tail (Vehtari et al. 2024).
+
+    It has no scale, so weights that are equal but for rounding can have any k. Here they have 0.
+    """
+    shares = np.sort(special.softmax(log_weights), axis=None)
+    tail = shares[-int(min(len(shares) / 5, 3 * np.sqrt(len(shares)))) :]
+    if not np.ptp(tail) > NEGLIGIBLE_SHARE:
+        return 0.0 if np.isfinite(tail).all() else np.inf
+    from arviz_stats.base import array_stats  # it takes a second to import
+
+    return float(np.fmin(array_stats.pareto_khat(shares[None], r_eff=1, tail="right"), np.inf))
+
+
+def flat(blocks: Sequence[np.ndarray]) -> np.ndarray:
+    return np.concatenate([block.ravel() for block in blocks])
 
 
 def resample(log_weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
