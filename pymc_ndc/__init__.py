@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from ._api.design import design_information as design_information
     from ._api.for_each import for_each as for_each
     from ._api.hypothesis import hypothesis as hypothesis
-    from ._api.load import from_netcdf as from_netcdf
     from ._api.marginal import marginal_likelihood as marginal_likelihood
     from ._api.marginal import rank as rank
     from ._api.plots import plot_conditional as plot_conditional
@@ -25,34 +24,30 @@ if TYPE_CHECKING:
     from ._marginal import MarginalLikelihood as MarginalLikelihood
     from ._pymc.distribution import UnitInformation as UnitInformation
     from ._result import Result as Result
+    from ._result import from_netcdf as from_netcdf
     from ._select import Selection as Selection
 
 __version__ = "0.2.0"
 
 # Each name is imported on first use, so that importing the package costs nothing.
-_MODULES = {
-    "UnitInformation": "_pymc.distribution",
-    "design_information": "_api.design",
-    "compare": "_api.compare",
-    "hypothesis": "_api.hypothesis",
-    "summary": "_api.summary",
-    "for_each": "_api.for_each",
-    "spectrum": "_api.spectrum",
-    "criteria": "_api.criteria",
-    "marginal_likelihood": "_api.marginal",
-    "rank": "_api.marginal",
-    "select": "_api.select",
-    "from_netcdf": "_api.load",
-    "plot_spectrum": "_api.plots",
-    "plot_conditional": "_api.plots",
-    "plot_summary": "_api.plots",
-    "plot_inclusion": "_api.plots",
-    "Result": "_result",
-    "MarginalLikelihood": "_marginal",
-    "Selection": "_select",
-    "UnreliableWarning": "_errors",
-    "Refused": "_errors",
+_NAMES = {
+    "_pymc.distribution": ["UnitInformation"],
+    "_api.design": ["design_information"],
+    "_api.compare": ["compare"],
+    "_api.hypothesis": ["hypothesis"],
+    "_api.summary": ["summary"],
+    "_api.for_each": ["for_each"],
+    "_api.spectrum": ["spectrum"],
+    "_api.criteria": ["criteria"],
+    "_api.marginal": ["marginal_likelihood", "rank"],
+    "_api.select": ["select"],
+    "_api.plots": ["plot_spectrum", "plot_conditional", "plot_summary", "plot_inclusion"],
+    "_result": ["from_netcdf", "Result"],
+    "_marginal": ["MarginalLikelihood"],
+    "_select": ["Selection"],
+    "_errors": ["UnreliableWarning", "Refused"],
 }
+_MODULES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = [*_MODULES, "models"]
 
 

@@ -93,3 +93,19 @@ class Result(Numbers):
 
     def _repr_html_(self) -> str:
         return text.as_html(self)
+
+
+def from_netcdf(path: str | PathLike[str]) -> Result:
+    """Read a result that `Result.to_netcdf` saved.
+
+    It has its numbers, traces and conditional NDCs. It does not have the model, which `spectrum`
+    and `criteria` need.
+
+    Examples
+    --------
+    >>> result.to_netcdf("result.nc")
+    >>> ndc.from_netcdf("result.nc").log_ndc01 == result.log_ndc01
+    True
+    """
+    numbers, *details = storage.load(path)
+    return Result(**numbers, details=StoredDetails(*details))

@@ -125,7 +125,7 @@ def test_a_table_catches_refusals_and_no_bug(monkeypatch):
     def fail(*_, **__):
         raise ValueError("a bug")
 
-    monkeypatch.setattr("pymc_ndc._api.pipeline.pose", fail)
+    monkeypatch.setattr("pymc_ndc._api.pipeline.adapt", fail)
     model, trace, _, y = regression()
     with pytest.raises(ValueError, match="a bug"):
         ndc.summary(trace, model=model, **QUIET)

@@ -5,11 +5,11 @@ from typing import Any
 
 from .._errors import WrongType
 from .._method.outcome import AskedBasis
-from .._pymc.adapt import adapt, null_draws, with_declared_null
+from .._pymc.adapt import adapt
 from .._pymc.nesting import tested_names
-from .._pymc.prepare import funnels
+from .._pymc.traces import Fit
 from .._result import Result
-from .pipeline import options_of, pose, solve
+from .pipeline import options_of, run_test
 from .question import Side
 from .results import reported
 from .settings import Potentials, Seed, Settings, generator, working
@@ -73,15 +73,10 @@ def compare(
     reduced, full = user_models(given, settings, rng)
     names = tested_names(reduced.graph, full.graph, null if isinstance(null, Mapping) else ())
     asked = full.question(names, None, null, alternative, None)
-    # M0 is sampled only once it is known to be nested.
-    nested, draws = adapt(full.fit, asked.parts, rng)
-    nested = with_declared_null(nested, full.fit, draws, reduced.graph, rng)
-    problem, null_fit = pose(nested, asked, settings), reduced.fit if reduced.graph.free else None
-    if null_fit and funnels(null_fit):
-        nested, draws = adapt(full.fit, asked.parts, rng, null_fit=null_fit)
-        nested = with_declared_null(nested, full.fit, draws, reduced.graph, rng)
-        problem = pose(nested, asked, settings)
+    if null_idata is None and reduced.graph.free:
+        # A null model that is not nested is refused before it is sampled.
+        adapt(full.fit, asked.parts, rng, False, Fit(reduced.graph))
+    fit, null_fit = full.fit, reduced.fit
     with working(settings, "Weighing the evidence") as report:
-        of_null = null_draws(nested, draws, null_fit) if null_fit else None
-        outcome = solve(problem, draws, of_null, options_of(settings), rng, report)
-    return reported(outcome, settings, rng, full.fit.trace, null_fit and null_fit.trace)
+        outcome = run_test(fit, asked, settings, options_of(settings), rng, report, null_fit)
+    return reported(outcome, settings, rng, fit.trace, null_fit.trace)

@@ -14,16 +14,9 @@ from .._pymc.nesting import check_same_data
 from .._pymc.traces import Fit
 from .results import warn_unreliable, withheld
 from .settings import Potentials, Seed, Settings, check_positive, generator, working
-from .user_model import UserModel, user_models
+from .user_model import user_models
 
 CAVEAT = "Bayes factors: they depend on the priors' widths"
-
-
-def _fits(users: list[UserModel]) -> list[Fit]:
-    """Every model is checked before any is sampled. One with no parameters has no draws."""
-    for user in users:
-        check_proper(user.graph)
-    return [user.fit if user.graph.free else Fit(user.graph, None, {}, 0) for user in users]
 
 
 def _estimate(
@@ -76,7 +69,9 @@ def marginal_likelihood(
     11.0
     """
     settings, rng = Settings.of(locals()), generator(random_seed)
-    [fit] = _fits(user_models({"idata": (model, idata)}, settings, rng))
+    [user] = user_models({"idata": (model, idata)}, settings, rng)
+    check_proper(user.graph)
+    fit = user.fit
     with working(settings, "Bridge sampling"):
         return _estimate(fit, mcse, rng)[0]
 
@@ -139,10 +134,10 @@ def rank(
     users = user_models(
         {f"The trace of {k!r}": (m, t) for k, (m, t) in pairs.items()}, settings, rng
     )
-    first, *others = map(repr, models)
-    for name, user in zip(others, users[1:]):
-        check_same_data(users[0].graph, user.graph, (first, name))
-    fits, found, best = _fits(users), [], []
+    for name, user in zip(models, users):
+        check_same_data(users[0].graph, user.graph, (repr(next(iter(models))), repr(name)))
+        check_proper(user.graph)
+    fits, found, best = [user.fit for user in users], [], []
     with working(settings, "Bridge sampling") as report:
         for fit in fits:
             result, of_data = _estimate(fit, mcse, rng)

@@ -5,16 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._method import stages
-from .._method.draws import Draws
 from .._method.judging import judged
 from .._method.outcome import Options, Outcome
 from .._method.problem import Problem, check_hypotheses
 from .._method.sampling import completed
+from .._method.stages import ESTIMATE, run
 from .._method.weighing import Effort
 from .._numerics.density import rows
 from .._pymc.adapt import adapt, parameter_space
-from .._pymc.adapter import PyMCModel
 from .._pymc.prepare import prepare
 from .._pymc.traces import Fit
 from .question import Asked
@@ -23,29 +21,6 @@ from .user_model import neutral_arrays
 
 # In a table, each test begins with fewer draws. Its error still has to meet `mcse`.
 TABLE_DRAWS = 1024
-
-
-def pose(model: PyMCModel, asked: Asked, settings: Settings) -> Problem:
-    question, given, neutral = asked.of_independent(model.tested.linear.kept), None, None
-    check_hypotheses(question, model.space.support)
-    if settings.information is not None:
-        given = model.stated_information(settings.information)
-    if settings.neutral_data is not None:
-        neutral = model.with_data(neutral_arrays(model.graph, settings.neutral_data))
-    return Problem(model, question, information=given, neutral=neutral)
-
-
-def solve(
-    problem: Problem,
-    draws: Draws,
-    null_draws: Draws | None,
-    options: Options,
-    rng: np.random.Generator,
-    report: Callable[[float], None] = lambda done: None,
-) -> Outcome:
-    return stages.run(
-        Outcome(problem, draws, null_draws, options), (*stages.ESTIMATE, judged), rng, report
-    )
 
 
 def options_of(settings: Settings, draws: int | None = None) -> Options:
@@ -60,10 +35,18 @@ def run_test(
     options: Options,
     rng: np.random.Generator,
     report: Callable[[float], None] = lambda done: None,
+    null_fit: Fit | None = None,
 ) -> Outcome:
     """One question of one fit. The test that came before a follow-up has audited the density."""
-    model, draws = adapt(fit, asked.parts, rng, audit=not options.follow_up)
-    return solve(pose(model, asked, settings), draws, None, options, rng, report)
+    model, draws, null_draws = adapt(fit, asked.parts, rng, not options.follow_up, null_fit)
+    problem = Problem(model, asked.of_independent(model.tested.linear.kept))
+    check_hypotheses(problem)
+    if settings.information is not None:
+        problem = replace(problem, information=model.stated_information(settings.information))
+    if settings.neutral_data is not None:
+        arrays = neutral_arrays(fit.graph, settings.neutral_data)
+        problem = replace(problem, neutral=model.with_data(arrays))
+    return run(Outcome(problem, draws, null_draws, options), (*ESTIMATE, judged), rng, report)
 
 
 def shared(fit: Fit, rng: np.random.Generator) -> Fit:

@@ -54,6 +54,8 @@ class UserModel:
     @cached_property
     def fit(self) -> traces.Fit:
         settings, trace = self.settings, self.trace
+        if not self.graph.free:
+            return traces.Fit(self.graph)
         if trace is None:
             options = settings.progressbar, settings.backend, settings.sample_kwargs
             trace = traces.sample(self.graph, self.seed, *options)

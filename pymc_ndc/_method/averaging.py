@@ -4,9 +4,7 @@ The unit information is costly, so it is found at a few draws. A quadratic surro
 all the others, and the surrogate's own error is then estimated and taken out.
 """
 
-from collections.abc import Callable
 from functools import cache, partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -24,8 +22,8 @@ from .._numerics.information.expected import Information
 from .._numerics.sampling.chains import MAX_K, resample
 from .._numerics.sampling.posterior import FEW
 from .calibration import SAMPLE_SIZE_POINTS, Calibration, implied_tau
-from .evidence import Evidence
 from .information import Fisher, unit_information
+from .outcome import Outcome
 from .problem import Problem
 from .reference import log_prior_odds, log_reference_height, log_reference_odds
 from .sampling import is_small
@@ -34,7 +32,7 @@ from .verdict import Widths
 # Array elements for the information, at first and at most: about half a second, and seven.
 FIRST_WORK, MAX_WORK = 3e8, 4e9
 # Points for the information, whatever they cost. A surrogate has a term for every three.
-MIN_POINTS, FIRST_POINTS, MAX_POINTS = 12, 36, 2000
+MIN_POINTS, FOLLOW_UP_POINTS, FIRST_POINTS, MAX_POINTS = 12, 16, 36, 2000
 # A residual that varies more could not be averaged to the default error within that work.
 MAX_RESIDUAL = 0.2
 # A surrogate this close at every point needs no correction: it is a hundredth of the default error.
@@ -46,15 +44,6 @@ MIN_USABLE = 0.9
 DISTANCES, FALLS = np.array([0, 15, 25]), (6, 0.5)
 MAX_PROBED = 20  # coordinates: hyperparameters come first
 UNSTABLE = f"the calibration varies too much to have a stable mean. {PASS_INFORMATION}"
-
-
-class Request(NamedTuple):
-    """The user's `gamma` and `n`, the error to reach, and the most points to begin with."""
-
-    gamma: float
-    n: float | None
-    mcse: float
-    points: int = FIRST_POINTS
 
 
 def _check_height(problem: Problem, log_odds: Batched, phi: np.ndarray) -> None:
@@ -88,48 +77,39 @@ def _widths(
     return Widths.of(problem.prior.spread(phi, z), unit, log_tau)
 
 
-def _by_weights(
-    problem: Problem,
-    evidence: Evidence,
-    log_inverse: Batched,
-    mcse: float,
-    rng: np.random.Generator,
-) -> Tilted:
-    """Where 1 / c is large only in the tail of M0's posterior, its draws will not do."""
-    starts, prior = evidence.main.null_draws(FEW, rng), problem.model.prior_draws[:, problem.size :]
-    try:
-        return tilted_by_weights(log_inverse, evidence.null, starts, prior, mcse, rng)
-    except OutOfBudget:
-        raise
-    except Unreliable:
-        raise NoCalibration(UNSTABLE) from None
-
-
 def averaged(
-    problem: Problem,
-    evidence: Evidence,
-    fisher: Fisher,
-    z: np.ndarray,
-    request: Request,
-    rng: np.random.Generator,
+    outcome: Outcome, fisher: Fisher, z: np.ndarray, mcse: float, rng: np.random.Generator
 ) -> Calibration:
-    """`z` are rows of M1's draws."""
+    """`z` are rows of M1's draws, and `mcse` is the error to reach."""
+    problem, evidence, options = outcome.problem, outcome.evidence, outcome.options
+    assert evidence
     if fisher.obstacle and not problem.information:
         raise NoCalibration(fisher.obstacle)
-    ratio, null, mcse = evidence.main, problem.model.null_density, request.mcse
-    information = partial(unit_information, problem, fisher, request.n, rng=rng)
+    ratio, null = evidence.main, problem.model.null_density
+    information = partial(unit_information, problem, fisher, options.n, rng=rng)
     cost = fisher.expected.cost if fisher.expected and not problem.information else 1
     first = int(np.clip(FIRST_WORK / cost, MIN_POINTS, FIRST_POINTS))
     most = int(np.clip(MAX_WORK / cost, MIN_POINTS, MAX_POINTS))
-    log_odds, log_gamma = log_prior_odds(problem, rng), np.log(request.gamma)
+    log_odds, log_gamma = log_prior_odds(problem, rng), np.log(options.gamma)
 
     def exact(phi: np.ndarray) -> np.ndarray:
         return log_reference_odds(problem, *information(phi)[:2])
 
-    def inverse_by(surrogate: Surrogate) -> Callable[[np.ndarray], np.ndarray]:
+    def inverse_by(surrogate: Surrogate) -> Batched:
         return lambda phi: log_gamma + log_odds(phi) - surrogate(phi)
 
-    design = ratio.null_draws(min(first, request.points), rng)
+    def by_weights(surrogate: Surrogate) -> Tilted:
+        starts, prior = ratio.null_draws(FEW, rng), problem.model.prior_draws[:, problem.size :]
+        try:
+            return tilted_by_weights(
+                inverse_by(surrogate), ratio.null, starts, prior, mcse / 2, rng
+            )
+        except OutOfBudget:
+            raise
+        except Unreliable:
+            raise NoCalibration(UNSTABLE) from None
+
+    design = ratio.null_draws(min(first, FOLLOW_UP_POINTS) if options.follow_up else first, rng)
     _check_height(problem, log_odds, design)
     found = information(design)
     values = log_reference_odds(problem, found.unit, found.log_det_unit)
@@ -143,20 +123,20 @@ def averaged(
     tilted = tilted_mean(inverse_by(surrogate), smooth, *ratio.null_sample(), mcse / 8)
     draws_mcse = tilted.estimate.mcse
     if is_small(problem.joint, z.shape[1]) and not tilted.even:
-        tilted, draws_mcse = _by_weights(problem, evidence, inverse_by(surrogate), mcse / 2, rng), 0
+        # 1 / c may be large only in the tail of M0's posterior, where its draws will not do.
+        tilted, draws_mcse = by_weights(surrogate), 0
         # The surrogate was fitted where M0's draws are, and the mean may lie far from them.
         further = tilted.points[resample(tilted.log_weights, first, rng)]
         known = np.isfinite(logs := exact(further))
         if known.any() and (surrogate(further) - logs)[known].std() > MAX_RESIDUAL:
             points, logs = np.vstack([design, further[known]]), np.r_[values, logs[known]]
             surrogate = Surrogate.fit(points, logs, len(surrogate.centre))
-            tilted = _by_weights(problem, evidence, inverse_by(surrogate), mcse / 2, rng)
-    mean = tilted.estimate
-    if not tilted.even or np.abs(surrogate(design) - values).max() > EXACT:
-        # Over a wide posterior the residual is skewed, and a few points understate its error.
-        fewest = (
-            min(2 * MIN_POINTS, first) if tilted.even else np.clip(FIRST_WORK / cost, first, most)
-        )
+            tilted = by_weights(surrogate)
+    mean, misfit = tilted.estimate, np.abs(surrogate(design) - values).max()
+    if not tilted.even or misfit > EXACT:
+        # Over a wide posterior a residual is skewed, and a few points would understate its error.
+        skewed = not tilted.even and misfit > mcse
+        fewest = np.clip(FIRST_WORK / cost, first, most) if skewed else min(2 * MIN_POINTS, first)
         counts = int(fewest), most
         mean = mean.plus(correction(lambda x: surrogate(x) - exact(x), tilted, counts, mcse, rng))
     if tilted.pareto_k > MAX_K or not np.isfinite(mean.value):

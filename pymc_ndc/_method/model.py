@@ -23,67 +23,28 @@ class Likelihood(NamedTuple):
 class NestedModel(Protocol):
     """A model of points (θ, φ), and the null model that it has where θ is at `null`.
 
-    θ is on its own scale. φ has no bounds, and its densities include the Jacobian. The members
-    from `log_offset` on are optional.
+    θ is on its own scale. φ has no bounds, and its densities include the Jacobian. A subclass may
+    leave out whatever has a default here.
     """
 
-    @property
-    def null(self) -> np.ndarray:
-        """The value of θ at which the constraints of every hypothesis bind."""
-
-    @property
-    def prior(self) -> Prior:
-        """Of θ."""
-
-    @property
-    def joint(self) -> Density:
-        """The prior times the likelihood."""
-
-    @property
-    def rest(self) -> Density:
-        """The same without θ's prior."""
-
-    @property
-    def null_density(self) -> Density:
-        """The null model's prior times its likelihood, on φ alone."""
-
-    @property
-    def data_density(self) -> Density:
-        """What stands for data: the likelihood, and the priors of any group effects."""
-
-    @property
-    def prior_draws(self) -> np.ndarray:
-        """Rows (θ, φ), with NaN wherever a coordinate cannot be drawn."""
-
-    @property
-    def log_offset(self) -> Estimate:
-        """What the log Bayes factor lacks through priors that are neither normalised nor shared."""
-        return Estimate(0.0)
-
-    @property
-    def truncated(self) -> bool:
-        """Whether the prior is known to be zero somewhere within θ's box of support."""
-        return False
-
-    @property
-    def profiled(self) -> np.ndarray:
-        """Which coordinates of φ are fitted beside θ. Variance components are held instead."""
-        return np.ones(self.prior_draws.shape[1] - len(self.null), bool)
-
-    @property
-    def has_too_few_rows(self) -> bool:
-        """Whether there are fewer rows than coefficients, so that no design could identify θ."""
-        return False
-
-    @property
-    def no_unit_information(self) -> str | None:
-        """Why θ's information, even if it can be measured, gives no unit."""
-        return None
-
-    @property
-    def advice(self) -> str:
-        """A cure for failed sampling that the model's own form suggests."""
-        return ""
+    null: np.ndarray  # the value of θ at which the constraints of every hypothesis bind
+    prior: Prior  # of θ
+    joint: Density  # the prior times the likelihood
+    rest: Density  # the same without θ's prior
+    null_density: Density  # the null model's prior times its likelihood, on φ alone
+    data_density: Density  # what stands for data: the likelihood, and priors of group effects
+    prior_draws: np.ndarray  # rows (θ, φ), with NaN wherever a coordinate cannot be drawn
+    profiled: np.ndarray  # the coordinates of φ that are fitted beside θ: not variance components
+    # What the log Bayes factor lacks through priors that are neither normalised nor shared.
+    log_offset: Estimate = Estimate(0.0)
+    # Whether the prior is known to be zero somewhere within θ's box of support.
+    truncated: bool = False
+    # With fewer rows than coefficients, no design could identify θ, and that is no fault.
+    has_too_few_rows: bool = False
+    # Why θ's information, even if it can be measured, gives no unit.
+    no_unit_information: str | None = None
+    # A cure for failed sampling that the model's own form suggests.
+    advice: str = ""
 
     def data_rule_out(self, z: np.ndarray) -> bool:
         """Whether the likelihood is zero, and not merely undefined, at all of these points."""

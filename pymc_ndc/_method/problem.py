@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from .._errors import Refused
-from .._numerics.box import Box, ridge
+from .._numerics.box import ridge
 from .._numerics.density import Batched, Density, Estimate, constant, prefixed, product, thinned
 from .._numerics.sampling.posterior import FEW
 from .draws import Draws, Status
@@ -106,7 +106,8 @@ def data_rule_out_null(problem: Problem, z: np.ndarray, centres: list[np.ndarray
     return True
 
 
-def check_hypotheses(question: Question, support: Box) -> None:
+def check_hypotheses(problem: Problem) -> None:
+    question, support = problem.question, problem.prior.support
     if not all(h.is_point or h.boxes(support) for h in (question.m0, question.m1)):
         ends = ", ".join(f"[{a:g}, {b:g}]" for a, b in zip(support.lower, support.upper))
         raise Refused(

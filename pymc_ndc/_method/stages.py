@@ -1,6 +1,5 @@
 """One test, as stages that each take an `Outcome` and give a fuller one."""
 
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -11,8 +10,8 @@ from .._numerics import budget
 from .._numerics.density import Estimate, Unreliable
 from .._numerics.ratio.bridged import DEFAULT_MCSE, TRACE
 from .._numerics.sampling.posterior import FEW
-from .averaging import FIRST_POINTS, Request, averaged
-from .calibration import SAMPLE_SIZE_POINTS, Calibration, declared, from_neutral_data
+from .averaging import averaged
+from .calibration import Calibration, declared, from_neutral_data
 from .draws import Draws
 from .evidence import Evidence
 from .information import Fisher, fisher_information
@@ -20,14 +19,12 @@ from .outcome import MIN_MCSE, Outcome
 from .problem import Problem, comparison, data_rule_out_null, null_centres
 from .weighing import Effort, check_evidence, grown, refine, weigh
 
-logger = logging.getLogger("pymc_ndc")
-
 Stage = Callable[[Outcome, np.random.Generator], Outcome]
 
 # Shares of the goal for the error. The Bayes factor takes at most the first. The calibration takes
 # what then remains below the second, which leaves room for the errors' own noise, and never less
 # than the third.
-BAYES_FACTOR_SHARE, TOTAL_SHARE, CALIBRATION_SHARE = 0.8, 0.9, 0.4
+BAYES_FACTOR_SHARE, TOTAL_SHARE, MIN_SHARE = 0.8, 0.9, 0.4
 # A round of more draws that leaves this share of the error has not found its source.
 STALLED = 0.9
 
@@ -56,19 +53,16 @@ def _calibration(
     outcome: Outcome, fisher: Fisher, z: np.ndarray, rng: np.random.Generator
 ) -> Calibration:
     problem, evidence, options = outcome.problem, outcome.evidence, outcome.options
-    goal, gamma = options.effort.mcse or DEFAULT_MCSE, options.gamma
     assert evidence
-    left = np.sqrt(
-        np.fmax((TOTAL_SHARE * goal) ** 2 - evidence.mcse**2, (CALIBRATION_SHARE * goal) ** 2)
-    )
+    goal = options.effort.mcse or DEFAULT_MCSE
+    left = goal * np.sqrt(np.fmax(TOTAL_SHARE**2 - (evidence.mcse / goal) ** 2, MIN_SHARE**2))
     if problem.neutral:
         neutral, starts = Problem(problem.neutral, problem.question), Draws(outcome.draws.points)
         effort = options.effort._replace(mcse=options.effort.mcse and left)
         return from_neutral_data(problem, bayes_factor(neutral, starts, effort, rng))
     if _is_declared(outcome):
-        return declared(problem, evidence, fisher, gamma, rng)
-    points = SAMPLE_SIZE_POINTS if options.follow_up else FIRST_POINTS
-    return averaged(problem, evidence, fisher, z, Request(gamma, options.n, left, points), rng)
+        return declared(problem, evidence, fisher, options.gamma, rng)
+    return averaged(outcome, fisher, z, left, rng)
 
 
 def _is_declared(outcome: Outcome) -> bool:
@@ -121,7 +115,6 @@ def checked(outcome: Outcome, rng: np.random.Generator) -> Outcome:
         )
     if evidence:
         check_evidence(evidence, outcome.mcse, outcome.options.effort.mcse)
-    logger.debug("%s: %s", problem.question.label, outcome.log_bf01)
     return outcome
 
 

@@ -1,7 +1,6 @@
 """From a fit and a question to a model and draws for the method, refusing what cannot be tested."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from .._numerics.density import spread_out, thinned
 from .adapter import PyMCModel
 from .graph import ModelGraph
 from .linear import linearise
-from .nesting import PROBES, DeclaredNull
+from .nesting import DeclaredNull
 from .normalisers import examined, is_normalised, log_normaliser
 from .prepare import prepare
 from .prior import TestedPrior
@@ -24,6 +23,8 @@ from .traces import Fit
 # A gradient is checked along this share of the way between two draws: short enough for a central
 # difference to be exact, and long enough to have digits.
 STEP = 1e-3
+# Two densities that differ would do so at almost any of so many draws.
+PROBES = 16
 # M0's draws must come back from M1's coordinates to this tolerance, but for a few on a bound.
 ROUND_TRIP, MIN_RETURNED = 1e-5, 0.999
 
@@ -76,38 +77,7 @@ def _check_labels(space: ParameterSpace, fit: Fit, parts: Sequence[Part]) -> Non
         )
 
 
-def adapt(
-    fit: Fit,
-    parts: Sequence[Part],
-    rng: np.random.Generator,
-    audit: bool = True,
-    null_fit: Fit | None = None,
-) -> tuple[PyMCModel, Draws]:
-    """The model in which `parts` are θ, and the fit's draws as its points."""
-    space, draws = parameter_space(prepare(fit, parts, null_fit), fit, parts, audit)
-    graph, tested, label = space.graph, set(space.tested_vars), label_of(parts)
-    _check_reaches_data(space, label)
-    _check_labels(space, fit, parts)
-    # A constant that another prior lacks cancels, unless it depends on θ. Then this refuses it.
-    for name in sorted(descendants(graph, tested) & set(graph.free) - tested):
-        if not is_normalised(graph.free[name]):
-            log_normaliser(graph, name, fit.draws, rng)
-    return PyMCModel(TestedPrior(space, draws.points, label, rng), parts, fit.point(-1)), draws
-
-
-def with_declared_null(
-    model: PyMCModel, fit: Fit, draws: Draws, null: ModelGraph, rng: np.random.Generator
-) -> PyMCModel:
-    """With the user's own null model, once that is shown to be nested."""
-    declared, z = DeclaredNull(null), thinned(draws.points, PROBES)
-    z[:, : len(model.null)] = model.null
-    if model.space.support.holds(model.null):
-        declared.check_nested(model.tested, z)
-    constant = declared.missing_constant(model.tested, z, fit.draws, rng)
-    return replace(model, declared_null=declared, missing_constant=constant)
-
-
-def null_draws(model: PyMCModel, draws: Draws, null_fit: Fit) -> Draws:
+def _null_draws(model: PyMCModel, draws: Draws, null_fit: Fit) -> Draws:
     """M0's draws as M1's coordinates of φ. Variables that only M1 has start from its `draws`."""
     assert model.declared_null
     space, points = model.space, thinned(draws.points, len(next(iter(null_fit.draws.values()))))
@@ -125,3 +95,30 @@ def null_draws(model: PyMCModel, draws: Draws, null_fit: Fit) -> Draws:
             )
     found = Draws(null_fit.by_chain(points[:, space.tested :]), null_fit.status, null_fit.checks)
     return found.at_most(Status.STARTS) if model.declared_null.orphans(space) else found
+
+
+def adapt(
+    fit: Fit, parts: Sequence[Part], rng: np.random.Generator, audit: bool, null_fit: Fit | None
+) -> tuple[PyMCModel, Draws, Draws | None]:
+    """The model in which `parts` are θ, and the fits' draws as its points.
+
+    `null_fit` is of the user's own null model, which must be nested. It need have no draws.
+    """
+    space, draws = parameter_space(prepare(fit, parts, null_fit), fit, parts, audit)
+    graph, tested, label = space.graph, set(space.tested_vars), label_of(parts)
+    _check_reaches_data(space, label)
+    _check_labels(space, fit, parts)
+    # A constant that another prior lacks cancels, unless it depends on θ. Then this refuses it.
+    for name in sorted(descendants(graph, tested) & set(graph.free) - tested):
+        if not is_normalised(graph.free[name]):
+            log_normaliser(graph, name, fit.draws, rng)
+    prior = TestedPrior(space, draws.points, label, rng)
+    if null_fit is None:
+        return PyMCModel(prior, parts, fit.point(-1)), draws, None
+    declared, z = DeclaredNull(null_fit.graph), thinned(draws.points, PROBES)
+    z[:, : space.tested] = prior.linear.null
+    if space.support.holds(prior.linear.null):
+        declared.check_nested(prior, z)
+    offset = declared.missing_constant(prior, z, fit.draws, rng)
+    model = PyMCModel(prior, parts, fit.point(-1), declared, offset)
+    return model, draws, _null_draws(model, draws, null_fit) if null_fit.draws else None

@@ -1,7 +1,6 @@
 """A PyMC model with a tested parameter, as the method's `NestedModel`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -15,11 +14,10 @@ from .._numerics.information.curvature import Terms
 from .counts import observation_count, pooled_rows
 from .distribution import check_settings
 from .fisher import Roles, information_terms, roles_in, variance_component
-from .graph import ModelGraph, total
+from .graph import ModelGraph, Point, total
 from .likelihood import likelihood_of, without_likelihood
 from .nesting import DeclaredNull
 from .prior import TestedPrior
-from .space import ParameterSpace
 from .structure import scales_of
 from .target import Part, declared_scale, tau_data
 from .widths import spread
@@ -39,30 +37,24 @@ def advice_for(graph: ModelGraph) -> str:
     return f" It may help to write {centred} in non-centred form." if centred else ""
 
 
-@dataclass(frozen=True)
 class PyMCModel(NestedModel):
-    """Each density is built when it is first needed.
+    """It never changes, and builds each member when that is first needed.
 
     `other` is a second draw beside the space's own, to see which variables matter to which.
     """
 
-    tested: TestedPrior
-    parts: Sequence[Part]
-    other: Mapping[str, np.ndarray]
-    declared_null: DeclaredNull | None = None
-    missing_constant: Estimate = field(default=Estimate(0.0))
-
-    @property
-    def space(self) -> ParameterSpace:
-        return self.tested.space
-
-    @property
-    def graph(self) -> ModelGraph:
-        return self.space.graph
-
-    @property
-    def null(self) -> np.ndarray:
-        return self.tested.linear.null
+    def __init__(
+        self,
+        tested: TestedPrior,
+        parts: Sequence[Part],
+        other: Point,
+        declared_null: DeclaredNull | None = None,
+        log_offset: Estimate = NestedModel.log_offset,
+    ) -> None:
+        self.tested, self.parts, self.other = tested, parts, other
+        self.declared_null, self.log_offset = declared_null, log_offset
+        self.space, self.null = tested.space, tested.linear.null
+        self.joint, self.truncated = self.space.joint(), self.space.truncated
 
     @cached_property
     def prior(self) -> Prior:
@@ -77,12 +69,8 @@ class PyMCModel(NestedModel):
             tested.improper,
             tested.closed_form,
             tested.height_error,
-            declared_scale(self.graph, self.parts, self.space.point),
+            declared_scale(self.space.graph, self.parts, self.space.point),
         )
-
-    @cached_property
-    def joint(self) -> Density:
-        return self.space.joint()
 
     @cached_property
     def rest(self) -> Density:
@@ -101,47 +89,41 @@ class PyMCModel(NestedModel):
     def data_density(self) -> Density:
         return self.space.density(self._roles.data)
 
-    @property
+    @cached_property
     def prior_draws(self) -> np.ndarray:
         return self.space.prior_draws
 
-    @property
-    def log_offset(self) -> Estimate:
-        return self.missing_constant
-
-    @property
-    def truncated(self) -> bool:
-        return self.space.truncated
-
-    @property
+    @cached_property
     def profiled(self) -> np.ndarray:
         return self._roles.profiled
 
-    @property
+    @cached_property
     def has_too_few_rows(self) -> bool:
-        graph, point = self.graph, self.space.point
+        graph, point = self.space.graph, self.space.point
         count = sum(observation_count(graph, node, point) for node in graph.observed.values())
         rows = sum(x.size for x in graph.observations().values())
         return min(count, rows) < len(self.null) + self.profiled.sum() and not self._roles.effects
 
-    @property
+    @cached_property
     def no_unit_information(self) -> str | None:
         return variance_component(self.tested, self.other)
 
-    @property
+    @cached_property
     def advice(self) -> str:
-        return advice_for(self.graph)
+        return advice_for(self.space.graph)
 
-    @property
+    @cached_property
     def sample_size_notes(self) -> list[str]:
         return [
             f"The factor on the rate of {name!r} was counted as rows. Or pass n=."
-            for name, node in self.graph.observed.items()
-            if pooled_rows(self.graph, node, self.space.point) is not None
+            for name, node in self.space.graph.observed.items()
+            if pooled_rows(self.space.graph, node, self.space.point) is not None
         ]
 
     def data_rule_out(self, z: np.ndarray) -> bool:
-        program = self.space.program([total(node.logp for node in self.graph.observed.values())])
+        program = self.space.program(
+            [total(node.logp for node in self.space.graph.observed.values())]
+        )
         return bool(np.isneginf(program(z)[0]).all())
 
     def information_terms(self, example: np.ndarray) -> Terms:
@@ -153,24 +135,24 @@ class PyMCModel(NestedModel):
     def priors(self) -> tuple[Density, Density]:
         space, declared = self.space, self.declared_null
         terms = [term for group in space.terms().values() for term in group]
-        full, rest = (without_likelihood(self.graph, x) for x in (terms, self.tested.rest))
+        full, rest = (without_likelihood(self.space.graph, x) for x in (terms, self.tested.rest))
         null = (
             declared.density(space, False) if declared else pinned(space.density(rest), self.null)
         )
         return null, space.density(full)
 
     def with_data(self, updates: Mapping[str, Any], typed: bool = True) -> "PyMCModel":
-        tested = self.tested.on(self.space.on(self.graph.with_data(updates, typed)))
+        tested = self.tested.on(self.space.on(self.space.graph.with_data(updates, typed)))
         declared = self.declared_null and self.declared_null.with_data(updates, typed)
-        return replace(self, tested=tested, declared_null=declared)
+        return PyMCModel(tested, self.parts, self.other, declared, self.log_offset)
 
     def with_tau_scaled(self, factor: float) -> "PyMCModel | None":
-        scaled = {name: factor * x for name, x in tau_data(self.graph, self.parts).items()}
+        scaled = {name: factor * x for name, x in tau_data(self.space.graph, self.parts).items()}
         return self.with_data(scaled, typed=False) if scaled else None
 
     def stated_information(self, given: Any) -> Batched:
         """The user's numbers or expression, as a matrix at each point."""
-        program, size = self.space.program([self.graph.cut(given)]), len(self.null)
+        program, size = self.space.program([self.space.graph.cut(given)]), len(self.null)
         shape = np.shape(program.examples[0])
         if shape not in ((), (1,), (size,), (size, size)):
             raise Refused(

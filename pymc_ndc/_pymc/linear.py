@@ -23,7 +23,7 @@ from .graph import ModelGraph
 from .node import Node
 from .target import Part
 
-Draws = Mapping[str, np.ndarray]
+Values = Mapping[str, np.ndarray]
 # Linearity is checked between this many draws. Each costs a Jacobian, and a curve is unlikely to
 # pass even one check.
 PROBE_DRAWS = 4
@@ -116,7 +116,7 @@ class _Probe:
     `c` and `theta` have a row for each of a few draws.
     """
 
-    def __init__(self, graph: ModelGraph, theta: Any, names: Sequence[str], draws: Draws) -> None:
+    def __init__(self, graph: ModelGraph, theta: Any, names: Sequence[str], draws: Values) -> None:
         self.draws = {name: spread_out(column, PROBE_DRAWS) for name, column in draws.items()}
         self.names, nodes = names, [graph.free[name] for name in names]
         *values, self.theta = graph.on_draws([*map(to_coordinates, nodes), theta], self.draws)
@@ -199,7 +199,7 @@ def _direct(graph: ModelGraph, parts: Sequence[Part], theta: Any, null: np.ndarr
     return Linear(theta, null, np.arange(len(null)), shapes, matrix, matrix, pivots, True)
 
 
-def linearise(graph: ModelGraph, parts: Sequence[Part], draws: Draws) -> Linear:
+def linearise(graph: ModelGraph, parts: Sequence[Part], draws: Values) -> Linear:
     """Write the parts under test as a linear function of free variables, or refuse."""
     theta = pt.concatenate([graph.expression(p.name).ravel()[p.positions] for p in parts])
     null, label = np.concatenate([p.null for p in parts]), ", ".join(repr(p.name) for p in parts)

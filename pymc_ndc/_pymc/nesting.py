@@ -10,21 +10,22 @@ from .._errors import Refused
 from .._numerics.density import Density, Estimate, pinned
 from .graph import ModelGraph, total
 from .likelihood import without_likelihood
-from .linear import Draws
+from .linear import Values
 from .normalisers import is_normalised, log_normaliser
 from .prior import TestedPrior
 from .space import ParameterSpace
 from .structure import is_standard
 from .target import declared
 
-# Two densities that differ would do so at almost any of so many draws.
-PROBES = 16
+# Two ways of writing one likelihood agree to about single precision, relatively or absolutely.
+RTOL, ATOL = 1e-6, 1e-4
 
 
 def check_same_data(first: ModelGraph, second: ModelGraph, labels: tuple[str, str]) -> None:
     """Rows may be in any order, and split between observed variables in any way."""
     one, two = first.observations(), second.observations()
     a, b = (np.sort(np.concatenate([[], *map(np.ravel, d.values())])) for d in (one, two))
+    # The tolerance lets one model hold the data in single precision.
     if a.shape != b.shape or not np.allclose(a, b, 1e-7, 0, equal_nan=True):
         names = [k for k in one | two if not np.array_equal(one.get(k, []), two.get(k, []))]
         raise Refused(
@@ -76,6 +77,8 @@ def _beside(graph: ModelGraph, prior: TestedPrior) -> list[Any]:
 
 @dataclass(frozen=True)
 class DeclaredNull:
+    """The user's own null model, read in the coordinates of M1."""
+
     graph: ModelGraph
 
     def with_data(self, updates: Mapping[str, Any], typed: bool) -> "DeclaredNull":
@@ -111,7 +114,7 @@ class DeclaredNull:
 
         outputs = [likelihood(self.graph), likelihood(space.graph)]
         null, full = space.program(outputs, givens=self._givens(space.graph))(z)
-        if not np.allclose(null, full, 1e-6, 1e-4, equal_nan=True):
+        if not np.allclose(null, full, RTOL, ATOL, equal_nan=True):
             assert space.linear
             raise _not_nested(
                 f"with {space.tested_vars} at {space.linear.null.tolist()} their log likelihoods "
@@ -119,7 +122,7 @@ class DeclaredNull:
             )
 
     def missing_constant(
-        self, prior: TestedPrior, z: np.ndarray, draws: Draws, rng: np.random.Generator
+        self, prior: TestedPrior, z: np.ndarray, draws: Values, rng: np.random.Generator
     ) -> Estimate:
         """What the log Bayes factor lacks through priors that are neither normalised nor shared."""
         space, full, lacking = prior.space, prior.space.graph, Estimate(0.0)

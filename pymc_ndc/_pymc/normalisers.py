@@ -21,7 +21,7 @@ from .._numerics.quadrature.masses import (
 )
 from .._numerics.tails import Limits, continued
 from .graph import ModelGraph, Point, total
-from .linear import Draws
+from .linear import Values
 from .node import Node, families_in
 from .space import MAX_LEADING, ParameterSpace, as_density
 
@@ -78,7 +78,7 @@ def refuse_improper(node: Node) -> None:
         )
 
 
-def _points(graph: ModelGraph, node: Node, draws: Draws) -> list[Point]:
+def _points(graph: ModelGraph, node: Node, draws: Values) -> list[Point]:
     """Where to measure a constant: at a low and a high point if the variable has parents, else one.
 
     Each variable's draws are ranked by their first element.
@@ -155,7 +155,7 @@ def is_a_distribution(graph: ModelGraph, node: Node, logp: Any, points: Sequence
     )
 
 
-def examined(graph: ModelGraph, names: Collection[str], draws: Draws) -> ModelGraph:
+def examined(graph: ModelGraph, names: Collection[str], draws: Values) -> ModelGraph:
     """The model, noting which of these variables' priors prove separable, and which normalised."""
 
     def measured(node: Node) -> Node:
@@ -237,7 +237,7 @@ def _measure(
 
 
 def log_normaliser(
-    graph: ModelGraph, name: str, draws: Draws, rng: np.random.Generator
+    graph: ModelGraph, name: str, draws: Values, rng: np.random.Generator
 ) -> Estimate:
     """The log of the integral of a variable's density, as the model computes that density."""
     graph = examined(graph, [name], draws)
@@ -290,7 +290,7 @@ def ancestry(graph: ModelGraph, names: Collection[str]) -> list[str]:
 
 
 def log_prior_normaliser(
-    graph: ModelGraph, potentials: Sequence[str], draws: Draws, rng: np.random.Generator
+    graph: ModelGraph, potentials: Sequence[str], draws: Values, rng: np.random.Generator
 ) -> Estimate:
     """The log integral of all of a model's priors, times the Potentials that belong to them."""
     joined, constant = ancestry(graph, potentials), Estimate(0.0)

@@ -18,7 +18,7 @@ DRAWS, IN_NECK = 1000, 50
 PRIOR_SHARE = 0.5
 
 
-def funnels(fit: Fit) -> list[str]:
+def _funnels(fit: Fit) -> list[str]:
     """Centred group effects that may be why a trace diverged."""
     graph = fit.graph
     if fit.checks.divergences <= MAX_DIVERGENT * fit.checks.draws:
@@ -41,7 +41,7 @@ def prepare(fit: Fit, parts: Sequence[Part] = (), null_fit: Fit | None = None) -
     where they would have no density.
     """
     graph, tested = fit.graph, {part.name for part in parts}
-    diverged = [*funnels(fit), *(funnels(null_fit) if null_fit else [])]
+    diverged = [*_funnels(fit), *(_funnels(null_fit) if null_fit else [])]
     bounded = {name for name, node in graph.free.items() if node.kind == "elementwise"}
     vanishing = {part.name for part in parts if np.any(part.null == 0)} & bounded
     nodes = []

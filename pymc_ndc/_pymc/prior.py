@@ -60,7 +60,9 @@ def _log_difference(upper: Any, lower: Any) -> Any:
 
 
 class TestedPrior:
-    """`own` are the terms of log π(θ | parents), and `rest` those of all else in the joint density.
+    """The prior of θ as graphs, split from the rest of a model.
+
+    `own` are the terms of log π(θ | parents), and `rest` those of all else in the joint density.
     Of those, `remainder` is the prior of the tested_vars' other elements, given θ.
 
     There are three routes. If θ is whole variables or independent elements, the model has its

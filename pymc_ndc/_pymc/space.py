@@ -14,7 +14,7 @@ from .._numerics.density import Density
 from .._numerics.tails import Limits, continued
 from .graph import SATURATION, ModelGraph, total
 from .interpreter import Program, audit
-from .linear import NEGLIGIBLE, Draws, Linear, from_coordinates, substituted, to_coordinates
+from .linear import NEGLIGIBLE, Linear, Values, from_coordinates, substituted, to_coordinates
 from .node import Node
 
 # How many coordinates besides θ's count as `Density.leading`. The estimators spend more on each of
@@ -69,7 +69,7 @@ class ParameterSpace:
     `log_slope` is log |∂θ / ∂pivots|.
     """
 
-    def __init__(self, graph: ModelGraph, draws: Draws, linear: Linear | None = None) -> None:
+    def __init__(self, graph: ModelGraph, draws: Values, linear: Linear | None = None) -> None:
         self.graph, self.linear, self.z = graph, linear, pt.dvector("z")
         self.tested_vars = list(linear.shapes) if linear else []
         self.tested = len(linear.null) if linear else 0
@@ -257,7 +257,7 @@ class ParameterSpace:
             )
         return True
 
-    def encode(self, draws: Draws) -> np.ndarray:
+    def encode(self, draws: Values) -> np.ndarray:
         """Rows of z. A draw that was rounded onto a boundary is put near it."""
         inputs = {self.graph.free[name].value: self.point[name] for name in draws}
         z = self.graph.program([pt.concatenate(self._encoders)], inputs)(*draws.values())[0]

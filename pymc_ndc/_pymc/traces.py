@@ -24,6 +24,13 @@ from .space import ParameterSpace
 OTHER_SAMPLERS = {"accept", "nstep_in", "beta", "p_jump"}
 # A Deterministic with more elements, such as each row's mean, adds nothing to R-hat but time.
 MAX_DETERMINISTIC = 1000
+# The recorded log densities are compared at so many draws, or at a quarter as many at least.
+VERIFIED = 32
+# They must agree at this share of them, since a draw near a bound has lost digits. The tolerances,
+# relative and absolute, are those of a sum of many terms in double and in single precision.
+MIN_AGREEING, DOUBLE, SINGLE = 0.7, (1e-6, 1e-3), (1e-4, 0.02)
+# A mean gradient this many of its standard deviations from zero is as far from the posterior.
+MAX_DISPLACEMENT = 1.5
 
 
 @dataclass(frozen=True)
@@ -31,9 +38,9 @@ class Fit:
     """A model, and a trace's draws of its free variables, with chains joined into rows."""
 
     graph: ModelGraph
-    trace: Any
-    draws: dict[str, np.ndarray]
-    chains: int
+    trace: Any = None
+    draws: dict[str, np.ndarray] = field(default_factory=dict)
+    chains: int = 0
     # No better than STARTS, unless the recorded log densities show that they are this posterior's.
     status: Status = Status.STARTS
     checks: Checks = field(default_factory=Checks)
@@ -74,14 +81,13 @@ def _check_data(graph: ModelGraph, tree: xr.DataTree, argument: str) -> bool:
     recorded = tree["observed_data"].data_vars if "observed_data" in tree else {}
     for name, values in graph.observations().items():
         if name in recorded:
-            stored = np.asarray(recorded[name].values, float).ravel()
-            same = stored.size == values.size and (
-                np.allclose(np.sort(stored), np.sort(values.ravel()), 1e-6, 0, equal_nan=True)
-                and (
-                    values.ndim > 1 or np.allclose(stored, values.ravel(), 1e-6, 0, equal_nan=True)
-                )
-            )
-            if not same:
+            stored, own = np.asarray(recorded[name].values, float).ravel(), values.ravel()
+            # A table may have been transposed, and any data stored in single precision.
+            if values.ndim > 1:
+                stored, own = np.sort(stored), np.sort(own)
+            if stored.size != own.size or not np.allclose(
+                stored, own, DOUBLE[0], 0, equal_nan=True
+            ):
                 raise _mismatch(argument, f"its observed values of {name!r} differ")
     return bool(recorded)
 
@@ -115,11 +121,9 @@ def _verify(
 ) -> bool:
     """Whether the recorded log densities are the model's, at some of the `kept` draws."""
     key = next((key for key in ("lp", "logp") if key in stats and stats[key].ndim == 2), None)
-    if key is None or OTHER_SAMPLERS & set(stats.data_vars):
+    if key is None or OTHER_SAMPLERS & set(stats.data_vars) or len(kept) < VERIFIED / 4:
         return False
-    if len(kept) < 8:
-        return False
-    kept = spread_out(kept, 32)
+    kept = spread_out(kept, VERIFIED)
     recorded = stats[key].transpose("chain", "draw").values.ravel()[kept]
     if not np.ptp(recorded) > 0:
         return False
@@ -127,10 +131,10 @@ def _verify(
     program = _log_density(graph, draws)
     [computed] = program(*draws.values())
     single = any(node.value.dtype == "float32" for node in graph.free.values())
-    tolerance = (1e-4 if single else 1e-6) * np.abs(recorded) + (0.02 if single else 1e-3)
+    rtol, atol = SINGLE if single else DOUBLE
     # Some samplers record the potential energy.
     gaps = min((np.abs(computed - sign * recorded) for sign in (1, -1)), key=np.nanmedian)
-    if np.mean(gaps < tolerance) >= 0.7:
+    if np.mean(gaps < rtol * np.abs(recorded) + atol) >= MIN_AGREEING:
         return True
     if graph.distrust(audit.wrong_values(program, *draws.values())):
         return _verify(graph, fit, stats, kept, argument)
@@ -143,7 +147,7 @@ def _check_location(graph: ModelGraph, fit: Fit, argument: str) -> None:
     space = ParameterSpace(graph, draws)
     z = space.encode(draws)
     gradient = space.joint().with_gradient(z)[1]
-    if np.any(np.abs(gradient.mean(axis=0)) > 1.5 * gradient.std(axis=0)):
+    if np.any(np.abs(gradient.mean(axis=0)) > MAX_DISPLACEMENT * gradient.std(axis=0)):
         raise _mismatch(argument, "its draws lie outside this model's posterior")
 
 
