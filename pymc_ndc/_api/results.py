@@ -12,16 +12,18 @@ import xarray as xr
 
 from .._errors import Refused, UnreliableWarning, WrongType
 from .._method.conditional import conditional_logs
-from .._method.draws import Status
 from .._method.evidence import diagnostics
 from .._method.outcome import Outcome
+from .._method.sampling import Status
 from .._numerics import budget
 from .._numerics.density import rows
 from .._pymc import traces
 from .._pymc.adapter import PyMCModel
-from .._report.table import as_frame, as_row, refused_row
+from .._report.text import grade
 from .._result import Result
 from .settings import Settings, one_thread
+
+NUMBERS = ["log_ndc01", "log_bf01", "mcse", "prob_null", "tau", "n", "log_evidence01"]
 
 
 def model_of(outcome: Outcome) -> PyMCModel:
@@ -70,7 +72,7 @@ def _notes(outcome: Outcome) -> list[str]:
     if outcome.verdict and outcome.verdict.note:
         notes.append(outcome.verdict.note)
     if outcome.calibration:
-        notes += model_of(outcome).sample_size_notes
+        notes += model_of(outcome).sample_size_notes()
     if evidence and outcome.problem.question.is_two_sided and evidence.main.full.resampled:
         irregular = evidence.main.method == "importance sampling" and draws.status != Status.STARTS
         why = draws.checks.failure or (irregular and "the posterior is far from normal")
@@ -154,21 +156,28 @@ def details_of(result: Result) -> Details:
     return result.details
 
 
+def refused_row(reason: str) -> dict[str, Any]:
+    blank = {"basis": "", "reliable": False, "evidence": "", "note": reason}
+    return dict.fromkeys(NUMBERS, np.nan) | blank
+
+
 def row_of(test: Callable[[], Outcome], settings: Settings) -> dict[str, Any]:
     """A test that is refused, or that there is no time left for, keeps its row and says why."""
+    if budget.overdue():
+        return refused_row(budget.OVERDUE)
     try:
-        return (
-            refused_row(budget.OVERDUE)
-            if budget.overdue()
-            else as_row(_as_result(test(), settings))
-        )
+        result = _as_result(test(), settings)
     except Refused as error:
         return refused_row(str(error))
+    row = {name: getattr(result, name) for name in (*NUMBERS, "basis", "reliable")}
+    notes = result.notes if result.reliable else [result.verdict]
+    return row | {"evidence": grade(result.log_evidence01), "note": " ".join(notes)}
 
 
 def table(found: Sequence[dict[str, Any]], index: Sequence[Any]) -> pd.DataFrame:
     """The table that a public call returns, with a warning if a row is unreliable."""
-    frame = as_frame(found, index)
+    columns = [*NUMBERS[:4], "evidence", "basis", *NUMBERS[4:], "reliable", "note"]
+    frame = pd.DataFrame(found, index=pd.Index(index), columns=columns)
     failed = frame[~frame["reliable"].astype(bool) & (frame["basis"] != "")]
     if len(failed):
         warn_unreliable(f"For {failed.index.tolist()}: {failed['note'].iloc[0]}", depth=2)

@@ -11,11 +11,10 @@ import pandas as pd
 from .._errors import Refused
 from .._method.outcome import AskedBasis
 from .._pymc.traces import Fit
-from .._report.table import refused_row
 from .parallel import check_executor, map_items
 from .pipeline import TABLE_DRAWS, options_of, run_test, shared
 from .question import Asked, Side, ask
-from .results import row_of, table
+from .results import refused_row, row_of, table
 from .settings import Potentials, Seed, Settings, generator, working
 from .user_model import user_models
 

@@ -99,7 +99,7 @@ def averaged(
         return lambda phi: log_gamma + log_odds(phi) - surrogate(phi)
 
     def by_weights(surrogate: Surrogate) -> Tilted:
-        starts, prior = ratio.null_draws(FEW, rng), problem.model.prior_draws[:, problem.size :]
+        starts, prior = ratio.null_draws(FEW, rng), problem.model.prior_draws()[:, problem.size :]
         try:
             return tilted_by_weights(
                 inverse_by(surrogate), ratio.null, starts, prior, mcse / 2, rng

@@ -14,7 +14,7 @@ from .._numerics.ratio.bridged import BridgedRatio
 from .._numerics.ratio.direct import DirectRatio
 from .._numerics.sampling.chains import Checks
 from .._numerics.sampling.posterior import Posterior
-from .draws import Draws
+from .sampling import Draws
 
 Ratio = BridgedRatio | DirectRatio
 # From the one that a user most needs to hear of.
@@ -101,6 +101,11 @@ class Evidence:
     @property
     def ratios(self) -> list[Ratio]:
         return [*self.m1.ratios, *self.m0.ratios]
+
+    @property
+    def errors(self) -> np.ndarray:
+        """What each ratio adds to the error. The rest of it is that of the priors' constants."""
+        return np.r_[self.m1.errors, self.m0.errors]
 
     @property
     def main(self) -> Ratio:

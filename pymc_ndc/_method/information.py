@@ -58,7 +58,7 @@ def _expected(
 
 def _likelihood_steps(problem: Problem, z: np.ndarray) -> bool:
     """Whether θ alone changes the likelihood, from some of the draws `z` where it has no slope."""
-    likelihood, size = problem.model.data_density, problem.size
+    likelihood, size = problem.model.data_density(), problem.size
     here, slopes = likelihood.with_gradient(z)
     level = np.abs(slopes[:, :size]).max(axis=1) * z[:, :size].std() < ROUNDING
     there = likelihood.log(problem.at_null(z[:, size:]))
@@ -90,12 +90,12 @@ def fisher_information(
     try:
         expected = _expected(problem, evidence, z, rng)
         vanishes = not identified and expected.vanishes(evidence.main.null_draws(PROBES, rng), rng)
-        if vanishes and not model.has_too_few_rows:
+        if vanishes and not model.has_too_few_rows():
             _check_identified(problem, expected, z, rng)
             obstacle = "the data carry no first-order information at the null."
     except NoCalibration as reason:
-        return Fisher(None, model.no_unit_information or str(reason))
-    return Fisher(expected, model.no_unit_information or obstacle)
+        return Fisher(None, model.no_unit_information() or str(reason))
+    return Fisher(expected, model.no_unit_information() or obstacle)
 
 
 def unit_information(

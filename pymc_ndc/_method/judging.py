@@ -8,10 +8,10 @@ import numpy as np
 from .._errors import Refused
 from .._numerics.density import Estimate
 from .._numerics.sampling.posterior import FEW
-from .draws import Status
 from .outcome import Outcome
 from .prior import normal_prior, stretched
 from .reference import log_reference_odds
+from .sampling import Status
 from .stages import bayes_factor
 from .unbounded import is_unbounded
 from .verdict import Verdict, decide

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from .._errors import NoCalibration, NotApplicable
-from .._numerics.density import Batched, Density, Estimate
+from .._numerics.density import ZERO, Batched, Density, Estimate
 from .._numerics.information.curvature import Terms
 from .prior import Prior
 
@@ -23,8 +23,8 @@ class Likelihood(NamedTuple):
 class NestedModel(Protocol):
     """A model of points (θ, φ), and the null model that it has where θ is at `null`.
 
-    θ is on its own scale. φ has no bounds, and its densities include the Jacobian. A subclass may
-    leave out whatever has a default here.
+    θ is on its own scale. φ has no bounds, and its densities include the Jacobian. Nothing changes
+    a model, and a subclass may leave out whatever has a default here.
     """
 
     null: np.ndarray  # the value of θ at which the constraints of every hypothesis bind
@@ -32,23 +32,35 @@ class NestedModel(Protocol):
     joint: Density  # the prior times the likelihood
     rest: Density  # the same without θ's prior
     null_density: Density  # the null model's prior times its likelihood, on φ alone
-    data_density: Density  # what stands for data: the likelihood, and priors of group effects
-    prior_draws: np.ndarray  # rows (θ, φ), with NaN wherever a coordinate cannot be drawn
-    profiled: np.ndarray  # the coordinates of φ that are fitted beside θ: not variance components
     # What the log Bayes factor lacks through priors that are neither normalised nor shared.
-    log_offset: Estimate = Estimate(0.0)
+    log_offset: Estimate = ZERO
     # Whether the prior is known to be zero somewhere within θ's box of support.
     truncated: bool = False
-    # With fewer rows than coefficients, no design could identify θ, and that is no fault.
-    has_too_few_rows: bool = False
-    # Why θ's information, even if it can be measured, gives no unit.
-    no_unit_information: str | None = None
-    # A cure for failed sampling that the model's own form suggests.
-    advice: str = ""
+
+    def prior_draws(self) -> np.ndarray:
+        """Rows (θ, φ), with NaN wherever a coordinate cannot be drawn."""
+
+    def data_density(self) -> Density:
+        """What stands for data: the likelihood, and the priors of any group effects."""
+
+    def profiled(self) -> np.ndarray:
+        """Which coordinates of φ are fitted beside θ. Variance components are held instead."""
+
+    def has_too_few_rows(self) -> bool:
+        """Whether there are fewer rows than coefficients, so that no design could identify θ."""
+        return False
+
+    def no_unit_information(self) -> str | None:
+        """Why θ's information, even if it can be measured, gives no unit."""
+        return None
+
+    def advice(self) -> str:
+        """A cure for failed sampling that the model's own form suggests."""
+        return ""
 
     def data_rule_out(self, z: np.ndarray) -> bool:
         """Whether the likelihood is zero, and not merely undefined, at all of these points."""
-        return bool(np.isneginf(self.data_density.log(z)).all())
+        return bool(np.isneginf(self.data_density().log(z)).all())
 
     def information_terms(self, example: np.ndarray) -> Terms:
         """What the automatic unit information needs. `example` is a point of M0's posterior."""

@@ -7,9 +7,9 @@ import numpy as np
 
 from .._numerics.density import UNDEFINED, Estimate
 from .calibration import Calibration
-from .draws import Draws
 from .evidence import Evidence
 from .problem import Problem
+from .sampling import Draws
 from .verdict import Verdict
 from .weighing import Effort
 

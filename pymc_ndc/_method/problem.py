@@ -9,11 +9,11 @@ from .._errors import Refused
 from .._numerics.box import ridge
 from .._numerics.density import Batched, Density, Estimate, constant, prefixed, product, thinned
 from .._numerics.sampling.posterior import FEW
-from .draws import Draws, Status
 from .evidence import Comparison, Integrand
 from .hypothesis import Hypothesis, Question
 from .model import NestedModel
 from .prior import Prior
+from .sampling import Draws, Status
 
 # The draws at which a model is probed for a zero or a constant, which would show at any of them.
 PROBES = 32
@@ -153,7 +153,7 @@ def comparison(
         model.null_density,
         m0,
         m1,
-        model.prior_draws,
+        model.prior_draws(),
         model.truncated,
         model.null,
         null_draws,

@@ -1,8 +1,9 @@
-"""Draws that stand for the whole of a posterior: by chains where they can, or else by weights."""
+"""Draws, how far they can be trusted, and how they are made to stand for a whole posterior."""
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from typing import TypeVar
 
 import numpy as np
@@ -14,8 +15,8 @@ from .._numerics.importance.defensive import is_regular, lost_mass
 from .._numerics.modes.peaks import fit_normal
 from .._numerics.modes.search import with_every_mode, with_region
 from .._numerics.ratio.bridged import TRACE
+from .._numerics.sampling.chains import Checks
 from .._numerics.sampling.posterior import FEW, Posterior
-from .draws import Draws, Status
 
 logger = logging.getLogger("pymc_ndc")
 
@@ -25,6 +26,34 @@ Output = TypeVar("Output")
 TRIAL_WORK, TRIAL_EVALUATIONS = 1.5 * budget.SECOND, 200_000
 # Weights take a few seconds at this cost, which is that of some thousands of rows.
 MAX_COST = 30_000
+
+
+class Status(IntEnum):
+    """What is known of some draws, from the worst to the best."""
+
+    FAILED = 0  # chains on this posterior failed their checks
+    IRREGULAR = 1  # it has a shape that chains measure badly, whatever their checks say
+    STARTS = 2  # nothing shows that they are of this posterior, so they only start new chains
+    CONVERGED = 3
+    COMPLETE = 4  # and a search has found no mass that they lack
+
+
+@dataclass(frozen=True)
+class Draws:
+    """`points` is (chain, draw, coordinate)."""
+
+    points: np.ndarray
+    status: Status = Status.STARTS
+    checks: Checks = field(default_factory=Checks)
+
+    def at_most(self, status: Status, points: np.ndarray | None = None) -> "Draws":
+        """For a related posterior, of which less is known. What went wrong is not forgotten."""
+        points = self.points if points is None else points
+        return replace(self, points=points, status=min(self.status, status))
+
+    def posterior(self, density: Density) -> Posterior:
+        usable = self.status >= Status.CONVERGED
+        return Posterior.of(density, self.points, self.checks if usable else None)
 
 
 class Irregular(Unreliable):

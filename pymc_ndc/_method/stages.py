@@ -1,22 +1,24 @@
 """One test, as stages that each take an `Outcome` and give a fuller one."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from .._errors import NoCalibration, Refused
 from .._numerics import budget
-from .._numerics.density import Estimate, Unreliable
+from .._numerics.density import UNDEFINED, UNIT, Estimate, Unreliable
 from .._numerics.ratio.bridged import DEFAULT_MCSE, TRACE
 from .._numerics.sampling.posterior import FEW
 from .averaging import averaged
 from .calibration import Calibration, declared, from_neutral_data
-from .draws import Draws
-from .evidence import Evidence
+from .evidence import Comparison, Evidence, Integrand, diagnostics
 from .information import Fisher, fisher_information
 from .outcome import MIN_MCSE, Outcome
 from .problem import Problem, comparison, data_rule_out_null, null_centres
+from .sampling import Draws
 from .weighing import Effort, check_evidence, grown, refine, weigh
 
 Stage = Callable[[Outcome, np.random.Generator], Outcome]
@@ -92,7 +94,7 @@ def calibrated(outcome: Outcome, rng: np.random.Generator) -> Outcome:
         evidence, calibration = found.evidence, found.calibration
         assert evidence and goal
         # Otherwise the error is that of the information, which no draws of M0 will lessen.
-        of_draws = calibration and np.hypot(evidence.mcse, calibration.draws_mcse) >= goal / 2
+        of_draws = calibration and math.hypot(*evidence.errors, calibration.draws_mcse) >= goal / 2
         stalled = errors and found.mcse > max(STALLED * errors[-1], 2 * goal)
         if not of_draws or stalled or problem.neutral or not budget.spare():
             return None
@@ -121,7 +123,7 @@ def checked(outcome: Outcome, rng: np.random.Generator) -> Outcome:
 ESTIMATE = (weighed, calibrated, checked)
 
 
-def explained(failure: Unreliable, advice: str) -> str:
+def _explained(failure: Unreliable, advice: str) -> str:
     """A failure's cause and cure, with the model's own advice where sampling was at fault."""
     return str(failure) if isinstance(failure, budget.OutOfBudget) else f"{failure}{advice}"
 
@@ -140,7 +142,7 @@ def run(
                 outcome = stage(outcome, own)
                 report(done / len(stages))
     except Unreliable as failure:
-        return replace(outcome, failure=explained(failure, outcome.problem.model.advice))
+        return replace(outcome, failure=_explained(failure, outcome.problem.model.advice()))
     return outcome
 
 
@@ -151,3 +153,27 @@ def varied(outcome: Outcome, problem: Problem, share: float, rng: np.random.Gene
     effort = Effort(share * mcse, TRACE // 2) if mcse else Effort(None)
     options = replace(outcome.options, effort=effort, follow_up=True)
     return run(Outcome(problem, starts, None, options), ESTIMATE, rng)
+
+
+def log_marginal(
+    joint: Integrand,
+    prior_draws: np.ndarray,
+    advice: str,
+    mcse: float | None,
+    rng: np.random.Generator,
+) -> tuple[Estimate, dict[str, Any]]:
+    """A marginal likelihood, which is a Bayes factor against a model with no parameters at all.
+
+    Among its diagnostics may be a `failure`.
+    """
+    nothing, evidence = joint._replace(boxes=[], log_divisor=Estimate(0.0)), None
+    # It is told that M1 is truncated, since only M0's draws can show mass that M1's do not reach.
+    task = Comparison(UNIT, nothing, joint, prior_draws, True, np.empty(0))
+    try:
+        with budget.for_one_test(joint.density.cost):
+            evidence = refine(weigh(task, Effort(mcse), rng), mcse, rng)
+        check_evidence(evidence, evidence.mcse, mcse)
+    except Unreliable as failure:
+        value = evidence.m1.log_value if evidence else UNDEFINED
+        return value, diagnostics(evidence) | {"failure": _explained(failure, advice)}
+    return evidence.m1.log_value, diagnostics(evidence)

@@ -48,11 +48,11 @@ def _is_flat(likelihood: Density, edge: np.ndarray, step: np.ndarray, scale: np.
 def is_unbounded(problem: Problem, z: np.ndarray, suspects: np.ndarray) -> bool:
     """`z` are rows of M1's draws, and `suspects` the elements of θ to look at, worst first."""
     box, null, cut = problem.prior.support, problem.null, int(EDGE * len(z))
-    likelihood = box.restrict(problem.model.data_density, jacobian=False)
+    likelihood = box.restrict(problem.model.data_density(), jacobian=False)
     x = box.unconstrain(z)
     centred = x - x.mean(axis=0)
     for axis in suspects[:MAX_CHECKED]:
-        scale = x.std(axis=0) * np.r_[np.arange(problem.size) != axis, problem.model.profiled]
+        scale = x.std(axis=0) * np.r_[np.arange(problem.size) != axis, problem.model.profiled()]
         # The others follow along the posterior's ridge.
         ridge = centred[:, axis] @ centred / (centred[:, axis] @ centred[:, axis]) * (scale > 0)
         ridge[axis] = 1

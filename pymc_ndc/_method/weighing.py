@@ -17,9 +17,8 @@ from .._numerics.ratio.direct import DirectRatio, is_truncated
 from .._numerics.ratio.skew import without_skew
 from .._numerics.sampling.fold import Fold
 from .._numerics.sampling.posterior import FEW, Posterior
-from .draws import Status
 from .evidence import Comparison, Evidence, Integral, Integrand
-from .sampling import Irregular, by_chains_or_weights, is_small, with_all_mass
+from .sampling import Irregular, Status, by_chains_or_weights, is_small, with_all_mass
 
 # Beyond this, an error of the log evidence is not small enough to be known itself.
 MAX_MCSE = 0.3
@@ -222,10 +221,9 @@ def refine(evidence: Evidence, mcse: float | None, rng: np.random.Generator) -> 
     """Work until the error is below `mcse`, or the budget is spent."""
 
     def grow_weakest(evidence: Evidence, factor: float) -> Evidence | None:
-        errors = np.r_[evidence.m1.errors, evidence.m0.errors]
-        # Otherwise the error is that of a prior's constant, which no draws will lessen.
-        worth_it = mcse and errors.max() >= mcse / 4
-        return grown(evidence, int(errors.argmax()), factor, rng) if worth_it else None
+        # With a smaller share of the error, more draws would hardly lessen it.
+        worth_it = mcse and evidence.errors.max() >= mcse / 4
+        return grown(evidence, int(evidence.errors.argmax()), factor, rng) if worth_it else None
 
     evidence = until_precise(evidence, mcse, grow_weakest)
     if evidence.failure and _is_small(evidence.comparison):

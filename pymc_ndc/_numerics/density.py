@@ -53,7 +53,7 @@ class Estimate(NamedTuple):
         return Estimate(self.value + sign * other.value, float(np.hypot(self.mcse, other.mcse)))
 
 
-UNDEFINED = Estimate(np.nan)
+ZERO, UNDEFINED = Estimate(0.0), Estimate(np.nan)
 NO_SUPPORT = (
     "the model's density is zero or undefined wherever it was tried. Check that the hypothesis is "
     "possible given the data."

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._errors import Refused
-from .._method.draws import Draws, Status
+from .._method.sampling import Draws, Status
 from .._numerics.density import spread_out, thinned
 from .adapter import PyMCModel
 from .graph import ModelGraph

@@ -9,7 +9,7 @@ import numpy as np
 from .._errors import Refused
 from .._method.model import Likelihood, NestedModel
 from .._method.prior import Prior
-from .._numerics.density import Batched, Density, Estimate, pinned
+from .._numerics.density import ZERO, Batched, Density, Estimate, pinned
 from .._numerics.information.curvature import Terms
 from .counts import observation_count, pooled_rows
 from .distribution import check_settings
@@ -37,11 +37,17 @@ def advice_for(graph: ModelGraph) -> str:
     return f" It may help to write {centred} in non-centred form." if centred else ""
 
 
-class PyMCModel(NestedModel):
-    """It never changes, and builds each member when that is first needed.
+def _prior(tested: TestedPrior, parts: Sequence[Part]) -> Prior:
+    space, density = tested.space, tested.space.density(tested.own)
+    shape = density if tested.closed_form else space.density(tested.terms)
+    log_mass, widths = None if tested.improper else tested.log_mass, partial(spread, tested, shape)
+    known = tested.improper, tested.closed_form, tested.height_error
+    declared = declared_scale(space.graph, parts, space.point)
+    return Prior(density, shape, space.support, log_mass, widths, *known, declared)
 
-    `other` is a second draw beside the space's own, to see which variables matter to which.
-    """
+
+class PyMCModel(NestedModel):
+    """`other` is a second draw beside the space's own, to see which variables matter to which."""
 
     def __init__(
         self,
@@ -49,70 +55,42 @@ class PyMCModel(NestedModel):
         parts: Sequence[Part],
         other: Point,
         declared_null: DeclaredNull | None = None,
-        log_offset: Estimate = NestedModel.log_offset,
+        log_offset: Estimate = ZERO,
     ) -> None:
         self.tested, self.parts, self.other = tested, parts, other
         self.declared_null, self.log_offset = declared_null, log_offset
-        self.space, self.null = tested.space, tested.linear.null
-        self.joint, self.truncated = self.space.joint(), self.space.truncated
-
-    @cached_property
-    def prior(self) -> Prior:
-        tested, density = self.tested, self.space.density(self.tested.own)
-        shape = density if tested.closed_form else self.space.density(tested.terms)
-        return Prior(
-            density,
-            shape,
-            self.space.support,
-            None if tested.improper else tested.log_mass,
-            partial(spread, tested, shape),
-            tested.improper,
-            tested.closed_form,
-            tested.height_error,
-            declared_scale(self.space.graph, self.parts, self.space.point),
-        )
-
-    @cached_property
-    def rest(self) -> Density:
-        return self.space.density(self.tested.rest)
-
-    @cached_property
-    def null_density(self) -> Density:
-        declared = self.declared_null
-        return declared.density(self.space) if declared else pinned(self.rest, self.null)
+        self.space = space = tested.space
+        self.null, self.truncated = tested.linear.null, space.truncated
+        self.prior = _prior(tested, parts)
+        self.joint, self.rest = space.joint(), space.density(tested.rest)
+        declared = declared_null and declared_null.density(space)
+        self.null_density = declared or pinned(self.rest, self.null)
 
     @cached_property
     def _roles(self) -> Roles:
         return roles_in(self.tested, self.other)
 
-    @cached_property
     def data_density(self) -> Density:
         return self.space.density(self._roles.data)
 
-    @cached_property
     def prior_draws(self) -> np.ndarray:
         return self.space.prior_draws
 
-    @cached_property
     def profiled(self) -> np.ndarray:
         return self._roles.profiled
 
-    @cached_property
     def has_too_few_rows(self) -> bool:
         graph, point = self.space.graph, self.space.point
         count = sum(observation_count(graph, node, point) for node in graph.observed.values())
         rows = sum(x.size for x in graph.observations().values())
-        return min(count, rows) < len(self.null) + self.profiled.sum() and not self._roles.effects
+        return min(count, rows) < len(self.null) + self.profiled().sum() and not self._roles.effects
 
-    @cached_property
     def no_unit_information(self) -> str | None:
         return variance_component(self.tested, self.other)
 
-    @cached_property
     def advice(self) -> str:
         return advice_for(self.space.graph)
 
-    @cached_property
     def sample_size_notes(self) -> list[str]:
         return [
             f"The factor on the rate of {name!r} was counted as rows. Or pass n=."
@@ -135,11 +113,10 @@ class PyMCModel(NestedModel):
     def priors(self) -> tuple[Density, Density]:
         space, declared = self.space, self.declared_null
         terms = [term for group in space.terms().values() for term in group]
-        full, rest = (without_likelihood(self.space.graph, x) for x in (terms, self.tested.rest))
-        null = (
-            declared.density(space, False) if declared else pinned(space.density(rest), self.null)
-        )
-        return null, space.density(full)
+        full, rest = (without_likelihood(space.graph, x) for x in (terms, self.tested.rest))
+        if declared:
+            return declared.density(space, likelihood=False), space.density(full)
+        return pinned(space.density(rest), self.null), space.density(full)
 
     def with_data(self, updates: Mapping[str, Any], typed: bool = True) -> "PyMCModel":
         tested = self.tested.on(self.space.on(self.space.graph.with_data(updates, typed)))

@@ -7,7 +7,7 @@ import numpy as np
 from .._errors import NotApplicable, Refused
 from .._method.criteria import greatest_likelihood
 from .._method.evidence import Integrand, diagnostics
-from .._method.marginal import log_marginal
+from .._method.stages import log_marginal
 from .._numerics.box import Box
 from .._numerics.density import Estimate, thinned
 from .._numerics.sampling.posterior import FEW

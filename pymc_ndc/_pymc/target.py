@@ -23,7 +23,7 @@ MAX_SELECTED = 5000
 
 @dataclass(frozen=True)
 class Part:
-    """Some elements of one free variable or Deterministic."""
+    """Some elements of one free variable or Deterministic, or the `whole` of it."""
 
     name: str
     positions: np.ndarray  # in the flattened variable

@@ -10,7 +10,7 @@ import pymc as pm
 import xarray as xr
 
 from .._errors import Refused
-from .._method.draws import Status
+from .._method.sampling import Status
 from .._numerics.density import spread_out
 from .._numerics.sampling.chains import Checks
 from .compat import as_trace, as_tree, backend_arguments

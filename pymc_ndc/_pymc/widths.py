@@ -10,7 +10,7 @@ from .prior import TestedPrior
 
 # Where a prior's peak is looked for, in units of the posterior's spread from the null.
 DISTANCES = np.geomspace(1e-2, 1e8, 120)
-# Stands for the width of a flat prior, in the same units.
+# Stands for the width of a flat prior, in the same units: far wider than any unit information.
 FLAT = 1e6
 
 

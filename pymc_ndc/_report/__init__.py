@@ -1,1 +1,1 @@
-"""Results as text, HTML, tables and files."""
+"""Results as text, HTML and files."""

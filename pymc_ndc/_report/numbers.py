@@ -15,7 +15,7 @@ def _exp(log: float) -> float:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Numbers:
-    """All of a result that text, a table's row or a file's root is made from."""
+    """All of a result that its text, or a file's root, is made from."""
 
     null_hypothesis: str
     alt_hypothesis: str

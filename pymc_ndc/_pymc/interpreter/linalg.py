@@ -137,7 +137,7 @@ def signed_log_determinant(node: Any, operands: list[Operand]) -> Step:
     return Step(lambda a: list(np.linalg.slogdet(a)), backward)
 
 
-RULES = {
+LINALG_RULES = {
     "SLogDet": signed_log_determinant,
     "Dot": dot,
     "sparse.Dot": sparse_dot,

@@ -13,9 +13,10 @@ from pytensor.graph.op import HasInnerGraph
 from pytensor.scalar.basic import Composite, ScalarOp
 from pytensor.tensor.elemwise import Elemwise
 
-from . import arrays, linalg
+from .arrays import RULES, check
 from .elementwise import elementwise
 from .fallback import box, boxed_outputs, point_by_point
+from .linalg import LINALG_RULES
 from .sampling import draws_in_a_loop, sampling
 from .step import Operand, Step, core_op, is_rng, library_name, perform
 
@@ -73,7 +74,7 @@ def _on_arrays(node: Any, inputs: list[Slot]) -> Any:
 
 def _shortcut(node: Any, inputs: list[Slot]) -> Slot | None:
     """The input that a check or a switch always passes on, if there is one."""
-    if arrays.RULES.get(library_name(node.op)) is arrays.check:
+    if RULES.get(library_name(node.op)) is check:
         return inputs[0] if all(not s.varies and np.all(s.value) for s in inputs[1:]) else None
     if library_name(getattr(node.op, "scalar_op", None)) == "Switch" and not inputs[0].varies:
         test, shape = inputs[0].value, np.broadcast_shapes(*(np.shape(s.value) for s in inputs))
@@ -135,7 +136,7 @@ class Tracer:
         if not boxed and (step := sampling(node, inputs, lambda: self.rng)):
             drawn = self.record(step, inputs)
             return [self.marker if is_rng(v) else drawn for v in node.outputs]
-        if isinstance(op, OpFromGraph) and name not in arrays.RULES and not draws_in_a_loop(node):
+        if isinstance(op, OpFromGraph) and name not in RULES and not draws_in_a_loop(node):
             return self.trace(op.inner_outputs, dict(zip(op.inner_inputs, inputs)), {})
         if isinstance(fused := getattr(op, "scalar_op", op), Composite):
             return self.trace(fused.outputs, dict(zip(fused.inputs, inputs)), {})
@@ -144,11 +145,11 @@ class Tracer:
         if not boxed and (shortcut := _shortcut(node, inputs)) is not None:
             return [shortcut]
         constant = not any(o.varies for o in inputs)
-        rule: Any = arrays.RULES.get(name) or linalg.RULES.get(library_name(core_op(node)))
+        rule: Any = RULES.get(name) or LINALG_RULES.get(library_name(core_op(node)))
         if isinstance(op, Elemwise):
             rule = elementwise
         elif (name in ("Shape", "Shape_i") and not boxed) or (
-            constant and rule is not arrays.check and not isinstance(op, HasInnerGraph)
+            constant and rule is not check and not isinstance(op, HasInnerGraph)
         ):
             return [Slot(_widened(value)) for value in perform(node, [o.value for o in inputs])]
         if rule and not boxed and op not in self.distrusted and (step := rule(node, inputs)):
