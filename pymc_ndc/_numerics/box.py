@@ -7,15 +7,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from .density import Density, thinned
+from .density import FEW, MIN_POINTS, Density, thinned
 from .metric import Metric, moderate
 from .tails import Limits, continued
 
-# A factor, which is generous since draws that are only starting points have the wrong spread.
+# A shear that multiplies a coordinate's variance by more than this is dropped. The limit is
+# generous, since draws that are only starting points have the wrong spread.
 MAX_ADDED_VARIANCE = 1e4
 
 
 class Shear(NamedTuple):
+    """A shift of the other coordinates by `slopes` times (θ - `origin`)."""
+
     origin: np.ndarray
     slopes: np.ndarray
 
@@ -48,10 +51,16 @@ class Box:
         return bool(np.any(self.lower >= self.upper))
 
     @property
+    def has_bound(self) -> np.ndarray:
+        """For each coordinate."""
+        return np.isfinite(self.lower) | np.isfinite(self.upper)
+
+    @property
     def bounded(self) -> bool:
-        return bool(np.isfinite([self.lower, self.upper]).any())
+        return bool(self.has_bound.any())
 
     def within(self, other: "Box") -> "Box":
+        """The intersection."""
         return Box(np.maximum(self.lower, other.lower), np.minimum(self.upper, other.upper))
 
     def holds(self, points: np.ndarray) -> np.ndarray:
@@ -71,28 +80,32 @@ class Box:
             yield Box(np.where(here, self.upper, lower), upper)
 
     def _sides(self) -> Iterator[tuple[int, float, float]]:
-        bounded = np.isfinite(self.lower) | np.isfinite(self.upper)
-        return ((int(i), self.lower[i], self.upper[i]) for i in np.flatnonzero(bounded))
+        """The index and the bounds of each coordinate that has any."""
+        return ((int(i), self.lower[i], self.upper[i]) for i in np.flatnonzero(self.has_bound))
 
     @np.errstate(all="ignore")
     def constrain(self, x: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Points in the box; the log Jacobian; the slopes; and the log Jacobian's gradient."""
+        """Map unbounded points into the box, by the inverse of a log or a logit.
+
+        Returns the points, the log Jacobian, each bounded coordinate's derivative, and the log
+        Jacobian's gradient.
+        """
         z, log = x.copy(), np.zeros(len(x))
-        slope, bend = np.ones((len(x), self.size)), np.zeros((len(x), self.size))
+        slope, log_grad = np.ones((len(x), self.size)), np.zeros((len(x), self.size))
         for i, lower, upper in self._sides():
             u = x[:, i]
             if np.isfinite(upper - lower):
                 share = special.expit(u)
-                z[:, i], bend[:, i] = lower + (upper - lower) * share, 1 - 2 * share
+                z[:, i], log_grad[:, i] = lower + (upper - lower) * share, 1 - 2 * share
                 slope[:, i] = (upper - lower) * share * special.expit(-u)
                 log += np.log(upper - lower) + special.log_expit(u) + special.log_expit(-u)
             else:
-                slope[:, i], bend[:, i] = np.exp(u) if np.isinf(upper) else -np.exp(u), 1
+                slope[:, i], log_grad[:, i] = np.exp(u) if np.isinf(upper) else -np.exp(u), 1
                 z[:, i] = (lower if np.isfinite(lower) else upper) + slope[:, i]
                 log += u
         if self.shear:
             z[:, self.size :] += self.shear.at(z)
-        return z, log, slope, bend
+        return z, log, slope, log_grad
 
     @np.errstate(all="ignore")
     def unconstrain(self, z: np.ndarray) -> np.ndarray:
@@ -114,6 +127,7 @@ class Box:
         """The same box, sheared if it has any bound."""
         if not self.bounded:
             return self
+        # The ratio's estimator leaves the first eighth out, so fitting to it adds little bias.
         early = draws[:, : max(draws.shape[1] // 8, 64)]
         return replace(self, shear=Shear(origin, ridge(density, early, self.size)))
 
@@ -130,19 +144,18 @@ class Box:
             return density.log(z) + (log_jacobian if jacobian else 0)
 
         def with_gradient(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            z, log_jacobian, slope, bend = self.constrain(x)
+            z, log_jacobian, slope, log_grad = self.constrain(x)
             value, gradient = density.with_gradient(z)
             with np.errstate(all="ignore"):
                 if self.shear:
                     gradient[:, : self.size] += gradient[:, self.size :] @ self.shear.slopes.T
-                gradient[:, : self.size] = gradient[:, : self.size] * slope + bend * jacobian
+                gradient[:, : self.size] = gradient[:, : self.size] * slope + log_grad * jacobian
             return value + (log_jacobian if jacobian else 0), gradient
 
         # With only an upper bound, that is the end at -∞.
         flipped = np.isinf(self.lower)
         ends = np.where(flipped, self.upper, self.lower), np.where(flipped, self.lower, self.upper)
-        endless = np.isinf(ends[0]) * np.array([[-1], [1]])
-        limits = Limits(*np.where(endless, np.copysign(np.inf, endless), Limits.of_ends(*ends)))
+        limits = Limits(*np.where(self.has_bound, Limits.of_ends(*ends), [[-np.inf], [np.inf]]))
         return continued(replace(density, log=log, with_gradient=with_gradient), limits)
 
     def draws_inside(self, draws: np.ndarray) -> np.ndarray:
@@ -154,7 +167,7 @@ class Box:
 
     def starts_from(self, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draws moved to just inside the box, along the ridge if it is sheared."""
-        z = thinned(draws, 256)
+        z = thinned(draws, FEW)
         theta = z[:, : self.size]
         reach = np.minimum(theta.std(axis=0), self.upper - self.lower)
         depth = rng.uniform(0.02, 0.98, theta.shape) * reach
@@ -166,9 +179,9 @@ class Box:
 
 def ridge(density: Density, draws: np.ndarray, size: int) -> np.ndarray:
     """The regression of the other coordinates on the first `size`."""
-    z = thinned(draws, min(256, draws.shape[0] * draws.shape[1]))
+    z = thinned(draws, min(FEW, draws.shape[0] * draws.shape[1]))
     gradient = density.with_gradient(z)[1]
-    if (usable := moderate(z, gradient)).sum() < 8:
+    if (usable := moderate(z, gradient)).sum() < MIN_POINTS:
         return np.zeros((size, z.shape[1] - size))
     metric = Metric.fit(z[usable], gradient[usable], density.leading)
     axes = metric.stretch(np.eye(size, z.shape[1]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,13 @@ WithGradient = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 # Only a stuck chain or an overflow gives a larger coordinate or gradient.
 HUGE = 1e100
 LOG_2PI = float(np.log(2 * np.pi))
+# The draws that stand for a posterior wherever a few will do: as starts, or to fit a metric. They
+# give a mean to a sixteenth of a standard deviation, for one small batch of evaluations.
+FEW = 256
+# A spread is not estimated from fewer points: with these it is still uncertain by a quarter.
+MIN_POINTS = 8
+# The checks look at so many coordinates even if fewer are leading, and so at all of a small model.
+MIN_WATCHED = 8
 
 
 @dataclass(frozen=True)
@@ -30,7 +38,7 @@ class Density:
     @property
     def watched(self) -> int:
         """How many of the first coordinates the checks look at."""
-        return max(self.leading, 8)
+        return max(self.leading, MIN_WATCHED)
 
 
 def constant(log: float) -> Density:
@@ -45,6 +53,8 @@ UNIT = constant(0.0)
 
 
 class Estimate(NamedTuple):
+    """A number and its Monte Carlo standard error."""
+
     value: float
     mcse: float = 0.0
 
@@ -66,14 +76,11 @@ class Unreliable(Exception):
 
 def chunks(points: np.ndarray, copies: int = 1) -> Iterator[np.ndarray]:
     """Rows of points or of chains, in pieces so small that `copies` of one take little memory."""
-    count, step = (
-        int(np.prod(points.shape[:-1])),
-        max(1, 2**17 // (copies * max(1, points.shape[-1]))),
-    )
+    *shape, size = points.shape
+    # 2**17 floats are a megabyte.
+    count, step = int(np.prod(shape)), max(1, 2**17 // (copies * max(1, size)))
     for start in range(0, count, step):
-        yield points[
-            np.unravel_index(np.arange(start, min(start + step, count)), points.shape[:-1])
-        ]
+        yield points[np.unravel_index(np.arange(start, min(start + step, count)), shape)]
 
 
 def rows(draws: np.ndarray) -> np.ndarray:
@@ -88,9 +95,8 @@ def spread_out(points: np.ndarray, count: int) -> np.ndarray:
 
 def thinned(draws: np.ndarray, count: int) -> np.ndarray:
     """`count` evenly spaced points of (chain, draw, coordinate)."""
-    return draws[
-        np.unravel_index(spread_out(np.arange(np.prod(draws.shape[:2])), count), draws.shape[:2])
-    ]
+    chains, length = draws.shape[:2]
+    return draws[np.divmod(spread_out(np.arange(chains * length), count), length)]
 
 
 def prefixed(first: np.ndarray, rest: np.ndarray) -> np.ndarray:
@@ -98,17 +104,20 @@ def prefixed(first: np.ndarray, rest: np.ndarray) -> np.ndarray:
     return np.hstack([np.broadcast_to(first, (len(rest), first.shape[-1])), rest])
 
 
-def pinned(density: Density, first: np.ndarray) -> Density:
-    """The density of the other coordinates, with the first ones held."""
+def _sliced(density: Density, whole: Batched, free: slice | np.ndarray, leading: int) -> Density:
+    """The density of the `free` coordinates. `whole` fills in the others."""
 
     def with_gradient(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        log, gradient = density.with_gradient(prefixed(first, x))
-        return log, gradient[:, len(first) :]
+        log, gradient = density.with_gradient(whole(x))
+        return log, gradient[:, free]
 
-    def log(x: np.ndarray) -> np.ndarray:
-        return density.log(prefixed(first, x))
+    return Density(lambda x: density.log(whole(x)), with_gradient, leading, density.cost)
 
-    return Density(log, with_gradient, density.leading - len(first), density.cost)
+
+def pinned(density: Density, first: np.ndarray) -> Density:
+    """The density of the other coordinates, with the first ones held."""
+    free = slice(len(first), None)
+    return _sliced(density, partial(prefixed, first), free, density.leading - len(first))
 
 
 def held(density: Density, base: np.ndarray, columns: np.ndarray) -> Density:
@@ -119,12 +128,7 @@ def held(density: Density, base: np.ndarray, columns: np.ndarray) -> Density:
         points[:, columns] = x
         return points
 
-    def with_gradient(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        log, gradient = density.with_gradient(whole(x))
-        return log, gradient[:, columns]
-
-    leading = min(density.leading, len(columns))
-    return Density(lambda x: density.log(whole(x)), with_gradient, leading, density.cost)
+    return _sliced(density, whole, columns, min(density.leading, len(columns)))
 
 
 def product(density: Density, factor: Density, power: float = 1) -> Density:

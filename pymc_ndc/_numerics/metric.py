@@ -7,7 +7,9 @@ import numpy as np
 
 from .density import HUGE, Unreliable
 
+# With more coordinates, a dense matrix's cubic cost to fit outweighs the steps that it saves.
 MAX_DENSE = 200
+UNDEFINED_AT_DRAWS = "the model's density or gradient is undefined at its own draws."
 
 
 def moderate(x: np.ndarray, gradient: np.ndarray) -> np.ndarray:
@@ -16,6 +18,7 @@ def moderate(x: np.ndarray, gradient: np.ndarray) -> np.ndarray:
 
 
 def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:
+    """A power of a symmetric matrix, with eigenvalues kept above rounding."""
     values, vectors = np.linalg.eigh(matrix)
     return vectors * np.maximum(values, 1e-15 * values.max(initial=1)) ** exponent @ vectors.T
 
@@ -38,30 +41,33 @@ def _balanced_root(x: np.ndarray, gradient: np.ndarray) -> np.ndarray:
 
 
 def _balanced_scale(x: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    """`_balanced_root` for independent coordinates. It is 1 where nothing varies."""
     spread, slope = x.std(axis=0), gradient.std(axis=0)
     with np.errstate(all="ignore"):
         scale = np.where(slope > 0, np.sqrt(spread / slope), spread)
     return np.where(np.isfinite(scale) & (scale > 0), scale, 1.0)
 
 
-def _follow(lead: np.ndarray, rest: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-    """The regression of each of the `rest` on the centred `lead`.
+def _regression(first: np.ndarray, rest: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    """The slopes of each of the `rest` on the centred `first` coordinates.
 
-    A coordinate's own gradient is uncorrelated with the lead, and as one more regressor it takes
-    out the noise: all of it, for normal group effects.
+    A coordinate's own gradient is uncorrelated with those, so it serves as a control variate. For
+    normal group effects it takes out all the noise.
     """
-    solver = np.linalg.pinv(lead, 1e-10)
+    solver = np.linalg.pinv(first, 1e-10)
     rest, gradient = rest - rest.mean(axis=0), gradient - gradient.mean(axis=0)
-    slopes, pulls = solver @ rest, solver @ gradient
-    unexplained = gradient - lead @ pulls
+    slopes, gradient_slopes = solver @ rest, solver @ gradient
+    unexplained = gradient - first @ gradient_slopes
     weights = (rest * unexplained).sum(axis=0) / ((unexplained**2).sum(axis=0) + 1e-300)
-    return slopes - weights * pulls
+    return slopes - weights * gradient_slopes
 
 
 @dataclass(frozen=True)
 class Metric:
-    """x = centre + scale * L w. L is `root` on the first coordinates; on the rest it is 1, plus
-    `ridge` from the first.
+    """An affine map from whitened coordinates w: the sampler's mass matrix, with a centre.
+
+    x = centre + scale * L w. The lower-triangular L is `root` on the first coordinates. On the rest
+    it is the identity, plus `ridge`, their regression on the first.
     """
 
     centre: np.ndarray
@@ -78,15 +84,15 @@ class Metric:
         """
         if not (kept := moderate(x, gradient)).all():
             if kept.sum() < 2:
-                raise Unreliable("the model's density or gradient is undefined at its own draws.")
+                raise Unreliable(UNDEFINED_AT_DRAWS)
             x, gradient = x[kept], gradient[kept]
         (count, size), centre = x.shape, x.mean(axis=0)
         k = size if size <= min(MAX_DENSE, count // 3) else leading
         scale = _balanced_scale(x[:, :k], gradient[:, :k])
-        lead, rest, pull = (x[:, :k] - centre[:k]) / scale, x[:, k:], gradient[:, k:]
-        slopes = _follow(lead, rest, pull)
-        root = _balanced_root(lead, gradient[:, :k] * scale + pull @ slopes.T)
-        rest_scale = _balanced_scale(rest - lead @ slopes, pull)
+        first, rest, rest_gradient = (x[:, :k] - centre[:k]) / scale, x[:, k:], gradient[:, k:]
+        slopes = _regression(first, rest, rest_gradient)
+        root = _balanced_root(first, gradient[:, :k] * scale + rest_gradient @ slopes.T)
+        rest_scale = _balanced_scale(rest - first @ slopes, rest_gradient)
         return cls(centre, np.r_[scale, rest_scale], root, root.T @ slopes / rest_scale)
 
     @cached_property
@@ -94,12 +100,14 @@ class Metric:
         return float(np.log(self.scale).sum() + np.log(np.diag(self.root)).sum())
 
     def _forwards(self, w: np.ndarray, root: np.ndarray, ridge: np.ndarray) -> np.ndarray:
+        """L w, for the L that `root` and `ridge` make."""
         if not ridge.shape[1]:
             return w @ root.T
-        lead = w[:, : len(root)]
-        return np.hstack([lead @ root.T, w[:, len(root) :] + lead @ ridge])
+        first = w[:, : len(root)]
+        return np.hstack([first @ root.T, w[:, len(root) :] + first @ ridge])
 
     def _backwards(self, g: np.ndarray, root: np.ndarray, ridge: np.ndarray) -> np.ndarray:
+        """Lᵀ g."""
         if not ridge.shape[1]:
             return g @ root
         rest = g[:, len(root) :]
@@ -111,18 +119,22 @@ class Metric:
         return inverse, -inverse.T @ self.ridge
 
     def stretch(self, w: np.ndarray) -> np.ndarray:
+        """A whitened displacement, as one of x."""
         return self._forwards(w, self.root, self.ridge) * self.scale
 
     def colour(self, w: np.ndarray) -> np.ndarray:
+        """The inverse of `whiten`."""
         return self.centre + self.stretch(w)
 
     def whiten(self, x: np.ndarray) -> np.ndarray:
         return self._forwards((x - self.centre) / self.scale, *self._inverse)
 
     def white_gradient(self, gradient: np.ndarray) -> np.ndarray:
+        """A gradient in x, as one in w."""
         return self._backwards(gradient * self.scale, self.root, self.ridge)
 
     def coloured_gradient(self, gradient: np.ndarray) -> np.ndarray:
+        """A gradient in w, as one in x."""
         return self._backwards(gradient, *self._inverse) / self.scale
 
     def given_first(self, count: int) -> "Metric":
@@ -132,9 +144,7 @@ class Metric:
 
     def moved(self, shift: np.ndarray, log_scale: np.ndarray) -> "Metric":
         """The metric whose `colour(w)` is this one's `colour(shift + exp(log_scale) * w)`."""
-        lead, rest = np.split(np.exp(log_scale), [len(self.root)])
-        scale, ridge = (
-            self.scale * np.r_[np.ones(len(lead)), rest],
-            lead[:, None] * self.ridge / rest,
-        )
-        return Metric(self.colour(shift[None])[0], scale, self.root * lead, ridge)
+        first, rest = np.split(np.exp(log_scale), [len(self.root)])
+        scale = self.scale * np.r_[np.ones(len(first)), rest]
+        ridge = first[:, None] * self.ridge / rest
+        return Metric(self.colour(shift[None])[0], scale, self.root * first, ridge)

@@ -6,11 +6,14 @@ from itertools import product
 import numpy as np
 from scipy import special
 
+# Of the Gibbs sampler. A step moves all chains in one batch, so many short chains are cheap.
 CHAINS, SWEEPS, WARM_UP = 200, 40, 10
 
 
 @dataclass(frozen=True)
 class ModelSpace:
+    """The allowed sub-models, and a prior on them: uniform, or beta-binomial on their size."""
+
     needs: np.ndarray  # needs[i, j]: term i is only in a model that has term j
     beta_binomial: bool
 
@@ -40,27 +43,26 @@ class Guide:
     correlation: np.ndarray
     terms: np.ndarray  # each element's term
     n: float
-    coefficients: np.ndarray | None = None
+    coefficients: np.ndarray | None = None  # of the correction, once it is fitted
 
     def _features(self, models: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A BIC-like guess from the dropped terms' Wald statistic, and regressors to correct it."""
         out = ~models[:, self.terms]
         matrices = np.where(out[:, :, None] & out[:, None], self.correlation, np.eye(len(self.z)))
-        wald = (out * self.z * np.linalg.solve(matrices, (out * self.z)[..., None])[..., 0]).sum(
-            axis=1
-        )
+        z = out * self.z
+        wald = (z * np.linalg.solve(matrices, z[..., None])[..., 0]).sum(axis=1)
         dropped, misfit = out.sum(axis=1), self.n / 2 * np.log1p(wald / self.n)
         # Far from the models that were weighed, a fitted correction must not take over.
         near = np.minimum(misfit, 3 * len(self.z))
-        features = np.column_stack(
-            [np.ones(len(out)), near, dropped, dropped * near / len(self.z), ~models]
-        )
-        return dropped / 2 * np.log(self.n) - misfit, features
+        features = [np.ones(len(out)), near, dropped, dropped * near / len(self.z), ~models]
+        return dropped / 2 * np.log(self.n) - misfit, np.column_stack(features)
 
     def __call__(self, models: np.ndarray) -> np.ndarray:
         guess, features = self._features(models)
         return guess if self.coefficients is None else guess + features @ self.coefficients
 
     def taught(self, models: np.ndarray, log_evidence: np.ndarray) -> "Guide":
+        """Corrected by a ridge regression on the models whose evidence is known."""
         guess, features = self._features(models)
         ridge = np.diag(np.r_[1e-9, np.full(features.shape[1] - 1, 0.05)])
         fitted = np.linalg.solve(features.T @ features + ridge, features.T @ (log_evidence - guess))
@@ -76,6 +78,7 @@ def explore(
     kept, chances = [], np.zeros(models.shape)
 
     def offer(proposed: np.ndarray) -> np.ndarray:
+        """Barker's acceptance step, which for one flipped term is a Gibbs step."""
         new = guide(proposed) + space.log_prior(proposed)
         chance = special.expit(new - score)
         moved = rng.uniform(size=CHAINS) < chance

@@ -8,12 +8,17 @@ from scipy import special
 from .box import Box
 from .density import LOG_2PI, Density
 
-# Of a probability in several dimensions, which is found by quasi-Monte Carlo.
+# Of a probability in several dimensions, which is found by quasi-Monte Carlo. It adds as much to a
+# log Bayes factor's error, where it is small beside the default of 0.01.
 RELATIVE_ERROR = 3e-3
+# In standard deviations. Across a narrower side the density is as good as constant, and the
+# difference of two distribution functions loses digits.
+MIN_WIDTH = 1e-4
 
 
 @lru_cache(256)
 def _standard_mass(lower: tuple, upper: tuple, correlation: tuple) -> float:
+    """A box's probability under unit variances. A rough pass sets the absolute tolerance."""
     from scipy import stats
 
     matrix = np.reshape(correlation, (len(lower), -1)) + 1e-7 * np.eye(len(lower))
@@ -28,18 +33,20 @@ def _standard_mass(lower: tuple, upper: tuple, correlation: tuple) -> float:
 
 @np.errstate(divide="ignore")
 def log_box_mass(box: Box, centre: np.ndarray, precision: np.ndarray) -> float:
-    used = np.isfinite(box.lower) | np.isfinite(box.upper)
+    """The log probability of the box under a multivariate normal distribution."""
+    used = box.has_bound
     covariance = np.linalg.inv(precision)[np.ix_(used, used)]
     spread = np.sqrt(np.diag(covariance))
     lower, upper = ((edge - centre)[used] / spread for edge in (box.lower, box.upper))
     correlation = (covariance / np.outer(spread, spread)).round(8)
     if np.any(correlation != np.eye(len(spread))):
-        # A very narrow side is widened until it has digits, which scales the probability.
-        factor = np.maximum(1, 1e-4 / (upper - lower))
-        more = np.where(factor > 1, (1e-4 - (upper - lower)) / 2, 0)
+        # A very narrow side is widened, and the probability is scaled back in proportion.
+        factor = np.maximum(1, MIN_WIDTH / (upper - lower))
+        more = np.where(factor > 1, (MIN_WIDTH - (upper - lower)) / 2, 0)
         lower, upper = lower - more, upper + more
         keys = (tuple(x.ravel().tolist()) for x in (lower, upper, correlation))
         return float(np.log(_standard_mass(*keys)) - np.log(factor).sum())
+    # Independent sides. Each is reflected to the left, where the log CDF keeps its digits.
     lower, upper = np.where(lower > 0, [-upper, -lower], [lower, upper])
     below, above = special.log_ndtr([lower, upper])
     with np.errstate(invalid="ignore"):
@@ -51,7 +58,7 @@ def log_box_mass(box: Box, centre: np.ndarray, precision: np.ndarray) -> float:
 def normal_density(
     centre: np.ndarray, precision: np.ndarray, support: Box, leading: int
 ) -> Density:
-    """Of the first coordinates of a point, normalised within their support."""
+    """A normal density of a point's first coordinates, normalised within their support."""
     size = len(centre)
     constant = (np.linalg.slogdet(precision)[1] - size * LOG_2PI) / 2
     constant -= log_box_mass(support, centre, precision)

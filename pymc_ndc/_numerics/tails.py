@@ -17,14 +17,14 @@ RELATIVE_GAP = 1e-10
 FURTHEST = 230.0
 # Nearer in than this, a density need not be a power of the gap yet.
 NEAREST = 15.0
-# At a bound of zero no digits are lost, so a long step can measure a slight bend.
+# At a bound of zero no digits are lost, so a long step can measure a slight curvature.
 LONG_STEP = 40
 # A smaller second difference is rounding.
-MIN_BEND = 1e-4
+MIN_CURVATURE = 1e-4
 
 
 class Limits(NamedTuple):
-    """Of each unbounded coordinate: where a model can still be evaluated."""
+    """The range of each unbounded coordinate within which a model can still be evaluated."""
 
     lower: np.ndarray
     upper: np.ndarray
@@ -43,7 +43,7 @@ class Limits(NamedTuple):
 
 
 def continued(density: Density, limits: Limits) -> Density:
-    """`limits` are those of the first coordinates."""
+    """The density, extrapolated beyond the `limits` of its first coordinates."""
     columns = np.flatnonzero(np.isfinite(limits).any(axis=0))
     if not len(columns):
         return density
@@ -69,10 +69,10 @@ def continued(density: Density, limits: Limits) -> Density:
         logs, gradients = at(np.vstack([edge, edge[far] - step, edge[far] - 2 * step]))
         log, gradient = logs[: len(x)], gradients[: len(x)]
         near, nearer = np.split(logs[len(x) :, None], 2)
-        bend = log[far, None] - 2 * near + nearer
-        curve = np.where(bend < -MIN_BEND, count * (count + 1) / 2, 0)
-        # A density that still rises there must turn further out, and so follows no line.
-        rise = np.minimum(count * (log[far, None] - near) + curve * bend, 0)
+        curvature = log[far, None] - 2 * near + nearer
+        curve = np.where(curvature < -MIN_CURVATURE, count * (count + 1) / 2, 0)
+        # A density that still rises at the limit is held level: it must fall again further out.
+        rise = np.minimum(count * (log[far, None] - near) + curve * curvature, 0)
         log[far] = np.where(np.isfinite(rise), log[far, None] + rise, -np.inf)[:, 0]
         if slopes:
             own, near = gradient[far], gradients[len(x) : len(x) + len(far)]

@@ -11,15 +11,15 @@ from scipy import special
 from ..density import Unreliable
 from .proposals import log_student
 
+# With more coordinates, the weights of one elliptical proposal are too uneven to be of use.
 MAX_SIZE = 16
 
 
 Shape = tuple[int, int, int]
 
 
-def _student(
-    shape: Shape, rng: np.random.Generator, df: float = 5
-) -> tuple[np.ndarray, np.ndarray]:
+def _student(shape: Shape, rng: np.random.Generator, df: float = 5) -> tuple[np.ndarray, ...]:
+    """Standard multivariate Student-t points, and their log densities."""
     w = rng.standard_normal(shape) / np.sqrt(rng.chisquare(df, (*shape[:2], 1)) / df)
     return w, log_student((w**2).sum(axis=2), df, shape[2])
 
@@ -35,7 +35,7 @@ def _far_reaching(shape: Shape, rng: np.random.Generator) -> tuple[np.ndarray, n
     return w, np.logaddexp(log_student(squares, 5, size), cauchy - np.log(2)) - np.log(2)
 
 
-def _evened(log_weights: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
+def _tempered(log_weights: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
     """Weights raised to the largest power that leaves `share` of the points effective."""
     power = np.ones((len(log_weights), 1))
     for _ in range(80):
@@ -70,24 +70,25 @@ def log_integrals(
         log_proposal -= np.linalg.slogdet(root)[1][:, None]
         return w, log_density(centre[:, None] + w @ root.mT) - log_proposal
 
-    calm = 0
+    # Match each proposal's moments to its weighted points, until most proposals stop changing.
+    settled = 0
     for _ in range(60):
         w, log_weights = weighed(_student, max(128 * size, points // 32))
         log_weights[~np.isfinite(log_weights).any(axis=1)] = 0
-        weights, power = _evened(log_weights, 0.1)
+        weights, power = _tempered(log_weights, 0.1)
         mean = np.einsum("pn,pni->pi", weights, w)
         w -= mean[:, None]
         # Student-t weights keep one far point from setting the scale.
         weights *= (20 + size) / (20 + (w**2).sum(axis=2))
         step = np.linalg.cholesky((w * weights[..., None]).mT @ w + 1e-4 * np.eye(size))
         centre, root = centre + (root @ mean[..., None])[..., 0], root @ step
-        change = np.abs(np.log(np.diagonal(step, axis1=1, axis2=2))).max(axis=1)
-        calm += int(np.mean((change < 0.3) & (power > 0.3)) >= 0.9)
-        if calm == 3:
+        change = np.abs(np.log(np.linalg.diagonal(step))).max(axis=1)
+        settled += int(np.mean((change < 0.3) & (power > 0.3)) >= 0.9)
+        if settled == 3:
             break
-    log_weights = np.hstack(
-        [weighed(_far_reaching, min(points, 8192))[1] for _ in range(-(-points // 8192))]
-    )
+    # In batches, to bound the memory.
+    batches = [weighed(_far_reaching, min(points, 8192))[1] for _ in range(-(-points // 8192))]
+    log_weights = np.hstack(batches)
     total = np.logaddexp.reduce(log_weights, axis=1)
     if not np.isfinite(total).all():
         raise Unreliable("a density that had to be integrated is zero wherever it was tried.")

@@ -1,7 +1,7 @@
 """Whether draws can stand for their posterior: proposals from the prior look for what they lack.
 
-A chain can pass every convergence check and never find a low, wide shelf, which has no peak for the
-search for modes to climb.
+A chain can pass every convergence check and never find a low, wide plateau, which has no peak for
+the search for modes to climb.
 """
 
 import logging
@@ -9,7 +9,7 @@ import logging
 import numpy as np
 from scipy import special
 
-from ..density import LOG_2PI, Density, spread_out
+from ..density import FEW, LOG_2PI, Density, rows, spread_out
 from ..modes.peaks import NormalFit
 from ..sampling.chains import resample
 from .adaptive import MAX_COORDINATES
@@ -21,11 +21,16 @@ MAX_LOST = 0.002
 # The range of the log density about a normal's, over the middle 80% of the draws, above which a
 # posterior is not regular. The log of a half-normal, as in a one-sided test, is just below.
 MAX_MISFIT = 2.0
-# A draw further out, in units of the bulk's spread, is on a shelf that chains visit too seldom.
+# A draw further out, in units of the bulk's spread, is on a plateau that chains visit too seldom.
 MAX_REACH = 10
 # In standard deviations. An exponential tail has 2e-4 beyond this and the furthest of 256 draws.
 MARGIN = 3
-WORK = 2e6  # array elements in one look
+# A point is in a spike that the draws missed if its log density is above all of theirs by this much
+# and their spread. The top of a normal in a few coordinates is not.
+SPIKE_HEIGHT = 2
+# Array elements in the first pass, and the limits on its proposals. Every test pays for that pass,
+# and more proposals would find smaller regions.
+WORK = 2e6
 MIN_PROPOSALS, MAX_PROPOSALS = 96, 2048
 
 
@@ -40,17 +45,16 @@ def is_regular(own: NormalFit) -> bool:
 
 def _unvisited(own: NormalFit, x: np.ndarray, logs: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Well beyond the draws in one of these coordinates, or far higher than any of them."""
-    seen = own.points[:, columns]
+    seen, x = own.points[:, columns], x[:, columns]
     margin = MARGIN * seen.std(axis=0)
-    beyond = (x[:, columns] < seen.min(axis=0) - margin) | (
-        x[:, columns] > seen.max(axis=0) + margin
-    )
-    return np.asarray(beyond.any(axis=1) | (logs > own.logs.max() + 2 + own.logs.std()))
+    beyond = (x < seen.min(axis=0) - margin) | (x > seen.max(axis=0) + margin)
+    return beyond.any(axis=1) | (logs > own.logs.max() + SPIKE_HEIGHT + own.logs.std())
 
 
 def _all_at_once(
     density: Density, own: NormalFit, prior: np.ndarray, count: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Proposals, and the log of the unvisited mass that each stands for, over the draws' own."""
     proposal, size = Defensive.fit(own.points, prior), prior.shape[1]
     x = proposal.draw(count, rng)
     logs, log_mass = density.log(x), own.log_mass + size / 2 * (LOG_2PI + 1)
@@ -61,7 +65,7 @@ def _all_at_once(
 def _one_at_a_time(
     density: Density, own: NormalFit, prior: np.ndarray, count: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each draw has one of its leading coordinates replaced."""
+    """The same in many coordinates: a proposal is a draw with one leading coordinate replaced."""
     columns = np.arange(min(density.watched, prior.shape[1]))
     proposal = Defensive.fit(own.points[:, columns], prior[:, columns])
     each = max(count // len(columns), 24)
@@ -69,12 +73,11 @@ def _one_at_a_time(
     x = np.tile(own.points[base], (len(columns), 1, 1))
     x[columns, :, columns] = values.T
     # A coordinate's width given the others.
-    inverse = own.metric.whiten(
-        own.metric.centre + np.eye(len(columns), x.shape[2]) * own.metric.scale
-    )
-    widths = own.metric.scale[columns] / np.linalg.norm(inverse, axis=1)
+    metric = own.metric
+    inverse = metric.whiten(metric.centre + np.eye(len(columns), x.shape[2]) * metric.scale)
+    widths = metric.scale[columns] / np.linalg.norm(inverse, axis=1)
     log_masses = own.logs[base] + (np.log(widths) + (LOG_2PI + 1) / 2)[:, None]
-    x = x.reshape(-1, x.shape[2])
+    x = rows(x)
     logs = density.log(x)
     shares = logs - (proposal.logs(values).T + log_masses).ravel() - np.log(each)
     return x, np.where(_unvisited(own, x, logs, columns), shares, -np.inf)
@@ -85,12 +88,12 @@ def lost_mass(
     density: Density, own: NormalFit, prior: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray | None:
     """Points from the mass that the draws of `own` lack, if that is enough to matter."""
-    look = _all_at_once if prior.shape[1] <= MAX_COORDINATES else _one_at_a_time
+    propose = _all_at_once if prior.shape[1] <= MAX_COORDINATES else _one_at_a_time
     count = int(np.clip(WORK / density.cost, MIN_PROPOSALS, MAX_PROPOSALS))
-    # One lucky proposal can overstate a thin tail, so a larger look has to agree.
+    # One lucky proposal can overstate a thin tail, so a larger second pass has to agree.
     for size in (count, 8 * count):
-        x, shares = look(density, own, prior, size, rng)
+        x, shares = propose(density, own, prior, size, rng)
         if not special.logsumexp(shares) > np.log(MAX_LOST):
             return None
     logger.debug("The draws lack about %.2g of the posterior.", np.exp(shares).sum())
-    return x[resample(shares, 256, rng)]
+    return x[resample(shares, FEW, rng)]

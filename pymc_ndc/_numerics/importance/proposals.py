@@ -8,25 +8,31 @@ from scipy import special
 
 from ..density import HUGE, spread_out
 
+# Of each coordinate's histogram. Its draws, its prior and each far side get a few dozen.
 BINS = 128
 # The far part of a defensive proposal reaches this many powers of ten beyond the draws' spread.
 DECADES = 5
 # Each component of a mixture is a Student-t with so many degrees of freedom, and a share of Cauchy.
 DEGREES, CAUCHY_SHARE = 8, 0.1
-SPLITS = 5  # 32 components
+# Halvings of the points, for 32 components. More would follow a shape better, at a cost to each
+# proposal.
+SPLITS = 5
+# Few are needed, because the weights correct whatever the fit lacks.
 EM_STEPS = 6
 
 
 def log_student(squares: np.ndarray, df: float, size: int) -> np.ndarray:
+    """A standard multivariate Student-t's log density, at these squared distances."""
     constant = special.gammaln((df + size) / 2) - special.gammaln(df / 2)
     return constant - size / 2 * np.log(df * np.pi) - (df + size) / 2 * np.log1p(squares / df)
 
 
 @dataclass(frozen=True)
 class Defensive:
-    """Independent coordinates, each from the draws in hand, the prior, or far out on any scale.
+    """A heavy-tailed proposal that covers the draws in hand, the prior, and far out on any scale.
 
-    Each is a histogram whose bins, between the `knots`, have equal probability.
+    Its coordinates are independent. Each is a histogram whose bins, between the `knots`, have equal
+    probability.
     """
 
     knots: np.ndarray  # (coordinate, BINS + 1)
@@ -83,7 +89,7 @@ def _halves(x: np.ndarray) -> list[np.ndarray]:
 
 @dataclass(frozen=True)
 class Mixture:
-    """Heavy-tailed elliptical components, which can follow a shelf, a funnel or a curved ridge."""
+    """A mixture of Student-t densities, which can follow a plateau, a funnel or a curved ridge."""
 
     centres: np.ndarray
     roots: np.ndarray
@@ -99,19 +105,19 @@ class Mixture:
         mixture = cls(centres, roots, np.full(len(leaves), 1 / len(leaves)))
         for _ in range(EM_STEPS):
             squares = mixture._squares(x)
-            belonging = special.softmax(
-                log_student(squares, DEGREES, size) + mixture._log_heights, 0
-            )
+            logs = log_student(squares, DEGREES, size) + mixture._log_heights
+            membership = special.softmax(logs, 0)
             # A component of a few points would shrink onto them.
-            kept = belonging.sum(axis=1) > 4 * size + 4
-            counts = belonging[kept].sum(axis=1)
-            weights = belonging[kept] * (DEGREES + size) / (DEGREES + squares[kept])
+            kept = membership.sum(axis=1) > 4 * size + 4
+            counts = membership[kept].sum(axis=1)
+            weights = membership[kept] * (DEGREES + size) / (DEGREES + squares[kept])
             centres = weights @ x / weights.sum(axis=1, keepdims=True)
             roots = np.array([_root(x - c, w / n) for c, w, n in zip(centres, weights, counts)])
             mixture = cls(centres, roots, counts / counts.sum())
         return mixture
 
     def joined(self, other: "Mixture", share: float) -> "Mixture":
+        """The mixture of both, in which `other` has this share."""
         return Mixture(
             np.vstack([self.centres, other.centres]),
             np.vstack([self.roots, other.roots]),
@@ -120,7 +126,7 @@ class Mixture:
 
     @cached_property
     def _log_heights(self) -> np.ndarray:
-        log_volumes = np.log(np.diagonal(self.roots, axis1=1, axis2=2)).sum(axis=1)
+        log_volumes = np.log(np.linalg.diagonal(self.roots)).sum(axis=1)
         return (np.log(self.shares) - log_volumes)[:, None]
 
     def _squares(self, x: np.ndarray) -> np.ndarray:

@@ -11,9 +11,12 @@ import numpy as np
 LONG_STEP, SHORT_STEP = 0.1, 0.005
 # Simulated outcomes at one point that are not the usual one. With fewer, the noise biases a log.
 MIN_UNUSUAL = 50
-MAX_ELEMENTS = 400_000  # in the simulated data sets of one point, unless they are very noisy
+# Array elements in the simulated data sets of one point, unless they are very noisy. More would
+# give less noise at each point, but fewer points.
+MAX_ELEMENTS = 400_000
 # A mean score this many standard errors from zero is not there by chance.
 MAX_T = 6
+# Data sets for a score's covariance. A normal score's variance is then known to 6% or 3%.
 MIN_SCORES, MAX_SCORES = 512, 2048
 Data = list[np.ndarray]
 
@@ -35,7 +38,11 @@ class Terms:
 
 
 class Curvature:
-    """Expected information at a few points, applied to (point, direction, coordinate) arrays."""
+    """Expected information at a few points, as Hessian-vector products on simulated data.
+
+    The products are central differences of the gradient. Vectors are (point, direction, coordinate)
+    arrays, and each point has `repeats` data sets.
+    """
 
     def __init__(self, terms: Terms, z: np.ndarray, repeats: int, rng: np.random.Generator) -> None:
         self.terms, self.z, self.repeats = terms, z, repeats
@@ -50,6 +57,7 @@ class Curvature:
     def _differences(
         self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float, repeats: int
     ) -> np.ndarray:
+        """Minus the Hessian times v, averaged over the first `repeats` data sets."""
         shape, step = (*v.shape[:2], repeats), step / self.shortening
         count = int(np.prod(shape))
 
@@ -58,21 +66,16 @@ class Curvature:
 
         data = [flat(y[:, :, :repeats]) for y in self.data]
         weights = np.broadcast_to(weights, (count, len(weights)))
-        below, above = (
-            self.terms.gradient(
-                flat((self.z[:, None] + side * step * v)[:, :, None]), weights, data
-            )
-            for side in (-1, 1)
-        )
+        ends = (flat((self.z[:, None] + side * step * v)[:, :, None]) for side in (-1, 1))
+        below, above = (self.terms.gradient(z, weights, data) for z in ends)
         return (below - above).reshape(*shape, -1).mean(axis=2) / (2 * step)
 
     def times(self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float) -> np.ndarray:
+        """The information of the terms, summed with these weights, times v."""
         if self.repeats == 1:
             return self._differences(v, weights, step, 1)
-        simulated = weights * self.terms.simulated
-        return self._differences(v, simulated, step, self.repeats) + self._of_fixed(
-            v, weights, step
-        )
+        simulated = self._differences(v, weights * self.terms.simulated, step, self.repeats)
+        return simulated + self._of_fixed(v, weights, step)
 
     def _of_fixed(self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float) -> Any:
         """A prior's curvature is taken at the draw, so its step must not straddle a kink."""
@@ -91,7 +94,7 @@ class Curvature:
 
 
 class ScoreCovariance(Curvature):
-    """The same, with the data's part from the covariance of their score.
+    """Expected information whose part from the data is the covariance of their score.
 
     On a few rows a simulated curvature is noisy, and one step is too coarse for its kinks. A score
     needs no step, and one gradient for each data set serves every direction.
@@ -102,9 +105,8 @@ class ScoreCovariance(Curvature):
         count = int(np.clip(MAX_ELEMENTS / terms.cost, MIN_SCORES, MAX_SCORES))
         points = np.repeat(z, count, axis=0)
         data, alone = terms.simulate(points, rng), np.eye(len(terms.counts))[: terms.observed]
-        scores = np.array(
-            [terms.gradient(points, np.tile(w, (len(points), 1)), data) for w in alone]
-        ).reshape(terms.observed, len(z), count, -1)
+        gradients = [terms.gradient(points, np.tile(w, (len(points), 1)), data) for w in alone]
+        scores = np.reshape(gradients, (terms.observed, len(z), count, -1))
         self._simulated = [y.reshape(len(z), 1, count, -1) for y in data]
         self._matrices = scores.mT @ scores / count
         # A score whose mean is not zero, as where the support moves, has another covariance.
@@ -117,7 +119,5 @@ class ScoreCovariance(Curvature):
     def times(self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float) -> np.ndarray:
         observed = self.terms.observed
         others = np.r_[np.zeros(observed), weights[observed:]]
-        priors = (
-            super().times(v, others, step) if self.repeats > 1 else self._of_fixed(v, others, step)
-        )
-        return priors + v @ np.tensordot(weights[:observed], self._matrices, 1)
+        of_priors = super().times if self.repeats > 1 else self._of_fixed
+        return of_priors(v, others, step) + v @ np.tensordot(weights[:observed], self._matrices, 1)

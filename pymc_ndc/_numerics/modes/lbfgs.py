@@ -4,13 +4,19 @@ import numpy as np
 
 from ..density import WithGradient
 
+# Pairs of steps and gradient changes that are kept. More would cost more for each step.
 MEMORY = 6
+# Bounds the cost of a run that never converges, as in a funnel. Its end is still returned.
 MAX_STEPS = 120
-LAP = 15
-FLAT = 1e-3  # a run ends when a full step promises no more
+# Steps between checks on whether a run is rising fast enough to matter.
+CHECK_EVERY = 15
+# A run has converged when a full step promises less than this in the log density, which no result
+# would show, and its squared gradient is that of a point well within a width of its peak.
+MIN_GAIN, MAX_SQUARED_GRADIENT = 1e-3, 0.1
 
 
 def _direction(gradient: np.ndarray, history: list[tuple], scale: np.ndarray) -> np.ndarray:
+    """The two-loop recursion: the inverse Hessian's estimate times the gradient, for each run."""
     direction, weights = gradient.copy(), []
     for step, change in reversed(history):
         weights.append(np.vecdot(step, direction)[:, None])
@@ -30,7 +36,7 @@ def ascend(objective: WithGradient, starts: np.ndarray, depth: float) -> tuple[n
     """
     first, gradient = objective(starts)
     first[np.isnan(first)] = -np.inf
-    ends, values, leaders = starts.copy(), first.copy(), np.arange(len(starts))
+    ends, values, merged_into = starts.copy(), first.copy(), np.arange(len(starts))
     running = np.flatnonzero(np.isfinite(first) & np.isfinite(gradient).all(axis=1))
     gradient = gradient[running]
     history: list[tuple] = []
@@ -45,9 +51,10 @@ def ascend(objective: WithGradient, starts: np.ndarray, depth: float) -> tuple[n
         value, slope = objective(x)
         gain, change = value - values[running], gradient - slope
         curvature = np.vecdot(step, change)
+        # Armijo's condition. In place of a line search, `reach` scales the run's next step.
         better = (gain > 1e-4 * expected) & np.isfinite(curvature)
         curved = better & (curvature > 1e-3 * expected)
-        # Scaled so that step · change is 1. A run with nothing to learn gets zeros.
+        # Scaled so that step · change is 1. Without positive curvature the pair is zero.
         unit = curvature[:, None] ** -0.5
         pair = tuple(np.where(curved[:, None], part * unit, 0) for part in (step, change))
         history = [*history[1 - MEMORY :], pair]
@@ -57,16 +64,17 @@ def ascend(objective: WithGradient, starts: np.ndarray, depth: float) -> tuple[n
         gradient[better] = slope[better]
         best = values.argmax()
         near = np.abs(ends[running] - ends[best]).max(axis=1) < 1
-        caught_up = near & (values[running] > values[best] - slack) & (running != best)
-        leaders[np.isin(leaders, running[caught_up])] = best
-        level = curved & (expected < FLAT * reach) & (np.vecdot(gradient, gradient) < 0.1)
-        going = ~(caught_up | level | (reach < 1e-12))
-        if count % LAP == 0:
-            # Give up on a run that ten more such laps would leave below the floor.
+        merging = near & (values[running] > values[best] - slack) & (running != best)
+        merged_into[np.isin(merged_into, running[merging])] = best
+        level = np.vecdot(gradient, gradient) < MAX_SQUARED_GRADIENT
+        converged = curved & level & (expected < MIN_GAIN * reach)
+        going = ~(merging | converged | (reach < 1e-12))
+        if count % CHECK_EVERY == 0:
+            # Give up on a run that ten times its latest gain would leave below the floor.
             going &= (values + 10 * (values - earlier))[running] > floor
             earlier = values.copy()
         if not going.all():
             running, gradient, scale, reach = (a[going] for a in (running, gradient, scale, reach))
             history = [(step[going], change[going]) for step, change in history]
-    high = leaders[(values[leaders] > floor) | (np.arange(len(starts)) == 0)]
+    high = merged_into[(values[merged_into] > floor) | (np.arange(len(starts)) == 0)]
     return ends[high], values[high]

@@ -5,16 +5,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..density import Density, rows, spread_out
+from ..density import MIN_POINTS, Density, rows, spread_out
 from ..metric import Metric, moderate
 from .lbfgs import ascend
 
-HOME_STARTS = 4
+# Climbs that start from the draws themselves, to find the peak that those are on.
+NEAR_STARTS = 4
+# Coordinates that are scanned on a fine grid. The others get only the prior's draws.
 MAX_SCANNED = 12
-CLIMB_WORK, SCAN_WORK = 7e5, 3e6  # array elements in one step of all climbs, and in a scan
+# Array elements in one step of all climbs, and in a scan. More would find more modes of a large
+# model, and slow every test of it.
+CLIMB_WORK, SCAN_WORK = 7e5, 3e6
+# Newton steps at a peak. A normal one needs one, and a skewed one a few.
 MAX_REFINEMENTS = 10
-# A mode with less than exp(-NEGLIGIBLE) of the posterior is left out.
+# A mode with less than exp(-NEGLIGIBLE) of the posterior is left out. That is 6e-6, so its mass can
+# be misjudged a hundredfold and still not show beside the default error.
 NEGLIGIBLE = 12
+# A maximum on a line counts only beyond a dip this deep in the log density. Less is a ripple.
+MIN_DIP = 1
 
 
 class NormalFit(NamedTuple):
@@ -26,18 +34,19 @@ class NormalFit(NamedTuple):
     slope: np.ndarray  # and their mean gradient
 
     def is_at(self, x: np.ndarray) -> bool:
+        """Whether x is within a standard deviation of the centre, in every whitened coordinate."""
         return bool(np.abs(self.metric.whiten(x[None])).max() < 1)
 
     @property
     def log_mass(self) -> float:
-        """Up to a constant."""
+        """The evidence lower bound on the peak's log integral, up to a constant."""
         return float(self.logs.mean()) + self.metric.log_det
 
 
-def non_negligible(bumps: list[NormalFit], beside: Sequence[NormalFit] = ()) -> list[NormalFit]:
+def non_negligible(peaks: list[NormalFit], beside: Sequence[NormalFit] = ()) -> list[NormalFit]:
     """Those that are not negligible. The approximation worsens with the number of coordinates."""
-    most = max((bump.log_mass for bump in (*bumps, *beside)), default=0)
-    return [b for b in bumps if b.log_mass > most - NEGLIGIBLE - np.sqrt(len(b.slope))]
+    most = max((peak.log_mass for peak in (*peaks, *beside)), default=0)
+    return [b for b in peaks if b.log_mass > most - NEGLIGIBLE - np.sqrt(len(b.slope))]
 
 
 def _scanned(density: Density, base: np.ndarray, axes: np.ndarray, grid: np.ndarray) -> np.ndarray:
@@ -49,8 +58,8 @@ def _scanned(density: Density, base: np.ndarray, axes: np.ndarray, grid: np.ndar
     lines = np.tile(base, (*grid.shape, 1))
     lines[np.arange(len(axes)), :, axes] = grid
     log = density.log(rows(lines)).reshape(grid.shape)
-    home = (grid < base[axes, None]).sum(axis=1, keepdims=True)
-    before = np.arange(grid.shape[1]) < home
+    before = grid < base[axes, None]
+    # The lowest log density between each node and `base`.
     valley = np.where(
         before,
         np.minimum.accumulate(np.where(before, log, np.inf)[:, ::-1], axis=1)[:, ::-1],
@@ -58,7 +67,7 @@ def _scanned(density: Density, base: np.ndarray, axes: np.ndarray, grid: np.ndar
     )
     height = density.log(base[None])
     tops = (log >= np.roll(log, 1, 1)) & (log > np.roll(log, -1, 1))
-    tops &= valley < np.minimum(log, height) - 1
+    tops &= valley < np.minimum(log, height) - MIN_DIP
     return np.asarray(lines[tops][np.argsort(-log[tops])])
 
 
@@ -70,10 +79,10 @@ def _wide_grid(base: np.ndarray, width: np.ndarray, length: int) -> np.ndarray:
 
 
 def _scattered(
-    home: np.ndarray, width: np.ndarray, prior: np.ndarray, count: int, rng: np.random.Generator
+    draws: np.ndarray, width: np.ndarray, prior: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
     """In turn: mirror images, points up to 100 widths away, prior draws, and starts like PyMC's."""
-    x = home[rng.integers(len(home), size=count)]
+    x = draws[rng.integers(len(draws), size=count)]
     far = x + width * rng.normal(size=x.shape) * 10 ** rng.uniform(0.7, 2, (count, 1))
     moves = [-x, far, rng.permutation(spread_out(prior, count)), rng.uniform(-2, 2, x.shape)]
     turn = np.arange(count)[:, None]
@@ -111,30 +120,33 @@ def _climbed(
 
 
 def fit_normal(density: Density, points: np.ndarray) -> NormalFit | None:
-    """None if the density is zero at most of the points."""
+    """The normal approximation that points suggest. None if the density is zero at most of them."""
     log, gradient = density.with_gradient(points)
     usable = np.isfinite(log) & moderate(points, gradient)
-    if usable.sum() < max(8, len(points) // 8):
+    if usable.sum() < max(MIN_POINTS, len(points) // 8):
         return None
     metric = Metric.fit(points[usable], gradient[usable], density.leading)
     return NormalFit(metric, points[usable], log[usable], gradient[usable].mean(axis=0))
 
 
-def _bump(density: Density, top: np.ndarray, metric: Metric, noise: np.ndarray) -> NormalFit | None:
+def _fitted_peak(
+    density: Density, top: np.ndarray, metric: Metric, noise: np.ndarray
+) -> NormalFit | None:
     """Measure a peak's width from the inside out, then finish the climb by Newton's method."""
+    # Points very near the top fit inside even a narrow spike.
     for reach in (1e-3, 0.3):
         if (inner := fit_normal(density, top + reach * metric.stretch(noise))) is None:
             return None
         metric = inner.metric
     best, step = None, np.zeros(len(top))
     for _ in range(MAX_REFINEMENTS):
-        bump = fit_normal(density, top + step + metric.stretch(noise))
-        if bump and (best is None or bump.log_mass > best.log_mass):
-            settled = best and bump.log_mass < best.log_mass + 0.3
-            best, top, metric = bump, top + step, bump.metric
+        peak = fit_normal(density, top + step + metric.stretch(noise))
+        if peak and (best is None or peak.log_mass > best.log_mass):
+            settled = best and peak.log_mass < best.log_mass + 0.3
+            best, top, metric = peak, top + step, peak.metric
             if settled:
                 break
-            step = metric.stretch(metric.white_gradient(bump.slope[None]))[0]
+            step = metric.stretch(metric.white_gradient(peak.slope[None]))[0]
         elif np.abs(metric.whiten(metric.centre + step[None])).max() < 0.5:
             break
         else:
@@ -142,63 +154,65 @@ def _bump(density: Density, top: np.ndarray, metric: Metric, noise: np.ndarray) 
     return best or inner
 
 
-def _tops(
-    density: Density, own: NormalFit, home: np.ndarray, prior: np.ndarray, rng: np.random.Generator
+def _candidates(
+    density: Density, own: NormalFit, draws: np.ndarray, prior: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Points that may be peaks. The first is reached from `home`."""
-    size, count = home.shape[1], int(np.clip(CLIMB_WORK / density.cost, 8, 32))
+    """Points that may be peaks. The first is reached from `draws`."""
+    size, count = draws.shape[1], int(np.clip(CLIMB_WORK / density.cost, 8, 32))
     width = own.metric.stretch(rng.normal(size=(32, size))).std(axis=0)
-    near = np.vstack([spread_out(home, HOME_STARTS), own.metric.centre])
+    near = np.vstack([spread_out(draws, NEAR_STARTS), own.metric.centre])
     base = near[density.log(near).argmax()]
     prior = np.where(np.isfinite(prior), prior, base)
     # A prior's spike is too narrow for a grid, but its draws land in it.
     drawn, affordable = spread_out(prior, count).T, int(SCAN_WORK / density.cost)
-    lead = np.arange(min(size, density.watched, MAX_SCANNED))
-    rest = np.arange(len(lead), min(size, affordable // count))
-    grid = _wide_grid(base[lead], width[lead], int(np.clip(affordable / len(lead), 16, 200)))
-    along_lead = _scanned(density, base, lead, np.c_[grid, drawn[lead]])[: count // 2]
+    leading = np.arange(min(size, density.watched, MAX_SCANNED))
+    rest = np.arange(len(leading), min(size, affordable // count))
+    grid = _wide_grid(
+        base[leading], width[leading], int(np.clip(affordable / len(leading), 16, 200))
+    )
+    along_leading = _scanned(density, base, leading, np.c_[grid, drawn[leading]])[: count // 2]
     along_rest = _scanned(density, base, rest, drawn[rest])[: count // 4]
-    starts = np.vstack([near, _scattered(home, width, prior, count, rng), along_lead])
+    starts = np.vstack([near, _scattered(draws, width, prior, count, rng), along_leading])
     gap = np.copysign(width, rng.normal(size=size)) * (np.arange(size) >= density.leading)
     tops, values = _climbed(density, own.metric, starts, gap)
     others = values != values[0]
     distinct = tops[others][np.unique(-values[others], return_index=True)[1]]
     # A climb can step out of a narrow peak, so the scans' own maxima are kept too.
-    return np.vstack([tops[:1], distinct, along_lead[: count // 4], along_rest])
+    return np.vstack([tops[:1], distinct, along_leading[: count // 4], along_rest])
 
 
 @np.errstate(all="ignore")
 def find_peaks(
     density: Density,
-    home: np.ndarray,
+    draws: np.ndarray,
     prior: np.ndarray,
     rng: np.random.Generator,
     *,
     share: float = 1,
     even_one: bool = False,
 ) -> list[NormalFit]:
-    """The peaks that may matter. Empty if every climb led to `home`'s, unless `even_one`.
+    """The peaks that may matter. Empty if every climb led to the draws' own, unless `even_one`.
 
     `prior` has draws of the prior, with NaN for any coordinate that is not known. The first `share`
-    of `home` is taken to be from one mode.
+    of `draws` is taken to be from one mode.
     """
-    size = home.shape[1]
-    one_mode = home[: int(share * len(home))]
+    size = draws.shape[1]
+    one_mode = draws[: int(share * len(draws))]
     own = fit_normal(density, spread_out(one_mode, min(len(one_mode), 3 * max(size, 16), 192)))
     if own is None:
         return []
-    tops = _tops(density, own, home, prior, rng)
+    tops = _candidates(density, own, draws, prior, rng)
     if len(tops) == 1 and not even_one:
         return []
     noise = rng.normal(size=(max(32, 2 * min(size, 48), 2 * density.leading), size))
-    noise = np.vstack([noise, -noise])
-    bumps: list[NormalFit] = []
+    noise = np.vstack([noise, -noise])  # antithetic, so that the points' mean is the peak
+    peaks: list[NormalFit] = []
 
     def known(x: np.ndarray) -> bool:
-        return any(bump.is_at(x) for bump in bumps)
+        return any(peak.is_at(x) for peak in peaks)
 
     for top in tops:
-        bump = None if known(top) else _bump(density, top, own.metric, noise)
-        if bump and not known(bump.metric.centre):
-            bumps.append(bump)
-    return [] if len(bumps) == 1 and bumps[0].is_at(tops[0]) and not even_one else bumps
+        peak = None if known(top) else _fitted_peak(density, top, own.metric, noise)
+        if peak and not known(peak.metric.centre):
+            peaks.append(peak)
+    return [] if len(peaks) == 1 and peaks[0].is_at(tops[0]) and not even_one else peaks

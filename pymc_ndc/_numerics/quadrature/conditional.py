@@ -7,8 +7,18 @@ import numpy as np
 
 from ..density import LOG_2PI, Density, chunks, rows
 
+# Of the Hessian's finite differences, in widths: the density is quadratic there, and digits remain.
+STEP = 1e-4
+# A climb ends at this squared Newton decrement, which is twice what the log density can still gain.
+CONVERGED = 1e-7
+# Where Gauss-Hermite quadrature and Laplace's method differ by more in the log, a tenth of the
+# default error, the integrand is not normal enough for either.
+MAX_MISFIT = 1e-3
+
 
 class Peak(NamedTuple):
+    """The maximum that was reached from each start, and the curvature there."""
+
     points: np.ndarray
     log: np.ndarray
     # root @ root.T is the inverse of minus the Hessian.
@@ -35,11 +45,12 @@ def climb(density: Density, x: np.ndarray, scale: np.ndarray) -> Peak:
     active = np.flatnonzero(np.isfinite(log))
     for iteration in range(100):
         here, basis = x[active], root[active]
-        probes = np.concatenate([np.zeros((len(here), 1, size)), 1e-4 * basis.mT], axis=1)
+        probes = np.concatenate([np.zeros((len(here), 1, size)), STEP * basis.mT], axis=1)
         gradients = density.with_gradient(_moved(here, probes))[1][:, :size]
         slopes = np.nan_to_num(gradients.reshape(len(here), size + 1, size) @ basis)
-        hessian = (slopes[:, :1] - slopes[:, 1:]) / 1e-4
+        hessian = (slopes[:, :1] - slopes[:, 1:]) / STEP
         values, vectors = np.linalg.eigh((hessian + hessian.mT) / 2)
+        # Absolute eigenvalues make the step climb even where the density is not concave.
         rescale = vectors * np.clip(np.abs(values), 1e-2, None)[:, None] ** -0.5
         root[active] = basis @ rescale
         newton = slopes[:, :1] @ rescale
@@ -47,14 +58,13 @@ def climb(density: Density, x: np.ndarray, scale: np.ndarray) -> Peak:
         for shrink in 0.3 ** np.arange(12):
             trial = _moved(here[waiting], shrink * step[waiting, None])
             better = (trial_log := density.log(trial)) >= log[active[waiting]]
-            x[active[waiting[better]]], log[active[waiting[better]]] = (
-                trial[better],
-                trial_log[better],
-            )
+            improved = active[waiting[better]]
+            x[improved], log[improved] = trial[better], trial_log[better]
             if not len(waiting := waiting[~better]):
                 break
-        going = (newton**2).sum(axis=(1, 2)) > 1e-7
+        going = (newton**2).sum(axis=(1, 2)) > CONVERGED
         going[waiting] = False
+        # A width that was far off is measured again, even at the maximum.
         going |= (np.abs(np.log(np.abs(values))).max(axis=1) > 3) & (iteration < 8)
         if not len(active := active[going]):
             break
@@ -62,7 +72,10 @@ def climb(density: Density, x: np.ndarray, scale: np.ndarray) -> Peak:
 
 
 def _rule(size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Nodes and log weights for a function that is close to a standard normal density."""
+    """Nodes and log weights for a function that is close to a standard normal density.
+
+    A Gauss-Hermite product rule, or in many coordinates the spherical cubature rule of degree 3.
+    """
     if size <= 4:
         x, w = np.polynomial.hermite_e.hermegauss({1: 4, 2: 9, 3: 5, 4: 3}[size])
         nodes = np.array(list(product(x, repeat=size)))
@@ -83,6 +96,7 @@ def _quadrature(
 def log_integral(density: Density, x: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """The integral over the first coordinates at each row, by quadrature around the maximum."""
     nodes, log_weights = _rule(len(scale))
+    # The trapezoid rule after a sinh substitution, which reaches 27 widths from the maximum.
     s = np.linspace(-3.6, 3.6, 37)
     far_reaching = 1.5 * np.sinh(s)[:, None], np.log(1.5 * np.cosh(s) * (s[1] - s[0]))
 
@@ -90,11 +104,10 @@ def log_integral(density: Density, x: np.ndarray, scale: np.ndarray) -> np.ndarr
         peak = climb(density, piece, scale)
         logs = _quadrature(density, peak, nodes, log_weights)
         with np.errstate(invalid="ignore"):
-            not_normal = np.abs(logs - peak.log - peak.log_width) > 1e-3
+            not_normal = np.abs(logs - peak.log - peak.log_width) > MAX_MISFIT
         if len(scale) == 1 and not_normal.any():
-            logs[not_normal] = _quadrature(
-                density, Peak(*(a[not_normal] for a in peak)), *far_reaching
-            )
+            irregular = Peak(*(a[not_normal] for a in peak))
+            logs[not_normal] = _quadrature(density, irregular, *far_reaching)
         return logs
 
     return np.concatenate([integrate(piece) for piece in chunks(x, len(nodes))])

@@ -13,18 +13,27 @@ from ..sampling.posterior import Posterior
 
 # Steps that grow by 2% each, from 1e-9 of a value's own size to 1e13 times it.
 NEAREST, STEP, REACH = 1e-9, 0.02, 51
-# So many whole numbers to each side of an observed one, or more by their size.
+# A sum covers ten times the largest value to each side, within these limits. The first is for a
+# long tail from a small count, and the second bounds the cost.
 MIN_INTEGERS, MAX_INTEGERS = 1000, 20_000
 # An integral is no use with a larger error, and is then most likely infinite.
 MAX_ERROR = 0.03
 MAX_GAUSSIAN = 3000  # coordinates: the Hessian is dense
-PROBES = 128
+# With a smaller ratio of eigenvalues, a Hessian is singular to rounding.
+SINGULAR = 1e-13
+# A density is Gaussian if its log is within this of a quadratic, relatively and absolutely, at so
+# many pairs of points. That allows for rounding in the Hessian, and for no shape that would matter.
+TOLERANCE, PROBES = 1e-5, 128
+# Nodes at each end of a grid whose mass stands for what lies beyond it.
+END_NODES = 20
+# For one integral. An improper density would otherwise use up the whole of a test's budget.
 MAX_WORK = 20 * budget.SECOND
 Elementwise = Callable[[np.ndarray], np.ndarray]
 
 
 def is_separable(logs: Elementwise, x: np.ndarray, other: np.ndarray) -> bool:
     """Whether each element's log density ignores the other elements."""
+    # Any two indices differ in some bit, so some row moves the one and holds the other.
     index = np.arange(x.size)
     bits = (index >> np.arange(x.size.bit_length())[:, None]) % 2 == 1
     moved = np.vstack([bits, ~bits])
@@ -56,10 +65,11 @@ def elementwise_masses(
         return total + np.log(scale)
 
     nodes = np.arange(len(offsets))
+    # Alternate nodes make two trapezoid rules, whose difference measures the error.
     even, odd = part(nodes[::2]), part(nodes[1::2])
     total = np.logaddexp(even, odd)
-    # Mass at the ends of the grid stands for mass beyond them.
-    beyond = np.exp(part(np.r_[nodes[:20], nodes[-20:]]) - total) * len(nodes) / 40
+    ends = np.r_[nodes[:END_NODES], nodes[-END_NODES:]]
+    beyond = np.exp(part(ends) - total) * len(nodes) / len(ends)
     errors = beyond + (0 if discrete else np.abs(np.exp(even - total) - np.exp(odd - total)))
     return total, np.where(np.isfinite(total), errors, np.inf)
 
@@ -74,7 +84,7 @@ def _gaussian(density: Density, starts: np.ndarray, rng: np.random.Generator) ->
     if not (np.isfinite(logs).all() and np.isfinite(precision).all()):
         return None
     values, vectors = np.linalg.eigh(precision)
-    if not values.min() > 1e-13 * values.max():
+    if not values.min() > SINGULAR * values.max():
         return None
     # It must be exact all over its own mass and well beyond, where a bound may cut it.
     root = vectors / np.sqrt(values)
@@ -82,7 +92,7 @@ def _gaussian(density: Density, starts: np.ndarray, rng: np.random.Generator) ->
     w *= np.geomspace(0.3, 10, PROBES)[:, None]
     top, w = height + slope @ mode / 2, np.vstack([w, -w])
     actual = density.log(centre + scale * (mode + w @ root.T))
-    if not np.allclose(actual - top, -np.vecdot(w, w) / 2, 1e-5, 1e-5):
+    if not np.allclose(actual - top, -np.vecdot(w, w) / 2, TOLERANCE, TOLERANCE):
         return None
     return Estimate(float(top + (LOG_2PI - np.log(values)).sum() / 2 + np.log(scale).sum()))
 
@@ -103,6 +113,7 @@ def log_mass(density: Density, starts: np.ndarray, rng: np.random.Generator) -> 
 
 
 def _sampled(density: Density, starts: np.ndarray, rng: np.random.Generator) -> Estimate:
+    """By importance sampling in a few coordinates, and otherwise by bridge sampling."""
     if (size := starts.shape[1]) <= MAX_SIZE:
         count = int(np.clip(MAX_WORK / 4 / density.cost, 2**13, 2**18))
         [value], [error] = log_integrals(lambda x: density.log(x[0])[None], starts, 1, count, rng)

@@ -2,15 +2,20 @@
 
 import numpy as np
 
-from ..density import Density, Estimate, Unreliable, WithGradient, rows
+from ..density import FEW, Density, Estimate, Unreliable, WithGradient, rows
 from ..sampling import hmc
 from ..sampling.chains import resample, variance_of_sum
 from .bridge import bridge
 
+# Each stage costs a run of the sampler. So many span about 48 standard deviations.
 MAX_STAGES = 40
+# A stage is planned to overlap the last by far more. With less, the draws missed where it lies.
+MIN_STAGE_OVERLAP = 0.05
 
 
 def _between(start: Density, end: WithGradient, share: float) -> Density:
+    """The geometric path: start^(1 - share) × end^share."""
+
     def with_gradient(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if share == 1:
             return end(x)
@@ -34,18 +39,20 @@ def anneal(
         finite = gap[np.isfinite(gap)]
         if not finite.size:
             break
+        # A robust standard deviation. The step gives the log weights one of 1.2.
         spread = np.ptp(np.quantile(finite, [0.05, 0.95])) / 3.3
         following = min(1.0, share + 1.2 / max(spread, 1e-9))
         step = following - share
-        starts = rows(draws)[resample(step * gap, 256, rng)]
+        starts = rows(draws)[resample(step * gap, FEW, rng)]
         chains, draws = hmc.draw(hmc.init(_between(start, end, following), starts, rng), count, rng)
         if chains.checks.failure:
             raise Unreliable(chains.checks.failure)
         next_gap = gaps(draws)
         link = bridge([step * next_gap], [step * gap])
-        if link.overlap < 0.05:
+        if link.overlap < MIN_STAGE_OVERLAP:
             break
         total += link.log_ratio
+        # A stage's draws serve two bridges, so their effects on both are added before squaring.
         variance += variance_of_sum(carried + link.full_influence[0])
         share, gap, [carried] = following, next_gap, link.null_influence
         if share == 1:

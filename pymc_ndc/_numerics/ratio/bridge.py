@@ -17,6 +17,8 @@ Blocks = Sequence[np.ndarray]
 
 
 class Bridge(NamedTuple):
+    """A bridge-sampling estimate of log(∫ null / ∫ full), with what its error is found from."""
+
     log_ratio: float
     # Each draw's first-order effect on the log ratio.
     null_influence: list[np.ndarray]
@@ -30,8 +32,9 @@ class Bridge(NamedTuple):
 
 
 def bridge(at_null: Blocks, at_full: Blocks) -> Bridge:
+    """Solve the optimal bridge's equation by Brent's method. NaN if the samples are disjoint."""
     null, full = (np.concatenate([b.ravel() for b in blocks]) for blocks in (at_null, at_full))
-    finite = np.r_[null, full][np.isfinite(np.r_[null, full])]
+    finite = np.r_[null[np.isfinite(null)], full[np.isfinite(full)]]
     if not (np.any(null < np.inf) and np.any(full > -np.inf)):
         return Bridge(np.nan, [], [], 0.0)
 
@@ -39,6 +42,7 @@ def bridge(at_null: Blocks, at_full: Blocks) -> Bridge:
         for_null = np.logaddexp.reduce(special.log_expit(full - log_odds))
         return float(for_null - np.logaddexp.reduce(special.log_expit(log_odds - null)))
 
+    # 50 beyond every value, each term is 0 or 1 to rounding, so the root lies between.
     log_odds = optimize.brentq(imbalance, finite.min() - 50, finite.max() + 50, maxiter=2000)
     total, for_null = normalised([special.log_expit(block - log_odds) for block in at_full])
     _, for_full = normalised([special.log_expit(log_odds - block) for block in at_null])

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..density import Density, chunks, thinned
+from ..density import FEW, Density, chunks, thinned
 from ..metric import Metric
-from ..sampling.posterior import FEW, Posterior
+from ..sampling.posterior import Posterior
 
 # The warp is a parabola within about so many standard deviations, and straight beyond.
 REACH = 4
@@ -20,7 +20,10 @@ MIN_EFFECTS = 300
 
 @dataclass(frozen=True)
 class Skew:
-    """x = metric.colour(v + bend × (√(v² + REACH²) − REACH))."""
+    """An elementwise warp from v, which has no skew, to x.
+
+    x = metric.colour(v + bend × (√(v² + REACH²) − REACH)).
+    """
 
     metric: Metric
     bend: np.ndarray
@@ -34,11 +37,14 @@ class Skew:
         features = np.stack([np.ones(w.shape), w, np.hypot(w, REACH)])
         products = np.einsum("anc,bnc->cab", features, features)
         fit = np.linalg.pinv(products) @ np.einsum("anc,nc->ca", features, gradient)[..., None]
+        # The warp is monotone only while the bend is within ±1.
         bend = np.clip(fit[:, 2, 0] / 3, -0.8, 0.8)
         bend[: density.leading] = 0
         return cls(metric, bend)
 
     def apply(self, density: Density) -> Density:
+        """The density of v, which has the same integral."""
+
         def moved(v: np.ndarray) -> tuple[np.ndarray, ...]:
             root = np.sqrt(v**2 + REACH**2)
             slope = 1 + self.bend * v / root
@@ -58,6 +64,8 @@ class Skew:
         return replace(density, log=log, with_gradient=with_gradient)
 
     def inward(self, draws: np.ndarray) -> np.ndarray:
+        """Draws of x, as draws of v."""
+
         def solved(x: np.ndarray) -> np.ndarray:
             a, shrink = self.metric.whiten(x) + self.bend * REACH, 1 - self.bend**2
             return (a - self.bend * np.sqrt(a**2 + shrink * REACH**2)) / shrink

@@ -12,15 +12,21 @@ import numpy as np
 from scipy import optimize
 
 from ..density import LOG_2PI, Density, Unreliable
-from ..metric import Metric, moderate
+from ..metric import UNDEFINED_AT_DRAWS, Metric, moderate
 from .flow import Flow, Weights
 
+# Each round renews the control variate. A poorer fit costs only precision, so few are made.
 MAX_ROUNDS = 4
+# So few nuisance parameters can all follow θ along a curved ridge, for few weights.
 FEW_NUISANCE = 8
+# Overflow may spoil a few draws. If it spoils most, the rest do not stand for the posterior.
+MIN_USABLE = 0.5
 
 
 @dataclass(frozen=True)
 class Transport:
+    """An invertible map: whiten by M1's metric, apply a flow, and colour φ by M0's metric."""
+
     source: Metric
     flow: Flow
     target: Metric
@@ -35,6 +41,7 @@ class Transport:
         return self.flow.forward(self.source.whiten(x))[0]
 
     def nuisance(self, y: np.ndarray) -> np.ndarray:
+        """φ in M0's own coordinates, from (t, whitened φ)."""
         return self.target.colour(y[:, self.extra :])
 
     def inverse(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -58,12 +65,12 @@ class Transport:
 
 
 def _identity(density: Density, size: int, extra: int) -> Weights:
-    # A few nuisance parameters can all follow θ along a curved ridge.
     leading = extra if 0 < size - extra <= FEW_NUISANCE else density.leading
     return Weights.zeros(leading, size - leading)
 
 
 def draws_to_fit(density: Density, size: int, extra: int) -> int:
+    """How many of M1's draws the flow and the metric need."""
     wanted = _identity(density, size, extra).draws_to_fit()
     return max(wanted, 4 * size if size <= 100 else 6 * density.leading**2, min(size // 50, 256))
 
@@ -71,6 +78,7 @@ def draws_to_fit(density: Density, size: int, extra: int) -> int:
 def _maximise(
     objective: Callable, size: int, tolerance: float, bounds: list | None = None
 ) -> tuple[np.ndarray, float]:
+    """L-BFGS-B from zero, on an objective that may be -inf: where it ends, and the value there."""
     worst = 0.0
 
     def negated(weights: np.ndarray) -> tuple[float, np.ndarray]:
@@ -128,11 +136,12 @@ def _recentred(null: Density, target: Metric, w: np.ndarray, own: np.ndarray) ->
 def _improved(
     transport: Transport, null: Density, w: np.ndarray, own: np.ndarray
 ) -> tuple[Transport, float]:
-    """One round of fitting, with the control taken at the present flow; and what it gained."""
+    """One round of fitting, with the control variate taken at the present flow; and its gain."""
     start, free = transport.flow.weights, transport.flow.weights.free()
     control = transport.flow.weight_gradient(w, transport.flow.pushed_score(w, own))
+    # A weak ridge penalty, on all but the intercepts.
     penalty = start.like(np.full(free.size, 0.1 / len(w)))
-    penalty.lead[0] = penalty.shift[0] = 0
+    penalty.affine[0] = penalty.shift[0] = 0
     pull, shrink, before = control[free], penalty.flat()[free], start.flat()
     y, log_det = transport.flow.forward(w)
     gain = _gain_over(transport.score(null, y)[0] + log_det)
@@ -164,8 +173,8 @@ def fit_transport(
     """
     log, gradient = full.with_gradient(x)
     usable = np.isfinite(log) & moderate(x, gradient)
-    if usable.mean() < 0.5:
-        raise Unreliable("the model's density or gradient is undefined at its own draws.")
+    if usable.mean() < MIN_USABLE:
+        raise Unreliable(UNDEFINED_AT_DRAWS)
     # Where the weights far outnumber the draws, some draws are kept back to show overfitting.
     spare = usable & (np.arange(len(x)) % 6 == 0) & (x.shape[1] > 100)
     check, at_check = x[spare], log[spare]

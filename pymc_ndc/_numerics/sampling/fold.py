@@ -15,12 +15,13 @@ from ..metric import Metric
 
 # The weights are those of Student-t densities, so that a wide mode does not claim another's tail.
 DEGREES = 10
-WEIGHT_COST = 500  # of one weight at one point, in array elements
+# What one weight at one point is charged, in array elements, so that the budget sees a fold's work.
+WEIGHT_COST = 500
 
 
 @dataclass(frozen=True)
 class Fold:
-    """With no modes, nothing is moved."""
+    """A Warp-U transformation, with one affine map for each mode. With none, nothing is moved."""
 
     modes: Sequence[Metric] = ()
 
@@ -59,6 +60,7 @@ class Fold:
         return np.array(logs) - self.modes[0].log_det
 
     def apply(self, density: Density) -> Density:
+        """The folded density, which lies where the first mode does."""
         if not self.modes:
             return density
         first, shares = self.modes[0], self.shares(density)
@@ -81,6 +83,7 @@ class Fold:
         return Density(log, with_gradient, density.leading, cost)
 
     def points_by_mode(self, count: int, rng: np.random.Generator) -> list[np.ndarray]:
+        """Draws from each mode's normal approximation."""
         return [mode.colour(rng.normal(size=(count, len(mode.scale)))) for mode in self.modes]
 
     def inward(self, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -105,4 +108,5 @@ class Fold:
 
 
 def _pick(log_weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A categorical draw for each column, by the Gumbel-max trick."""
     return np.asarray((log_weights + rng.gumbel(size=log_weights.shape)).argmax(axis=0))

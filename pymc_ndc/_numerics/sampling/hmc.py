@@ -11,15 +11,19 @@ import numpy as np
 from scipy import special
 
 from .. import budget
-from ..density import NO_SUPPORT, Density, Unreliable, rows
+from ..density import FEW, NO_SUPPORT, Density, Unreliable, rows
 from ..metric import Metric, moderate
 from .chains import Checks, nested_rhat, normal_scores
 
 logger = logging.getLogger("pymc_ndc")
 
+# Trajectories between fits of the metric. With many chains, a few give it enough points.
 WINDOW = 10
+# A warm-up that has not settled by then is ended, and the checks judge the draws.
 MAX_WINDOWS = 40
+# A dense metric takes three points for each coordinate, so these are enough for 128.
 METRIC_POINTS = 384
+# Bounds a trajectory's cost. Chains that need longer ones fail R-hat, and are thinned.
 MAX_LEAPFROGS = 64
 # For 16 superchains that is an effective sample of about 300.
 MAX_RHAT = 1.025
@@ -27,9 +31,18 @@ MAX_RHAT = 1.025
 MAX_DIVERGENT, MAX_DIVERGENCES = 0.005, 200
 # At this rate, all the draws that a test may take stay near that count.
 RARELY_DIVERGENT = 5e-4
+# A trajectory has diverged if its energy rose by more than this, as in PyMC's NUTS.
+MAX_ENERGY_ERROR = 1000
+# One that ends at zero density left the support, and did not diverge, if its kinetic energy rose by
+# less than this plus the number of coordinates. A stable one stays well below that.
+MAX_KINETIC_RISE = 50
+# Differential-evolution moves after each trajectory, once the chains have failed R-hat. Each costs
+# one gradient, where a trajectory costs many.
 JUMPS = 6
+# Each attempt doubles the thinning or shortens the steps, so the last can cost 32 times the first.
 MAX_ATTEMPTS = 6
-CALL_OVERHEAD = 4e5  # of one gradient of all chains, in array elements
+# The interpreter's fixed cost for one gradient of all chains, in array elements.
+CALL_OVERHEAD = 4e5
 # Chains that mix are failed this seldom for any one of their other coordinates.
 FALSE_ALARM = 1e-3
 # A quarter of a period of the standard normal, after which a draw is independent of its start.
@@ -53,10 +66,11 @@ class Chains(NamedTuple):
 
     @property
     def leapfrogs(self) -> float:
-        """For each draw."""
+        """The leapfrog steps that one kept draw takes, on average."""
         return float(np.clip(self.length / self.step, 1, MAX_LEAPFROGS)) * self.thinning
 
     def moved(self, which: np.ndarray, x: np.ndarray, log: np.ndarray, g: np.ndarray) -> "Chains":
+        """With the chains `which` at the points `x`, of log density `log` and gradient `g`."""
         return self._replace(
             x=np.where(which[:, None], x, self.x),
             log=np.where(which, log, self.log),
@@ -73,6 +87,7 @@ class _Info(NamedTuple):
 
 
 def _superchains(chains: int) -> int:
+    """How many groups of chains share a start, for nested R-hat."""
     return max(8, chains // 4)
 
 
@@ -83,9 +98,11 @@ def init(density: Density, starts: np.ndarray, rng: np.random.Generator) -> Chai
     if not len(usable):
         raise Unreliable(NO_SUPPORT)
     metric = Metric.fit(starts[usable], gradient[usable], density.leading)
+    # On a cheap density a call's overhead dominates, and more chains cost little.
     count = 64 if density.cost < 10_000 else 32 if density.cost < 100_000 else 16
     groups = _superchains(count)
     chosen = np.resize(rng.permutation(usable), groups).repeat(count // groups)
+    # A leapfrog's step has to shrink as the fourth root of the dimension.
     step = 0.8 / starts.shape[1] ** 0.25
     chains = Chains(density, starts[chosen], log[chosen], gradient[chosen], metric, step)
     return _warmed_up(chains, starts[usable], gradient[usable], rng)
@@ -96,7 +113,7 @@ def _trajectory(chains: Chains, rng: np.random.Generator) -> tuple[Chains, _Info
     """One leapfrog trajectory of jittered length, and its Metropolis step."""
     metric, count = chains.metric, len(chains.x)
     leapfrogs = int(np.clip(chains.length * rng.uniform(0.6, 1.4) / chains.step + 0.5, 1, None))
-    # The occasional short step lets a chain in and out of a funnel's neck.
+    # The occasional short step lets a chain in and out of the narrow end of a funnel.
     shrink = np.where(rng.uniform(size=count) < 0.1, 0.2, rng.uniform(0.75, 1.25, count))
     step, start = (chains.step * shrink)[:, None], rng.standard_normal(chains.x.shape)
     x, gradient = chains.x, chains.gradient
@@ -106,11 +123,11 @@ def _trajectory(chains: Chains, rng: np.random.Generator) -> tuple[Chains, _Info
         x = x + metric.stretch(step * momentum)
         log, gradient = chains.density.with_gradient(x)
     momentum = momentum + 0.5 * step * metric.white_gradient(gradient)
-    heating = 0.5 * ((momentum**2).sum(axis=1) - (start**2).sum(axis=1))
-    gain = log - chains.log - heating
-    outside = np.isneginf(log) & (heating < 50 + x.shape[1])
+    kinetic_rise = 0.5 * ((momentum**2).sum(axis=1) - (start**2).sum(axis=1))
+    gain = log - chains.log - kinetic_rise
+    outside = np.isneginf(log) & (kinetic_rise < MAX_KINETIC_RISE + x.shape[1])
     chance = np.where(np.isnan(gain), 0, np.exp(np.minimum(gain, 0)))
-    info = _Info(chance, ~(gain > -1000) & ~outside, outside)
+    info = _Info(chance, ~(gain > -MAX_ENERGY_ERROR) & ~outside, outside)
     return chains.moved(rng.uniform(size=count) < chance, x, log, gradient), info
 
 
@@ -143,6 +160,7 @@ def _window(chains: Chains, rng: np.random.Generator) -> tuple[Chains, np.ndarra
     x, gradient = (np.stack(column, axis=1) for column in zip(*visited))
     watched, length = x[..., : chains.density.watched], chains.length
     jumps = (np.diff(watched, axis=1) ** 2).mean(axis=(0, 1))
+    # Shorten paths that often leave the support, and lengthen those that move a coordinate little.
     if np.mean(exits) > 0.3:
         length /= 1.5
     elif np.any(jumps < 0.7 * watched.var(axis=(0, 1))):
@@ -159,10 +177,10 @@ def _without_stragglers(chains: Chains, rng: np.random.Generator) -> Chains:
 
 
 def _warmed_up(
-    chains: Chains, seen: np.ndarray, slopes: np.ndarray, rng: np.random.Generator
+    chains: Chains, points: np.ndarray, slopes: np.ndarray, rng: np.random.Generator
 ) -> Chains:
-    """Adapt until nothing drifts. `seen` are earlier points, and `slopes` their gradients."""
-    calm = 0
+    """Adapt until nothing drifts. `points` are earlier ones, and `slopes` their gradients."""
+    settled_windows = 0
     for _ in range(MAX_WINDOWS):
         before = chains
         chains, x, gradient = _window(chains, rng)
@@ -171,18 +189,22 @@ def _warmed_up(
         settled = abs(drift.mean()) < 3 * drift.std() / np.sqrt(len(drift)) + 1e-9
         # One window of a few chains is too little to fit a metric of many coordinates.
         reused = max(0, METRIC_POINTS - len(x)) if settled else 0
-        seen, slopes = np.vstack([x, seen[:reused]]), np.vstack([gradient, slopes[:reused]])
-        chains = chains._replace(metric=Metric.fit(seen, slopes, chains.density.leading))
+        points, slopes = np.vstack([x, points[:reused]]), np.vstack([gradient, slopes[:reused]])
+        chains = chains._replace(metric=Metric.fit(points, slopes, chains.density.leading))
+        # A path length that was tuned under a very different metric no longer applies.
         if abs(before.metric.log_det - chains.metric.log_det) > 0.3 * x.shape[1] + 0.2:
             settled, chains = False, chains._replace(length=PATH_LENGTH)
-        calm = calm + 1 if settled else 0
-        if calm >= (2 if chains.length < 3 else 4):
+        settled_windows = settled_windows + 1 if settled else 0
+        if settled_windows >= (2 if chains.length < 3 else 4):
             break
     return chains
 
 
 def _rhat(x: np.ndarray, log: np.ndarray, k: int) -> float:
-    """The largest of the first `k` coordinates', or of the rest's if chance cannot explain it."""
+    """The largest nested R-hat of the first `k` coordinates and the log density.
+
+    The other coordinates count only if chance cannot explain their largest, by a Bonferroni bound.
+    """
     groups = _superchains(len(x))
     # A flat density has no ranks.
     watched = np.dstack([x[..., :k], log]) if np.ptp(log) else x[..., :k]
@@ -196,13 +218,13 @@ def _rhat(x: np.ndarray, log: np.ndarray, k: int) -> float:
 
 
 def _run(chains: Chains, length: int, rng: np.random.Generator) -> tuple[Chains, np.ndarray]:
+    """`length` draws of each chain, with no adaptation. The chains' `checks` are of these."""
     (count, size), divergences = chains.x.shape, 0
     x, log = np.empty((count, length, size)), np.empty((count, length))
     for i in range(length):
         for _ in range(chains.thinning):
             chains, info = _trajectory(chains, rng)
             divergences += int(info.diverged.sum())
-            # A jump costs one gradient, and a trajectory many.
             for _ in range(JUMPS * (chains.thinning > 1)):
                 chains = _jump(chains, rng)
         x[:, i], log[:, i] = chains.x, chains.log
@@ -211,6 +233,7 @@ def _run(chains: Chains, length: int, rng: np.random.Generator) -> tuple[Chains,
 
 
 def _with_shorter_steps(chains: Chains, rng: np.random.Generator) -> Chains:
+    """Warmed up again, for a third of the rate of rejection."""
     chains = chains._replace(target_accept=1 - (1 - chains.target_accept) / 3)
     return _warmed_up(chains, chains.x, chains.gradient, rng)
 
@@ -221,7 +244,7 @@ def _failed(chains: Chains, failure: str) -> Chains:
 
 def sketch(chains: Chains, rng: np.random.Generator) -> tuple[Chains, np.ndarray]:
     """A few rows, which are not checked."""
-    moved, x = _run(chains, max(4, 256 // len(chains.x)), rng)
+    moved, x = _run(chains, max(4, FEW // len(chains.x)), rng)
     return moved._replace(checks=chains.checks), rows(x)
 
 

@@ -5,23 +5,22 @@ from functools import cached_property
 
 import numpy as np
 
-from ..density import Density, thinned
+from ..density import FEW, Density, thinned
 from . import hmc
 from .chains import Checks, passes_between
 from .fold import Fold
 
 # With fewer draws, or shorter chains, an error cannot be estimated, so they only start new chains.
 MIN_DRAWS, MIN_LENGTH = 400, 16
-# The draws that stand for a posterior wherever a few will do: as starts, or to fit a metric.
-FEW = 256
 
 
 @dataclass(frozen=True)
 class Posterior:
-    """`starts` are rows near the density's mass, and `draws` is (chain, draw, coordinate).
+    """A density, its draws, and the sampler's state for making more.
 
-    Either may be empty as yet. New chains run on the `folded` density, where they can pass between
-    the modes. The `checks` are of all draws so far.
+    `starts` are rows near the density's mass, and `draws` is (chain, draw, coordinate). Either may
+    be empty as yet. New chains run on the `folded` density, where they can pass between the modes.
+    The `checks` are of all draws so far.
     """
 
     density: Density
@@ -46,6 +45,7 @@ class Posterior:
 
     @property
     def gradients_per_draw(self) -> float:
+        """For planning work. It is a guess until there are chains."""
         return self.chains.leapfrogs if self.chains else 4
 
     def sampled(self, count: int, rng: np.random.Generator) -> "Posterior":
