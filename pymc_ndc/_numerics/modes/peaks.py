@@ -23,6 +23,9 @@ MAX_REFINEMENTS = 10
 NEGLIGIBLE = 12
 # A maximum on a line counts only beyond a dip this deep in the log density. Less is a ripple.
 MIN_DIP = 1
+# A lower peak can make up for its height by its width. A climb is followed if being e⁵, or 150,
+# times wider in each watched coordinate would make it matter.
+MAX_LOG_WIDENING = 5
 
 
 class NormalFit(NamedTuple):
@@ -114,8 +117,7 @@ def _climbed(
         return value, np.hstack([metric.white_gradient(up + down), widening])
 
     padded = np.hstack([metric.whiten(starts), np.zeros((len(starts), int(root > 0)))])
-    # A lower peak can make up for its height by its width, but only so far.
-    ends, values = ascend(objective, padded, NEGLIGIBLE + 5 * density.watched)
+    ends, values = ascend(objective, padded, NEGLIGIBLE + MAX_LOG_WIDENING * density.watched)
     return metric.colour(ends[:, :size]), values
 
 

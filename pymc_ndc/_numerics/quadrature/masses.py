@@ -18,7 +18,8 @@ NEAREST, STEP, REACH = 1e-9, 0.02, 51
 MIN_INTEGERS, MAX_INTEGERS = 1000, 20_000
 # An integral is no use with a larger error, and is then most likely infinite.
 MAX_ERROR = 0.03
-MAX_GAUSSIAN = 3000  # coordinates: the Hessian is dense
+# Coordinates. The Hessian is dense, and its eigenvalues cost their cube.
+MAX_GAUSSIAN = 3000
 # With a smaller ratio of eigenvalues, a Hessian is singular to rounding.
 SINGULAR = 1e-13
 # A density is Gaussian if its log is within this of a quadratic, relatively and absolutely, at so

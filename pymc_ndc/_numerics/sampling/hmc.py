@@ -36,6 +36,9 @@ MAX_ENERGY_ERROR = 1000
 # One that ends at zero density left the support, and did not diverge, if its kinetic energy rose by
 # less than this plus the number of coordinates. A stable one stays well below that.
 MAX_KINETIC_RISE = 50
+# A chain is restarted if its log density is this much, and so many interquartile ranges, below the
+# median. No chain that is in the posterior's bulk comes near that.
+STRAGGLER_DEPTH, STRAGGLER_RANGES = 25, 6
 # Differential-evolution moves after each trajectory, once the chains have failed R-hat. Each costs
 # one gradient, where a trajectory costs many.
 JUMPS = 6
@@ -171,7 +174,7 @@ def _window(chains: Chains, rng: np.random.Generator) -> tuple[Chains, np.ndarra
 def _without_stragglers(chains: Chains, rng: np.random.Generator) -> Chains:
     """A chain that is stuck far below the rest restarts from one of the better half."""
     low, middle, high = np.quantile(chains.log, [0.25, 0.5, 0.75])
-    lost = chains.log < middle - 25 - 6 * (high - low)
+    lost = chains.log < middle - STRAGGLER_DEPTH - STRAGGLER_RANGES * (high - low)
     source = rng.choice(np.flatnonzero(chains.log >= middle), len(lost))
     return chains.moved(lost, chains.x[source], chains.log[source], chains.gradient[source])
 
