@@ -10,7 +10,7 @@ import numpy as np
 
 from .._errors import PASS_INFORMATION, NoCalibration
 from .._numerics.budget import OutOfBudget
-from .._numerics.density import Batched, Unreliable, rows
+from .._numerics.density import FEW, Batched, Unreliable, rows
 from .._numerics.information.expectation import (
     Surrogate,
     Tilted,
@@ -20,7 +20,6 @@ from .._numerics.information.expectation import (
 )
 from .._numerics.information.expected import Information
 from .._numerics.sampling.chains import MAX_K, resample
-from .._numerics.sampling.posterior import FEW
 from .calibration import SAMPLE_SIZE_POINTS, Calibration, implied_tau
 from .information import Fisher, unit_information
 from .outcome import Outcome

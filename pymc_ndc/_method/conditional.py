@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._numerics.density import chunks, pinned, prefixed, spread_out, thinned
+from .._numerics.density import FEW, chunks, pinned, prefixed, spread_out, thinned
 from .._numerics.quadrature.conditional import log_integral, log_integral_on_grid
 from .._numerics.ratio.direct import DirectRatio
-from .._numerics.sampling.posterior import FEW
 from .evidence import Integral
 from .outcome import Outcome
 from .problem import Problem

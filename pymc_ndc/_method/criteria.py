@@ -13,10 +13,10 @@ from scipy import special
 
 from .._errors import NotApplicable, Refused
 from .._numerics.box import Box
-from .._numerics.density import Batched, Density, Estimate, Unreliable, chunks, pinned, rows
+from .._numerics.density import FEW, Batched, Density, Estimate, Unreliable, chunks, pinned, rows
 from .._numerics.quadrature.conditional import climb, log_integral, maximum
 from .._numerics.sampling.chains import MAX_K, efficiency, log_mean, pareto_k
-from .._numerics.sampling.posterior import FEW, MIN_LENGTH
+from .._numerics.sampling.posterior import MIN_LENGTH
 from .evidence import Evidence
 from .model import Likelihood
 from .outcome import Outcome

@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._errors import Refused
-from .._numerics.density import Estimate
-from .._numerics.sampling.posterior import FEW
+from .._numerics.density import FEW, Estimate
 from .outcome import Outcome
 from .prior import normal_prior, stretched
 from .reference import log_reference_odds

@@ -7,8 +7,16 @@ import numpy as np
 
 from .._errors import Refused
 from .._numerics.box import ridge
-from .._numerics.density import Batched, Density, Estimate, constant, prefixed, product, thinned
-from .._numerics.sampling.posterior import FEW
+from .._numerics.density import (
+    FEW,
+    Batched,
+    Density,
+    Estimate,
+    constant,
+    prefixed,
+    product,
+    thinned,
+)
 from .evidence import Comparison, Integrand
 from .hypothesis import Hypothesis, Question
 from .model import NestedModel

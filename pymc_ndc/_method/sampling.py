@@ -9,14 +9,14 @@ from typing import TypeVar
 import numpy as np
 
 from .._numerics import budget
-from .._numerics.density import Density, Unreliable, thinned
+from .._numerics.density import FEW, Density, Unreliable, thinned
 from .._numerics.importance.adaptive import MAX_COORDINATES
 from .._numerics.importance.defensive import is_regular, lost_mass
 from .._numerics.modes.peaks import fit_normal
 from .._numerics.modes.search import with_every_mode, with_region
 from .._numerics.ratio.bridged import TRACE
 from .._numerics.sampling.chains import Checks
-from .._numerics.sampling.posterior import FEW, Posterior
+from .._numerics.sampling.posterior import Posterior
 
 logger = logging.getLogger("pymc_ndc")
 

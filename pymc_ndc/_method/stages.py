@@ -9,9 +9,8 @@ import numpy as np
 
 from .._errors import NoCalibration, Refused
 from .._numerics import budget
-from .._numerics.density import UNDEFINED, UNIT, Estimate, Unreliable
+from .._numerics.density import FEW, UNDEFINED, UNIT, Estimate, Unreliable
 from .._numerics.ratio.bridged import DEFAULT_MCSE, TRACE
-from .._numerics.sampling.posterior import FEW
 from .averaging import averaged
 from .calibration import Calibration, declared, from_neutral_data
 from .evidence import Comparison, Evidence, Integrand, diagnostics

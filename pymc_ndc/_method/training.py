@@ -8,9 +8,8 @@ from math import comb
 import numpy as np
 
 from .._errors import NotApplicable
-from .._numerics.density import Density, Estimate, chunks, rows
+from .._numerics.density import FEW, Density, Estimate, chunks, rows
 from .._numerics.importance.batched import MAX_SIZE, log_integrals
-from .._numerics.sampling.posterior import FEW
 from .evidence import Evidence
 from .model import Likelihood
 from .problem import Problem

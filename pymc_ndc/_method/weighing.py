@@ -9,14 +9,14 @@ import numpy as np
 
 from .._numerics.box import Box
 from .._numerics.budget import until_precise
-from .._numerics.density import Density, Unreliable, prefixed, spread_out, thinned
+from .._numerics.density import FEW, Density, Unreliable, prefixed, spread_out, thinned
 from .._numerics.importance.adaptive import importance_sample
 from .._numerics.modes.search import with_region
 from .._numerics.ratio.bridged import TRACE, BridgedRatio, bridged_ratio, first_count
 from .._numerics.ratio.direct import DirectRatio, is_truncated
 from .._numerics.ratio.skew import without_skew
 from .._numerics.sampling.fold import Fold
-from .._numerics.sampling.posterior import FEW, Posterior
+from .._numerics.sampling.posterior import Posterior
 from .evidence import Comparison, Evidence, Integral, Integrand
 from .sampling import Irregular, Status, by_chains_or_weights, is_small, with_all_mass
 

@@ -9,8 +9,7 @@ from .._method.criteria import greatest_likelihood
 from .._method.evidence import Integrand, diagnostics
 from .._method.stages import log_marginal
 from .._numerics.box import Box
-from .._numerics.density import Estimate, thinned
-from .._numerics.sampling.posterior import FEW
+from .._numerics.density import FEW, Estimate, thinned
 from .adapt import parameter_space
 from .adapter import advice_for
 from .counts import observation_count

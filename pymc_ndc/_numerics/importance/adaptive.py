@@ -13,12 +13,11 @@ import numpy as np
 from scipy import special
 
 from .. import budget
-from ..density import NO_SUPPORT, Density, Estimate, Unreliable, rows, spread_out
+from ..density import FEW, NO_SUPPORT, Density, Estimate, Unreliable, rows, spread_out
 from ..modes.peaks import NormalFit
 from ..modes.search import separate, with_every_peak
 from ..sampling.chains import FINITE_VARIANCE_K, Checks, efficiency, pareto_k, resample
 from ..sampling.fold import Fold
-from ..sampling.posterior import FEW
 from .proposals import Defensive, Mixture
 
 logger = logging.getLogger("pymc_ndc")

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import budget
-from ..density import UNDEFINED, Estimate, Unreliable, chunks, rows, spread_out, thinned
+from ..density import FEW, UNDEFINED, Estimate, Unreliable, chunks, rows, spread_out, thinned
 from ..metric import Metric
 from ..sampling.chains import (
     FINITE_VARIANCE_K,
@@ -25,7 +25,7 @@ from ..sampling.chains import (
     pareto_k,
     resample,
 )
-from ..sampling.posterior import FEW, MIN_LENGTH, Posterior
+from ..sampling.posterior import MIN_LENGTH, Posterior
 from .anneal import anneal
 from .bridge import bridge
 from .lattice import lattice

@@ -264,8 +264,8 @@ def draw(chains: Chains, count: int, rng: np.random.Generator) -> tuple[Chains, 
         if checks.divergences > allowed * checks.draws * chains.thinning:
             chains = _failed(
                 _with_shorter_steps(chains, rng),
-                f"{checks.divergences} of the sampler's trajectories diverged, however short "
-                "their steps. Use firmer priors, with lighter tails.",
+                f"{checks.divergences} of the sampler's trajectories diverged. Use firmer priors, "
+                "with lighter tails.",
             )
         elif checks.rhat > MAX_RHAT:
             chains = _failed(

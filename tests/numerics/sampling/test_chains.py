@@ -9,6 +9,7 @@ from pymc_ndc._numerics.sampling.chains import (
     log_mean,
     nested_rhat,
     normal_scores,
+    pareto_k,
     passes_between,
     resample,
     variance_of_sum,
@@ -60,3 +61,16 @@ def test_systematic_resampling_is_within_one_of_each_share(seed):
     shares = rng.dirichlet(np.ones(10))
     counts = np.bincount(resample(np.log(shares), 100, rng), minlength=10)
     assert np.abs(counts - 100 * shares).max() < 1
+
+
+@pytest.mark.parametrize("k", [0.3, 1.0])
+def test_pareto_k_finds_the_shape_of_a_tail(k):
+    logs = k * np.random.default_rng(0).exponential(size=4000)
+    # The fit has 190 points, and an error of (1 + k) over the root of that.
+    assert abs(pareto_k(logs) - k) < 3 * (1 + k) / np.sqrt(190)
+
+
+def test_weights_that_are_bounded_or_nearly_equal_have_no_tail_and_undefined_ones_do():
+    heavy = np.random.default_rng(0).pareto(1, 4000)
+    assert pareto_k(1e-9 * heavy) == pareto_k(np.repeat([0, -np.inf], 50)) == 0
+    assert pareto_k(np.full(100, -np.inf)) == pareto_k(np.r_[heavy, np.nan]) == np.inf
