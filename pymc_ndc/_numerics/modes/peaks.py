@@ -87,7 +87,7 @@ def _scattered(
     """In turn: mirror images, points up to 100 widths away, prior draws, and starts like PyMC's."""
     x = draws[rng.integers(len(draws), size=count)]
     far = x + width * rng.normal(size=x.shape) * 10 ** rng.uniform(0.7, 2, (count, 1))
-    moves = [-x, far, rng.permutation(spread_out(prior, count)), rng.uniform(-2, 2, x.shape)]
+    moves = [-x, far, rng.choice(prior, count), rng.uniform(-2, 2, x.shape)]
     turn = np.arange(count)[:, None]
     # Every other round moves only some of the coordinates.
     moved = (turn // 4 % 2 == 0) | (rng.uniform(size=x.shape) < rng.uniform(0.3, 0.8, (count, 1)))
@@ -157,7 +157,12 @@ def _fitted_peak(
 
 
 def _candidates(
-    density: Density, own: NormalFit, draws: np.ndarray, prior: np.ndarray, rng: np.random.Generator
+    density: Density,
+    own: NormalFit,
+    draws: np.ndarray,
+    prior: np.ndarray,
+    effort: int,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """Points that may be peaks. The first is reached from `draws`."""
     size, count = draws.shape[1], int(np.clip(CLIMB_WORK / density.cost, 8, 32))
@@ -174,7 +179,7 @@ def _candidates(
     )
     along_leading = _scanned(density, base, leading, np.c_[grid, drawn[leading]])[: count // 2]
     along_rest = _scanned(density, base, rest, drawn[rest])[: count // 4]
-    starts = np.vstack([near, _scattered(draws, width, prior, count, rng), along_leading])
+    starts = np.vstack([near, _scattered(draws, width, prior, effort * count, rng), along_leading])
     gap = np.copysign(width, rng.normal(size=size)) * (np.arange(size) >= density.leading)
     tops, values = _climbed(density, own.metric, starts, gap)
     others = values != values[0]
@@ -192,18 +197,19 @@ def find_peaks(
     *,
     share: float = 1,
     even_one: bool = False,
+    effort: int = 1,
 ) -> list[NormalFit]:
     """The peaks that may matter. Empty if every climb led to the draws' own, unless `even_one`.
 
     `prior` has draws of the prior, with NaN for any coordinate that is not known. The first `share`
-    of `draws` is taken to be from one mode.
+    of `draws` is taken to be from one mode. `effort` multiplies the climbs.
     """
     size = draws.shape[1]
     one_mode = draws[: int(share * len(draws))]
     own = fit_normal(density, spread_out(one_mode, min(len(one_mode), 3 * max(size, 16), 192)))
     if own is None:
         return []
-    tops = _candidates(density, own, draws, prior, rng)
+    tops = _candidates(density, own, draws, prior, effort, rng)
     if len(tops) == 1 and not even_one:
         return []
     noise = rng.normal(size=(max(32, 2 * min(size, 48), 2 * density.leading), size))

@@ -28,6 +28,8 @@ SOME, MAJORITY, NEARLY_ALL = 0.1, 0.75, 0.9
 DENSELY_SAMPLED = 3
 # With several modes, the search goes on until so many rounds in a row find no other.
 QUIET_ROUNDS = 3
+# Those rounds have this many times the climbs. A narrow mode beside a wide one has a small basin.
+EFFORT = 8
 TOO_MANY = (
     f"the posterior has more than {MAX_MODES} separate modes. Remove the symmetry "
     "(order the components, fix the signs), or use firmer priors."
@@ -175,7 +177,8 @@ def with_every_mode(
     quiet = 0
     while len(counted := non_negligible(modes)) > 1 and quiet < QUIET_ROUNDS:
         around = counted[int(rng.integers(len(counted)))].points
-        new = _new_modes(density, find_peaks(density, around, prior, rng), modes, rng)
+        peaks = find_peaks(density, around, prior, rng, effort=EFFORT)
+        new = _new_modes(density, peaks, modes, rng)
         modes, quiet = modes + new, 0 if new else quiet + 1
     if len(counted) < 2 and all(_has_draws(own, mode, density, MAJORITY) for mode in counted):
         return posterior

@@ -32,12 +32,7 @@ def test_a_negligible_mode_is_left_out(rng):
     assert found is posterior
 
 
-SMALL_BASIN = pytest.mark.xfail(
-    reason="Few starts fall in a narrow mode's basin beside a wide one."
-)
-
-
-@pytest.mark.parametrize("width", [2, 1, pytest.param(0.5, marks=SMALL_BASIN)])
+@pytest.mark.parametrize("width", [2, 1, 0.5])
 def test_missed_modes_are_found_and_weighed(width, rng):
     density = mixture([[20, 0], [-20, 5], [0, 40]], [0.2, 0.5, 0.3], [1, 2, width])
     found = searched(density, [20, 0], rng)[1].sampled(2048, rng)
