@@ -9,7 +9,7 @@ from .._pymc.adapt import adapt
 from .._pymc.nesting import tested_names
 from .._pymc.traces import Fit
 from .._result import Result
-from .pipeline import options_of, run_test
+from .pipeline import run_test
 from .question import Side
 from .results import reported
 from .settings import Potentials, Seed, Settings, generator, working
@@ -78,5 +78,5 @@ def compare(
         adapt(full.fit, asked.parts, rng, False, Fit(reduced.graph))
     fit, null_fit = full.fit, reduced.fit
     with working(settings, "Weighing the evidence") as report:
-        outcome = run_test(fit, asked, settings, options_of(settings), rng, report, null_fit)
+        outcome = run_test(fit, asked, settings, rng, report, null_fit)
     return reported(outcome, settings, rng, fit.trace, null_fit.trace)

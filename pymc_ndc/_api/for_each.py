@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,7 +14,7 @@ from .._method.outcome import AskedBasis, Outcome
 from .._pymc.graph import ModelGraph
 from .._pymc.resampler import Resampler
 from .parallel import check_executor, map_items
-from .pipeline import TABLE_DRAWS, options_of, run_test
+from .pipeline import TABLE_DRAWS, run_test
 from .question import Asked, Side
 from .results import row_of, table
 from .settings import Potentials, Seed, Settings, generator, working
@@ -34,11 +34,8 @@ class _Job:
         return Resampler(self.graph, self.settings.sample_kwargs)
 
     def _test(self, data: Mapping[str, Any], rng: np.random.Generator) -> Outcome:
-        fit, options = (
-            self._sampler(self.graph.with_data(data), rng),
-            options_of(self.settings, TABLE_DRAWS),
-        )
-        return run_test(fit, self.asked, self.settings, options, rng)
+        fit = self._sampler(self.graph.with_data(data), rng)
+        return run_test(fit, self.asked, self.settings, rng)
 
     def __call__(self, data: Mapping[str, Any], rng: np.random.Generator) -> dict[str, Any]:
         return row_of(partial(self._test, data, rng), self.settings)
@@ -113,7 +110,7 @@ def for_each(
         if unknown := [name for name in data.keys() if name not in valid]:  # noqa: SIM118
             raise Refused(f"Data set {label!r} has {unknown}, but the model's pm.Data are {valid}.")
     asked = user.question(user.names(var_names), coords, null, alternative, rope)
-    job = _Job(user.graph, asked, settings)
+    job = _Job(user.graph, asked, replace(settings, first_draws=TABLE_DRAWS))
     with working(settings, "Testing") as report:
         rows = map_items(job, list(map(dict, named.values())), rng, executor, report)
     return table(rows, list(named))

@@ -5,7 +5,7 @@ from typing import Any
 
 from .._method.outcome import AskedBasis
 from .._result import Result
-from .pipeline import options_of, run_test
+from .pipeline import run_test
 from .question import Side
 from .results import reported
 from .settings import Potentials, Seed, Settings, generator, working
@@ -95,5 +95,5 @@ def hypothesis(
     asked = user.question(user.names(var_names), coords, null, alternative, rope)
     fit = user.fit
     with working(settings, "Weighing the evidence") as report:
-        outcome = run_test(fit, asked, settings, options_of(settings), rng, report)
+        outcome = run_test(fit, asked, settings, rng, report)
     return reported(outcome, settings, rng, fit.trace)

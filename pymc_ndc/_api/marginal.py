@@ -24,9 +24,8 @@ def _estimate(
 ) -> tuple[MarginalLikelihood, float]:
     """The marginal likelihood, and the log constant that the likelihood lacks."""
     found, checks, of_data = marginal_of(fit, mcse, rng)
-    result = MarginalLikelihood(
-        **withheld({"log_value": float(found.value), "mcse": found.mcse}, checks)
-    )
+    numbers = {"log_value": float(found.value), "mcse": found.mcse}
+    result = MarginalLikelihood(**withheld(numbers, checks))
     if not result.reliable:
         warn_unreliable(repr(result), depth=2)
     return result, of_data
@@ -131,9 +130,8 @@ def rank(
     for name, pair in pairs.items():
         if len(pair) != 2 or pair[0] is None:
             raise WrongType(f"In models, {name!r} must be a model or a (model, trace) pair.")
-    users = user_models(
-        {f"The trace of {k!r}": (m, t) for k, (m, t) in pairs.items()}, settings, rng
-    )
+    given = {f"The trace of {name!r}": (model, trace) for name, (model, trace) in pairs.items()}
+    users = user_models(given, settings, rng)
     for name, user in zip(models, users):
         check_same_data(users[0].graph, user.graph, (repr(next(iter(models))), repr(name)))
         check_proper(user.graph)

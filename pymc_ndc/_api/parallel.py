@@ -12,6 +12,7 @@ import cloudpickle
 import numpy as np
 
 from .._errors import WrongType
+from .._method.outcome import Report
 from .._numerics import budget
 from .settings import one_thread
 
@@ -48,7 +49,7 @@ def map_items(
     items: Sequence[Any],
     rng: np.random.Generator,
     executor: Executor | None,
-    report: Callable[[float], None],
+    report: Report,
 ) -> list[Output]:
     """Each item has its own seed, so the number of workers cannot matter."""
     tasks = list(zip(items, rng.integers(2**63, size=len(items)).tolist()))

@@ -1,12 +1,11 @@
 """The path that every test takes: adapt the model, pose the problem, and run the stages."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from .._method.judging import judged
-from .._method.outcome import Options, Outcome
+from .._method.outcome import Options, Outcome, Report
 from .._method.problem import Problem, check_hypotheses
 from .._method.sampling import completed
 from .._method.stages import ESTIMATE, run
@@ -23,22 +22,16 @@ from .user_model import neutral_arrays
 TABLE_DRAWS = 1024
 
 
-def options_of(settings: Settings, draws: int | None = None) -> Options:
-    effort = Effort(settings.mcse, draws if settings.mcse else None)
-    return Options(effort, settings.gamma, settings.n, settings.basis)
-
-
 def run_test(
     fit: Fit,
     asked: Asked,
     settings: Settings,
-    options: Options,
     rng: np.random.Generator,
-    report: Callable[[float], None] = lambda done: None,
+    report: Report | None = None,
     null_fit: Fit | None = None,
 ) -> Outcome:
     """One question of one fit. The test that came before a follow-up has audited the density."""
-    model, draws, null_draws = adapt(fit, asked.parts, rng, not options.follow_up, null_fit)
+    model, draws, null_draws = adapt(fit, asked.parts, rng, not settings.follow_up, null_fit)
     problem = Problem(model, asked.of_independent(model.tested.linear.kept))
     check_hypotheses(problem)
     if settings.information is not None:
@@ -46,6 +39,8 @@ def run_test(
     if settings.neutral_data is not None:
         arrays = neutral_arrays(fit.graph, settings.neutral_data)
         problem = replace(problem, neutral=model.with_data(arrays))
+    effort = Effort(settings.mcse, settings.first_draws if settings.mcse else None)
+    options = Options(effort, settings.gamma, settings.n, settings.basis, settings.follow_up)
     return run(Outcome(problem, draws, null_draws, options), (*ESTIMATE, judged), rng, report)
 
 

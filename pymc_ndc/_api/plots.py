@@ -1,6 +1,7 @@
 """Pictures of results. Evidence is drawn as 2 log odds for M1, on Kass and Raftery's scale."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from textwrap import fill
 from typing import Any
 
@@ -18,7 +19,9 @@ from .._result import Result
 from .spectrum import spectrum as default_spectrum
 
 EVIDENCE = "Evidence for M1 (2 log odds)"
+# Three times where the last grade begins. With more evidence, a linear axis would hide the grades.
 LINEAR_UP_TO = 30
+SYMLOG = partial(SymmetricalLogScale, linthresh=10, linscale=1.5)
 
 
 def _check(name: str, valid: bool, call: str) -> None:
@@ -47,7 +50,7 @@ def _evidence_axis(ax: Axes, which: str, values: np.ndarray) -> None:
     )
     if max(-low, high) > LINEAR_UP_TO and not level_only:
         # Overwhelming evidence would flatten the bands, so beyond them the scale is logarithmic.
-        ax.set(**{f"{which}scale": _symlog(axis)})
+        ax.set(**{f"{which}scale": SYMLOG(axis)})
         powers = 10.0 ** np.arange(2, np.log10(max(-low, high)) + 1)
         ticks = (
             np.r_[10, 30, powers] if len(powers) < 4 else np.r_[10, powers[:: 1 + len(powers) // 5]]
@@ -82,10 +85,6 @@ def _band_name(ax: Axes, which: str, position: float, name: str) -> None:
     )
     place: Any = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": ha, "va": va}
     ax.annotate(name, at, offset, fontsize="small", color="0.35", **place)
-
-
-def _symlog(axis: Any) -> Any:
-    return SymmetricalLogScale(axis, linthresh=10, linscale=1.5)
 
 
 def _marks(ax: Axes, values: pd.Series, x: float) -> None:
@@ -178,7 +177,7 @@ def plot_conditional(result: Result, *, ax: Axes | None = None) -> Axes:
     _check("result", isinstance(result, Result), "hypothesis or compare")
     conditional = result.conditional
     if not conditional.data_vars:
-        raise Refused("This result has no conditional values, because nothing was sampled.")
+        raise Refused(f"This result has no conditional values. {result.verdict}")
     ax = _axes(ax, 6.5, 3.8)
     samples = [
         -2 * x[np.isfinite(x)] for x in (conditional[k].values.ravel() for k in ("null", "alt"))
@@ -188,7 +187,7 @@ def plot_conditional(result: Result, *, ax: Axes | None = None) -> Axes:
     # Values that span orders of magnitude get bins, and an axis, that do too.
     wide = np.ptp(ranges, axis=1).min() < (high - low) / 15 and max(-low, high) > LINEAR_UP_TO
     if wide:
-        ax.set_xscale(_symlog(ax.xaxis))
+        ax.set_xscale(SYMLOG(ax.xaxis))
         ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}".replace("-", "−")))
     scale = ax.xaxis.get_transform()
     first, last = scale.transform(np.array([low, high]))

@@ -18,6 +18,7 @@ Side = Literal["two-sided", "greater", "less"]
 MAX_TESTED, MAX_IN_INTERVAL = 500, 10
 # More elements than this with the same ends are named together.
 MAX_SPELLED = 4
+POINT_WORDS, INTERVAL_WORDS = ("= {:g}", "≠ {:g}"), ("in [{:g}, {:g}]", "outside [{:g}, {:g}]")
 
 
 @dataclass(frozen=True)
@@ -76,24 +77,13 @@ def ask(parts: Sequence[Part], alternative: str = "two-sided", rope: Any = None)
             f"This tests {len(null)} elements at once, and the limit is {most}. Select some with "
             "coords=, or test the scale of a group effect instead of its elements."
         )
-    box, everything, inside, outside = (
-        Box(null, null),
-        Box.everything(len(null)),
-        "= {:g}",
-        "≠ {:g}",
-    )
-    if rope is not None:
-        (parts, box), inside, outside = (
-            _interval(parts, rope),
-            "in [{:g}, {:g}]",
-            "outside [{:g}, {:g}]",
-        )
+    parts, box = (parts, Box(null, null)) if rope is None else _interval(parts, rope)
+    inside, outside = POINT_WORDS if rope is None else INTERVAL_WORDS
+    below, above = np.full(len(null), -np.inf), np.full(len(null), np.inf)
+    m0 = Hypothesis(box, False, _words(parts, box, inside))
     m1 = {
         "two-sided": Hypothesis(box, True, _words(parts, box, outside, of_any=True)),
-        "greater": Hypothesis(
-            Box(box.upper, everything.upper), False, _words(parts, box, "> {1:g}")
-        ),
-        "less": Hypothesis(Box(everything.lower, box.lower), False, _words(parts, box, "< {0:g}")),
+        "greater": Hypothesis(Box(box.upper, above), False, _words(parts, box, "> {1:g}")),
+        "less": Hypothesis(Box(below, box.lower), False, _words(parts, box, "< {0:g}")),
     }
-    m0 = Hypothesis(box, False, _words(parts, box, inside))
     return Asked(label_of(parts), m0, m1[alternative], parts)

@@ -38,7 +38,7 @@ class Details:
     outcome: Outcome
     seed: int
     idata: Any
-    given_null_idata: Any
+    given_null_idata: Any = None
 
     @cached_property
     def null_idata(self) -> Any:
@@ -50,7 +50,7 @@ class Details:
 
     @cached_property
     def conditional(self) -> xr.Dataset:
-        if not self.outcome.evidence:
+        if self.outcome.failure or not self.outcome.evidence:
             return xr.Dataset()
         with one_thread():
             null, alt = conditional_logs(self.outcome, self.seed)
@@ -81,9 +81,8 @@ def _notes(outcome: Outcome) -> list[str]:
             "sampled again."
         )
     if evidence and not outcome.failure and evidence.modes > 1:
-        notes.append(
-            f"A posterior has {evidence.modes} separate modes or regions. Each was weighed."
-        )
+        count = evidence.modes
+        notes.append(f"A posterior has {count} separate modes or regions. Each was weighed.")
     return notes
 
 
@@ -125,18 +124,12 @@ def _as_result(outcome: Outcome, settings: Settings, details: Details | None = N
     )
 
 
-def reported(
-    outcome: Outcome,
-    settings: Settings,
-    rng: np.random.Generator,
-    idata: Any,
-    null_idata: Any = None,
-) -> Result:
-    """The result that a public call returns, with a warning if it is unreliable."""
+def reported(outcome: Outcome, settings: Settings, rng: np.random.Generator, *given: Any) -> Result:
+    """What a public call returns, with a warning if it is unreliable. `given` are its traces."""
     if outcome.failure:
         label = outcome.problem.question.label
         warn_unreliable(f"No reliable result for {label}: {outcome.failure}", depth=2)
-    details = Details(outcome, int(rng.integers(2**63)), idata, null_idata)
+    details = Details(outcome, int(rng.integers(2**63)), *given)
     return _as_result(outcome, settings, details)
 
 

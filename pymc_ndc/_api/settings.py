@@ -2,7 +2,7 @@
 
 import inspect
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from functools import cache
@@ -17,7 +17,7 @@ from threadpoolctl import ThreadpoolController
 
 from .._errors import Refused, WrongType
 from .._inputs import as_numbers
-from .._method.outcome import AskedBasis
+from .._method.outcome import AskedBasis, Report
 from .._numerics import budget
 from .._pymc.compat import compile_mode
 from .._pymc.distribution import check_settings
@@ -60,6 +60,9 @@ class Settings:
     basis: AskedBasis = "auto"
     potentials: Potentials = None
     max_time: float | None = None
+    # The calls that make many tests set these. They are described on `Effort` and `Options`.
+    first_draws: int | None = None
+    follow_up: bool = False
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> "Settings":
@@ -104,8 +107,8 @@ def generator(random_seed: Seed) -> np.random.Generator:
 
 
 @contextmanager
-def progress(shown: bool, description: str) -> Iterator[Callable[[float], None]]:
-    """Yields a function of the share done. The bar appears only once the work has taken a while."""
+def progress(shown: bool, description: str) -> Iterator[Report]:
+    """The bar appears only once the work has taken a while."""
     bar, start = Progress(transient=True, disable=not shown), monotonic()
     task = bar.add_task(description, total=1)
 
@@ -142,7 +145,7 @@ def one_thread() -> Iterator[None]:
 
 
 @contextmanager
-def working(settings: Settings, description: str) -> Iterator[Callable[[float], None]]:
+def working(settings: Settings, description: str) -> Iterator[Report]:
     """The part of a call that follows pm.sample, and that `max_time` covers."""
     clock = budget.until(time() + (settings.max_time or np.inf))
     with one_thread(), clock, progress(settings.progressbar, description) as report:

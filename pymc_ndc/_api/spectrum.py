@@ -57,10 +57,8 @@ def spectrum(
     array([0., 0.])
     """
     settings, details = Settings.of(locals()), details_of(result)
-    rng, own = (
-        generator(details.seed if random_seed is None else random_seed),
-        own_tau(details.outcome),
-    )
+    rng = generator(details.seed if random_seed is None else random_seed)
+    own = own_tau(details.outcome)
     if tau is None:
         tau = np.geomspace(min(1, own), max(100, own), 20)
     taus = np.atleast_1d(as_numbers(tau, "tau"))
@@ -75,16 +73,8 @@ def spectrum(
                 points[i] = found
             report(done / len(taus))
     log_ndc01, log_bf01, mcse, log_evidence01 = points.T
-    log_odds = np.log(result.prior_odds) + log_evidence01
-    variables = dict(
-        log_ndc01=log_ndc01, log_bf01=log_bf01, mcse=mcse, prob_null=special.expit(log_odds)
-    )
-    return xr.Dataset(
-        {name: ("tau", values) for name, values in variables.items()},
-        coords={"tau": taus},
-        attrs={
-            "own_tau": result.tau,
-            "null_hypothesis": result.null_hypothesis,
-            "alt_hypothesis": result.alt_hypothesis,
-        },
-    )
+    prob_null = special.expit(np.log(result.prior_odds) + log_evidence01)
+    variables = dict(log_ndc01=log_ndc01, log_bf01=log_bf01, mcse=mcse, prob_null=prob_null)
+    words = {name: getattr(result, name) for name in ("null_hypothesis", "alt_hypothesis")}
+    arrays = {name: ("tau", values) for name, values in variables.items()}
+    return xr.Dataset(arrays, {"tau": taus}, {"own_tau": result.tau} | words)

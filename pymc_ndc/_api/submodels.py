@@ -7,19 +7,18 @@ import numpy as np
 from scipy import special
 
 from .._method.selection import Weighed
-from .._method.weighing import Effort
 from .._numerics import budget
 from .._numerics.density import rows
 from .._pymc.graph import ModelGraph
 from .._pymc.target import Part
 from .._pymc.traces import Fit
-from .pipeline import options_of, run_test
+from .pipeline import run_test
 from .question import ask
 from .results import model_of
 from .settings import Settings
 
 # For an improbable sub-model, whose error is multiplied by its probability.
-ROUGH = Effort(mcse=0.1, draws=256)
+ROUGH_MCSE, ROUGH_DRAWS = 0.1, 256
 
 
 def _joined(terms: Sequence[Part]) -> list[Part]:
@@ -62,9 +61,10 @@ def weigh_submodel(
     if budget.overdue():
         return Weighed(np.nan, np.nan, np.nan, "ndc", np.nan, moments, budget.OVERDUE)
     # If each term is identified by itself, which is tested first, so are any of them together.
-    options = replace(options_of(settings), follow_up=len(dropped) > 1 or not precise)
-    options = options if precise else replace(options, effort=ROUGH)
-    outcome = run_test(fit, ask(_joined(dropped)), settings, options, rng)
+    settings = replace(settings, follow_up=len(dropped) > 1 or not precise)
+    if not precise:
+        settings = replace(settings, mcse=ROUGH_MCSE, first_draws=ROUGH_DRAWS)
+    outcome = run_test(fit, ask(_joined(dropped)), settings, rng)
     problem, verdict, calibration = outcome.problem, outcome.verdict, outcome.calibration
     log_bf01 = np.nan if problem.prior.improper else outcome.log_bf01.value
     n = calibration.n if calibration else np.nan
@@ -75,10 +75,7 @@ def weigh_submodel(
     if outcome.evidence:
         (phi, *_), (log_weights, *_) = outcome.evidence.main.null_sample()
         draws = model_of(outcome).space.decode(problem.at_null(rows(phi)))
-        values, weights = (
-            element_draws(fit.graph, terms, draws),
-            special.softmax(log_weights.ravel()),
-        )
-        moments = np.array([weights @ values, weights @ values**2])
+        values = element_draws(fit.graph, terms, draws)
+        moments = special.softmax(log_weights.ravel()) @ np.array([values, values**2])
     basis = verdict.basis if calibration else None
     return Weighed(verdict.log_evidence01.value, log_bf01, outcome.mcse, basis, n, moments)

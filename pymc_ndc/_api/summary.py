@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from concurrent.futures import Executor
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ from .._errors import Refused
 from .._method.outcome import AskedBasis
 from .._pymc.traces import Fit
 from .parallel import check_executor, map_items
-from .pipeline import TABLE_DRAWS, options_of, run_test, shared
+from .pipeline import TABLE_DRAWS, run_test, shared
 from .question import Asked, Side, ask
 from .results import refused_row, row_of, table
 from .settings import Potentials, Seed, Settings, generator, working
@@ -25,18 +26,11 @@ FEW_ROWS = 4
 
 
 def _row(
-    fit: Fit,
-    settings: Settings,
-    refusals: dict[str, Refused | None],
-    draws: int | None,
-    asked: Asked,
-    rng: np.random.Generator,
+    fit: Fit, settings: Settings, refusals: dict[str, Any], asked: Asked, rng: np.random.Generator
 ) -> dict[str, Any]:
     if refusal := refusals[asked.parts[0].name]:
         return refused_row(str(refusal))
-    return row_of(
-        partial(run_test, fit, asked, settings, options_of(settings, draws), rng), settings
-    )
+    return row_of(partial(run_test, fit, asked, settings, rng), settings)
 
 
 def summary(
@@ -102,8 +96,8 @@ def summary(
         raise Refused(f"That is {count} tests, and the limit is {MAX_ROWS}. Narrow var_names.")
     questions = [ask([element], alternative, rope) for part in parts for element in part.elements()]
     fit, refusals = user.fit, {name: user.refusal(name) for name in names}
+    settings = replace(settings, first_draws=TABLE_DRAWS if count > FEW_ROWS else None)
     with working(settings, "Testing") as report:
-        draws = TABLE_DRAWS if count > FEW_ROWS else None
-        row = partial(_row, shared(fit, rng), settings, refusals, draws)
+        row = partial(_row, shared(fit, rng), settings, refusals)
         rows = map_items(row, questions, rng, executor, report)
     return table(rows, [asked.parts[0].labels[0] for asked in questions])

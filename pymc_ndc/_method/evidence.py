@@ -137,12 +137,10 @@ class Evidence:
         parts = zip(self.m1.boxes, self.m1.ratios, sizes)
         return np.vstack([box.constrain(thinned(r.full.draws, n))[0] for box, r, n in parts])
 
-    def full_draws(self, most: int | None = None) -> np.ndarray:
-        """Chains of M1's main box, as points (θ, φ), thinned to about `most` draws."""
+    def full_draws(self) -> np.ndarray:
+        """Chains of M1's main box, as points (θ, φ)."""
         i = int(self.m1.log_shares.argmax())
         box, draws = self.m1.boxes[i], self.m1.ratios[i].full.draws
-        if most:
-            draws = draws[:, :: max(1, draws.shape[0] * draws.shape[1] // most)]
         return box.constrain(rows(draws))[0].reshape(draws.shape) if box.bounded else draws
 
 
@@ -154,8 +152,6 @@ def diagnostics(evidence: Evidence | None) -> dict[str, Any]:
     methods = {ratio.method for ratio in ratios} | {"exact"}
     return {
         "method": next(m for m in METHODS if m in methods),
-        "draws": checks.draws,
-        "rhat": checks.rhat,
-        "divergences": checks.divergences,
+        **{name: getattr(checks, name) for name in ("draws", "rhat", "divergences")},
         "overlap": min((ratio.overlap for ratio in ratios), default=1.0),
     }

@@ -1,7 +1,7 @@
 """The last stage of a test: gather what the rule in `verdict` asks, and apply it."""
 
-from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from .reference import log_reference_odds
 from .sampling import Status
 from .stages import bayes_factor
 from .unbounded import is_unbounded
-from .verdict import Verdict, decide
+from .verdict import IfUnbounded, Logs, Verdict, decide
 
 # A posterior is plainly bounded by the data if it is within this factor of their standard error,
 # has no draw this many of its own deviations out, and the prior is this many times wider.
@@ -57,13 +57,7 @@ def if_unbounded(outcome: Outcome, rng: np.random.Generator) -> Estimate | None:
     return found.plus(Estimate(np.log(options.gamma)))
 
 
-def verdict_at(
-    outcome: Outcome,
-    log_bf01: Estimate,
-    log_ndc01: Estimate,
-    stretch: float,
-    unbounded: Callable[[], Estimate | None],
-) -> Verdict:
+def verdict_at(outcome: Outcome, logs: Logs, stretch: float, unbounded: IfUnbounded) -> Verdict:
     """For the evidence under a prior that is `stretch` times as wide as the outcome's."""
     problem, asked, calibration = outcome.problem, outcome.options.basis, outcome.calibration
     if asked == "bayes_factor" and problem.prior.improper:
@@ -72,20 +66,20 @@ def verdict_at(
     if asked == "ndc" and not calibration:
         raise Refused(f'There is nothing for basis="ndc" to rest on. No NDC: {outcome.no_ndc}')
     if asked == "bayes_factor" or not calibration:
-        return Verdict("bayes_factor", log_bf01)
+        return Verdict("bayes_factor", logs.bf01)
     if asked == "ndc" or not calibration.widths:
-        return Verdict("ndc", log_ndc01)
+        return Verdict("ndc", logs.ndc01)
 
     def log_odds(precision: np.ndarray) -> float:
         log_det = np.linalg.slogdet(precision[None])[1]
         return log_reference_odds(problem, precision[None], log_det).item()
 
-    return decide(calibration.widths().stretched(stretch), log_bf01, log_ndc01, log_odds, unbounded)
+    return decide(calibration.widths().stretched(stretch), logs, log_odds, unbounded)
 
 
 def judged(outcome: Outcome, rng: np.random.Generator) -> Outcome:
     """With its verdict."""
-    logs = outcome.log_bf01, outcome.log_ndc01
+    logs = Logs(outcome.log_bf01, outcome.log_ndc01)
     return replace(
-        outcome, verdict=verdict_at(outcome, *logs, 1, lambda: if_unbounded(outcome, rng))
+        outcome, verdict=verdict_at(outcome, logs, 1, partial(if_unbounded, outcome, rng))
     )

@@ -1,5 +1,6 @@
 """What a test was asked, and all that it found. Spectra, criteria and reports read only this."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,6 +15,7 @@ from .verdict import Verdict
 from .weighing import Effort
 
 AskedBasis = Literal["auto", "ndc", "bayes_factor"]
+Report = Callable[[float], None]  # is told the share of the work that is done
 # Rounding and finite differences are no more exact than this.
 MIN_MCSE = 1e-5
 

@@ -1,5 +1,6 @@
 """A model and a question, and what each hypothesis makes of the model's densities."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,7 +10,6 @@ from .._errors import Refused
 from .._numerics.box import ridge
 from .._numerics.density import (
     FEW,
-    Batched,
     Density,
     Estimate,
     constant,
@@ -37,7 +37,7 @@ class Problem:
     question: Question
     other_prior: Prior | None = None  # in place of the model's prior of θ
     # The user's own unit information, as matrices at points (θ, φ).
-    information: Batched | None = None
+    information: Callable[[np.ndarray], np.ndarray] | None = None
     # The same model, with data that the user holds to favour neither hypothesis.
     neutral: NestedModel | None = None
 
@@ -85,14 +85,14 @@ class Problem:
         return constant(-np.log(2) * np.sum(sides & ~self.on_boundary)), 0.0
 
 
-def null_centres(problem: Problem, z: np.ndarray) -> list[np.ndarray]:
+def _null_centres(problem: Problem, z: np.ndarray) -> list[np.ndarray]:
     """Guesses at M0's posterior mean from M1's chains: theirs, and theirs moved down the ridge."""
     size, mean = problem.size, thinned(z, FEW).mean(axis=0)
     slopes = ridge(problem.joint, z[:, :: 1 + z.shape[1] // PROBES], size)
     return [mean[size:], mean[size:] + (problem.null - mean[:size]) @ slopes]
 
 
-def data_rule_out_null(problem: Problem, z: np.ndarray, centres: list[np.ndarray]) -> bool:
+def _data_rule_out_null(problem: Problem, z: np.ndarray, centres: list[np.ndarray]) -> bool:
     """Whether the likelihood is zero at the null. Refuses a null that has no meaning."""
     null, label, at_edge = problem.null.tolist(), problem.question.label, problem.on_boundary.any()
     phi = np.vstack([thinned(z, PROBES)[:, problem.size :], *centres])
@@ -147,23 +147,13 @@ def _integrand(
 
 
 def comparison(
-    problem: Problem,
-    draws: Draws,
-    null_draws: Draws | None,
-    centres: list[np.ndarray],
-    rng: np.random.Generator,
-) -> Comparison:
-    """The integrals whose ratio is the Bayes factor."""
-    model, question = problem.model, problem.question
+    problem: Problem, draws: Draws, null_draws: Draws | None, rng: np.random.Generator
+) -> Comparison | None:
+    """The integrals whose ratio is the Bayes factor. None if the data are impossible under M0."""
+    model, question, centres = problem.model, problem.question, _null_centres(problem, draws.points)
+    if _data_rule_out_null(problem, draws.points, centres):
+        return None
     m0, m1 = (_integrand(problem, h, draws, rng) for h in (question.m0, question.m1))
     m0 = m0._replace(log_divisor=m0.log_divisor.plus(model.log_offset, -1))
-    return Comparison(
-        model.null_density,
-        m0,
-        m1,
-        model.prior_draws(),
-        model.truncated,
-        model.null,
-        null_draws,
-        centres,
-    )
+    nesting = model.truncated, model.null, null_draws, centres
+    return Comparison(model.null_density, m0, m1, model.prior_draws(), *nesting)

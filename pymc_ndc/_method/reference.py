@@ -39,11 +39,8 @@ def log_reference_odds(problem: Problem, unit: np.ndarray, log_det: np.ndarray) 
             return log_reference_height(problem, log_det)
         if h.is_unconstrained and not cone.bounded:
             return np.zeros(len(unit))
-        return np.array(
-            [
-                h.normal_log_mass(problem.null, m, cone) if np.isfinite(m).all() else np.nan
-                for m in unit
-            ]
-        )
+        logs, known = np.full(len(unit), np.nan), np.isfinite(unit).all(axis=(1, 2))
+        logs[known] = [h.normal_log_mass(problem.null, matrix, cone) for matrix in unit[known]]
+        return logs
 
     return log_measure(problem.question.m0) - log_measure(problem.question.m1)

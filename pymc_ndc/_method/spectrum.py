@@ -17,6 +17,7 @@ from .outcome import Outcome
 from .prior import stretched
 from .problem import Problem
 from .stages import varied
+from .verdict import Logs
 
 # A new sample is made this much more precise than was asked, so that it can be reweighted in turn.
 NEW_SHARE = 0.7
@@ -95,20 +96,20 @@ def _reweighted(anchor: Outcome, problem: Problem) -> Estimate:
 
 def _estimates(
     anchors: dict[float, Outcome], problem: Problem, tau: float, rng: np.random.Generator
-) -> tuple[Estimate, Estimate]:
-    """The log Bayes factor and the log NDC. A new sample joins the `anchors`."""
+) -> Logs:
+    """The NDC has the error of both. A new sample joins the `anchors`."""
     nearest = min(anchors, key=lambda known: abs(np.log(known / tau)))
     anchor, change = anchors[nearest], _reweighted(anchors[nearest], problem)
     error = float(np.hypot(anchor.mcse, change.mcse))
     if error <= max(anchor.options.effort.mcse or DEFAULT_MCSE, MAX_GROWTH * anchor.mcse):
         log_ndc01 = anchor.log_ndc01.value + change.value - problem.size * np.log(tau / nearest)
-        return anchor.log_bf01.plus(change), Estimate(log_ndc01, error)
+        return Logs(anchor.log_bf01.plus(change), Estimate(log_ndc01, error))
     # The goal is the first test's, however many samples lie between.
     base = replace(anchor, options=next(iter(anchors.values())).options)
     if (new := varied(base, problem, NEW_SHARE, rng)).failure:
         raise Unreliable(new.failure)
     anchors[tau] = replace(new, options=base.options)
-    return new.log_bf01, Estimate(new.log_ndc01.value, new.mcse)
+    return Logs(new.log_bf01, Estimate(new.log_ndc01.value, new.mcse))
 
 
 def at_scales(
@@ -122,9 +123,12 @@ def at_scales(
         try:
             with budget.limited():
                 factor = taus[i] / own
-                log_bf01, log_ndc01 = _estimates(anchors, _rescaled(outcome, factor), taus[i], rng)
-                verdict = verdict_at(outcome, log_bf01, log_ndc01, factor, unbounded)
+                logs = _estimates(anchors, _rescaled(outcome, factor), taus[i], rng)
+                verdict = verdict_at(outcome, logs, factor, unbounded)
         except Unreliable as failure:
             yield i, str(failure)
         else:
-            yield i, [log_ndc01.value, log_bf01.value, log_ndc01.mcse, verdict.log_evidence01.value]
+            yield (
+                i,
+                [logs.ndc01.value, logs.bf01.value, logs.ndc01.mcse, verdict.log_evidence01.value],
+            )

@@ -9,14 +9,14 @@ import numpy as np
 
 from .._errors import NoCalibration, Refused
 from .._numerics import budget
-from .._numerics.density import FEW, UNDEFINED, UNIT, Estimate, Unreliable
+from .._numerics.density import FEW, NO_SUPPORT, UNDEFINED, UNIT, Estimate, Unreliable
 from .._numerics.ratio.bridged import DEFAULT_MCSE, TRACE
 from .averaging import averaged
 from .calibration import Calibration, declared, from_neutral_data
 from .evidence import Comparison, Evidence, Integrand, diagnostics
 from .information import Fisher, fisher_information
-from .outcome import MIN_MCSE, Outcome
-from .problem import Problem, comparison, data_rule_out_null, null_centres
+from .outcome import MIN_MCSE, Outcome, Report
+from .problem import Problem, comparison
 from .sampling import Draws
 from .weighing import Effort, check_evidence, grown, refine, weigh
 
@@ -32,11 +32,8 @@ STALLED = 0.9
 
 def weighed(outcome: Outcome, rng: np.random.Generator) -> Outcome:
     """With a first estimate of the Bayes factor."""
-    problem, draws = outcome.problem, outcome.draws
-    centres = null_centres(problem, draws.points)
-    if data_rule_out_null(problem, draws.points, centres):
+    if not (task := comparison(outcome.problem, outcome.draws, outcome.null_draws, rng)):
         return replace(outcome, no_ndc="the data are impossible under M0.")
-    task = comparison(problem, draws, outcome.null_draws, centres, rng)
     return replace(outcome, evidence=weigh(task, outcome.options.effort, rng))
 
 
@@ -44,7 +41,8 @@ def bayes_factor(
     problem: Problem, starts: Draws, effort: Effort, rng: np.random.Generator
 ) -> Estimate:
     """Of a variation on a test, with no calibration. It raises `Unreliable` if it fails."""
-    task = comparison(problem, starts, None, null_centres(problem, starts.points), rng)
+    if not (task := comparison(problem, starts, None, rng)):
+        raise Unreliable(NO_SUPPORT)
     evidence = refine(weigh(task, effort, rng), effort.mcse, rng)
     check_evidence(evidence, evidence.mcse, effort.mcse)
     return evidence.log_bf01
@@ -131,7 +129,7 @@ def run(
     outcome: Outcome,
     stages: Sequence[Stage],
     rng: np.random.Generator,
-    report: Callable[[float], None] = lambda done: None,
+    report: Report | None = None,
 ) -> Outcome:
     """Within one budget. The first failure ends the test, and is recorded in its outcome."""
     try:
@@ -139,7 +137,8 @@ def run(
             # With a stream for each stage, one's options cannot move what an earlier one found.
             for done, (stage, own) in enumerate(zip(stages, rng.spawn(len(stages))), 1):
                 outcome = stage(outcome, own)
-                report(done / len(stages))
+                if report:
+                    report(done / len(stages))
     except Unreliable as failure:
         return replace(outcome, failure=_explained(failure, outcome.problem.model.advice()))
     return outcome
@@ -148,26 +147,22 @@ def run(
 def varied(outcome: Outcome, problem: Problem, share: float, rng: np.random.Generator) -> Outcome:
     """The same test of a changed problem, to a `share` of the error, and with no verdict."""
     assert outcome.evidence
-    starts, mcse = Draws(outcome.evidence.full_draws(TRACE // 4)), outcome.options.effort.mcse
+    starts, mcse = Draws(outcome.evidence.pooled_draws(FEW)[None]), outcome.options.effort.mcse
     effort = Effort(share * mcse, TRACE // 2) if mcse else Effort(None)
     options = replace(outcome.options, effort=effort, follow_up=True)
     return run(Outcome(problem, starts, None, options), ESTIMATE, rng)
 
 
 def log_marginal(
-    joint: Integrand,
-    prior_draws: np.ndarray,
-    advice: str,
-    mcse: float | None,
-    rng: np.random.Generator,
+    joint: Integrand, prior: np.ndarray, advice: str, mcse: float | None, rng: np.random.Generator
 ) -> tuple[Estimate, dict[str, Any]]:
     """A marginal likelihood, which is a Bayes factor against a model with no parameters at all.
 
-    Among its diagnostics may be a `failure`.
+    `prior` has draws of the prior. Among the diagnostics may be a `failure`.
     """
     nothing, evidence = joint._replace(boxes=[], log_divisor=Estimate(0.0)), None
     # It is told that M1 is truncated, since only M0's draws can show mass that M1's do not reach.
-    task = Comparison(UNIT, nothing, joint, prior_draws, True, np.empty(0))
+    task = Comparison(UNIT, nothing, joint, prior, True, np.empty(0))
     try:
         with budget.for_one_test(joint.density.cost):
             evidence = refine(weigh(task, Effort(mcse), rng), mcse, rng)

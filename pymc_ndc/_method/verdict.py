@@ -14,8 +14,17 @@ from .prior import Spread
 
 Basis = Literal["ndc", "bayes_factor", "mixed", "unit_information"]
 
+# Gives the Bayes factor under the reference prior, if the data do not bound θ.
+IfUnbounded = Callable[[], Estimate | None]
 # A log width within this of zero is unit information, where the two bases agree anyway.
 UNIT = 1e-3
+
+
+class Logs(NamedTuple):
+    """Of the Bayes factor and of the NDC."""
+
+    bf01: Estimate
+    ndc01: Estimate
 
 
 class Verdict(NamedTuple):
@@ -63,22 +72,15 @@ class Widths(NamedTuple):
 
 
 def decide(
-    widths: Widths,
-    log_bf01: Estimate,
-    log_ndc01: Estimate,
-    log_reference: Callable[[np.ndarray], float],
-    if_unbounded: Callable[[], Estimate | None],
+    widths: Widths, logs: Logs, log_reference: Callable, if_unbounded: IfUnbounded
 ) -> Verdict:
-    """`log_reference` is what a normal prior of some precision puts on M0 against M1.
-
-    `if_unbounded` is the Bayes factor under the reference prior, if the data do not bound θ.
-    """
+    """`log_reference` is what a normal prior of some precision puts on M0 against M1."""
     narrow = widths.narrow
     if narrow.all():
         note = (
             "The prior is narrower than unit information, so the verdict rests on the Bayes factor."
         )
-        return Verdict("bayes_factor", log_bf01, note)
+        return Verdict("bayes_factor", logs.bf01, note)
     if widths.logs.max() > UNIT and (bounded := if_unbounded()):
         note = (
             "The data do not bound the effect (separation, an empty cell, or a likelihood that "
@@ -87,10 +89,10 @@ def decide(
         )
         return Verdict("unit_information", bounded, note)
     if not narrow.any():
-        return Verdict("ndc", log_ndc01)
+        return Verdict("ndc", logs.ndc01)
     kept = log_reference(widths.axes @ widths.axes.T) - log_reference(widths.reference)
     note = (
         f"The prior is narrower than unit information in {narrow.sum()} of {len(narrow)} "
         "directions. The verdict keeps it there, and calibrates the others."
     )
-    return Verdict("mixed", log_ndc01.plus(Estimate(kept + widths.drops[narrow].sum())), note)
+    return Verdict("mixed", logs.ndc01.plus(Estimate(kept + widths.drops[narrow].sum())), note)

@@ -197,13 +197,9 @@ def _by_chains(task: Comparison, effort: Effort, rng: np.random.Generator) -> Ev
 
 def weigh(task: Comparison, effort: Effort, rng: np.random.Generator) -> Evidence:
     """A first estimate, which `refine` makes more precise."""
-    worst = min(task.m1.draws, task.null_draws or task.m1.draws, key=lambda draws: draws.status)
-    return by_chains_or_weights(
-        task.m1.density,
-        task.m1.draws.at_most(worst.status),
-        partial(_by_chains, task, effort, rng),
-        partial(_by_weights, task, rng),
-    )
+    draws = task.m1.draws.at_most(task.null_draws.status) if task.null_draws else task.m1.draws
+    by_chains, by_weights = partial(_by_chains, task, effort, rng), partial(_by_weights, task, rng)
+    return by_chains_or_weights(task.m1.density, draws, by_chains, by_weights)
 
 
 def grown(evidence: Evidence, i: int, factor: float, rng: np.random.Generator) -> Evidence | None:

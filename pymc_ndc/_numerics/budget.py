@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from time import time
-from typing import Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -108,12 +108,7 @@ def spare() -> float:
     return left(SPARE_SHARE)
 
 
-class _Estimated(Protocol):
-    @property
-    def mcse(self) -> float: ...
-
-
-State = TypeVar("State", bound=_Estimated)
+State = TypeVar("State", bound=Any)  # whatever has an `mcse`
 
 
 def until_precise(

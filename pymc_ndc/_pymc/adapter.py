@@ -99,10 +99,8 @@ class PyMCModel(NestedModel):
         ]
 
     def data_rule_out(self, z: np.ndarray) -> bool:
-        program = self.space.program(
-            [total(node.logp for node in self.space.graph.observed.values())]
-        )
-        return bool(np.isneginf(program(z)[0]).all())
+        likelihood = total(node.logp for node in self.space.graph.observed.values())
+        return bool(np.isneginf(self.space.program([likelihood])(z)[0]).all())
 
     def information_terms(self, example: np.ndarray) -> Terms:
         return information_terms(self.tested, self._roles, example)

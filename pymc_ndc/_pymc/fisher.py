@@ -1,6 +1,5 @@
 """A model's terms, as the automatic unit information needs them."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from .._errors import PASS_INFORMATION as CURE
 from .._errors import NoCalibration
 from .._numerics.information.curvature import Data, Terms
 from .counts import observation_count, weights
-from .graph import total
+from .graph import Point, total
 from .linear import substituted
 from .node import Node
 from .prior import TestedPrior
@@ -24,7 +23,7 @@ from .structure import (
 )
 
 
-def variance_component(prior: TestedPrior, other: Mapping[str, np.ndarray]) -> str | None:
+def variance_component(prior: TestedPrior, other: Point) -> str | None:
     """The reason that there is no NDC, if θ is the spread of some effects."""
     graph, point = prior.space.graph, prior.space.point
     residual = graph.parents(*(scale for n in graph.observed.values() for scale in scales_of(n)))
@@ -53,7 +52,7 @@ class Roles(NamedTuple):
     profiled: np.ndarray  # which coordinates of φ are not variance components
 
 
-def roles_in(prior: TestedPrior, other: Mapping[str, np.ndarray]) -> Roles:
+def roles_in(prior: TestedPrior, other: Point) -> Roles:
     """`other` is a second draw, beside the space's own."""
     space, graph, point = prior.space, prior.space.graph, prior.space.point
     effects, terms = group_effects(graph, point, other), space.terms()

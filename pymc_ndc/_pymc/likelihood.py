@@ -1,15 +1,14 @@
 """The likelihood apart from the priors: its rows, and how many observations they hold."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pytensor.tensor as pt
 
 from .._errors import NotApplicable
 from .._method.model import Likelihood
 from .counts import observation_count
-from .graph import ModelGraph
+from .graph import ModelGraph, Point
 from .space import ParameterSpace
 from .structure import group_effects
 
@@ -19,7 +18,7 @@ def without_likelihood(graph: ModelGraph, terms: Sequence[Any]) -> list[Any]:
     return [term for term in terms if term not in observed]
 
 
-def likelihood_of(space: ParameterSpace, other: Mapping[str, np.ndarray]) -> Likelihood:
+def likelihood_of(space: ParameterSpace, other: Point) -> Likelihood:
     """`other` is a second draw, beside the space's own."""
     graph, nodes = space.graph, space.graph.observed.values()
     if names := {name for name in graph.potentials if graph.roles.get(name) != "prior"}:

@@ -271,14 +271,11 @@ def log_normaliser(
 
 
 def integrate(
-    density: Density,
-    starts: np.ndarray,
-    columns: Sequence[int] | np.ndarray,
-    rng: np.random.Generator,
+    density: Density, starts: np.ndarray, columns: Sequence[int], rng: np.random.Generator
 ) -> Estimate | None:
     """The log integral over some coordinates, with the others at the first row of `starts`."""
-    columns = np.asarray(columns, int)
-    return log_mass(held(density, starts[0], columns), starts[:, columns], rng)
+    free = np.asarray(columns, int)
+    return log_mass(held(density, starts[0], free), starts[:, free], rng)
 
 
 def ancestry(graph: ModelGraph, names: Collection[str]) -> list[str]:

@@ -27,6 +27,13 @@ from .structure import descendants
 MIN_CHANGE = 1e-4
 # Posterior draws from which an integral of the prior sets out.
 STARTS = 200
+# Whether a Potential reads θ is seen by moving θ about the null by these factors: far beyond the
+# draws too, where a constraint may begin.
+FACTORS = np.array([0, 1e-3, -1, 30, -30, 1e3, -1e3, 1e9, -1e9])
+# A narrow interval is widened by this factor at a time, and gives up short of overflow.
+WIDENING, MAX_WIDENING = 30, 1e200
+# Two estimates of one prior probability are further apart, in errors, once in two million.
+MAX_GAP = 5
 
 
 def _elliptical(node: Node, shape: tuple[int, ...]) -> tuple[Any, Any, Tails] | None:
@@ -45,11 +52,8 @@ def _elliptical(node: Node, shape: tuple[int, ...]) -> tuple[Any, Any, Tails] | 
     if isinstance(node.op, UnitInformationRV):
         null, information, tau, *rest = parameters
         matrix, tails = node.op.form == "matrix", Tails(*rest)
-        scale = (
-            pt.linalg.inv(information) * pt.ones((*shape, 1))
-            if matrix
-            else pt.ones(shape) / information
-        )
+        scale = pt.linalg.inv(information) if matrix else 1 / information
+        scale = scale * pt.ones((*shape, 1) if matrix else shape)
         if tails.gaussian or len(shape) == node.op.ndim_supp:
             return null, tau.ravel()[0] ** 2 * scale, Tails() if tails.gaussian else tails
     return None
@@ -137,13 +141,9 @@ class TestedPrior:
             graph.free
         ):
             return set()
-        # Far beyond the draws too, where a constraint may begin.
-        z, factors = (
-            spread_out(self._z, 9),
-            np.array([[0, 1e-3, -1, 30, -30, 1e3, -1e3, 1e9, -1e9]]),
-        )
-        moved, null = z.copy(), self.linear.null
-        moved[:, : space.tested] = null + factors.T * (z[:, : space.tested] - null)
+        z, null = spread_out(self._z, len(FACTORS)), self.linear.null
+        moved = z.copy()
+        moved[:, : space.tested] = null + FACTORS[:, None] * (z[:, : space.tested] - null)
         program = space.program([term.sum() for term in graph.potentials.values()])
         pairs = zip(graph.potentials, program(z), program(moved))
         return {name for name, before, after in pairs if np.array_equal(before, after)}
@@ -273,10 +273,10 @@ class TestedPrior:
         while finite.any() and (ends := self._log_cdfs_at_ends(wide))[0] is not None:
             upper, lower = (x[0] for x in self.space.program(ends)(self._z[:1]))
             with np.errstate(invalid="ignore"):
-                narrow = finite & (upper - lower < MIN_CHANGE * -lower) & (factors < 1e200)
+                narrow = finite & (upper - lower < MIN_CHANGE * -lower) & (factors < MAX_WIDENING)
             if not narrow.any():
                 break
-            factors[narrow] *= 30
+            factors[narrow] *= WIDENING
             more = np.where(finite, (factors - 1) * np.nan_to_num(half, posinf=0), 0)
             wide = Box(box.lower - more, box.upper + more)
         return wide, float(np.log(factors).sum())
@@ -328,7 +328,7 @@ class TestedPrior:
                 np.where(np.arange(self.space.size) < self.space.tested, self._z[0], self._z)
             )
             gap = at(self._z[heights.argmin()]).plus(at(self._z[heights.argmax()]), -1)
-            if abs(gap.value) > 5 * gap.mcse:
+            if abs(gap.value) > MAX_GAP * gap.mcse:
                 raise Refused(
                     f"The prior probability of that range of {self.label} has no closed form, and "
                     f"depends on {self.parents}. Test one element at a time, or a point null."

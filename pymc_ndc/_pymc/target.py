@@ -15,7 +15,7 @@ from .._inputs import as_numbers
 from .._method.prior import DeclaredScale
 from .distribution import UnitInformationRV, check_settings
 from .elliptical import Tails
-from .graph import ModelGraph
+from .graph import ModelGraph, Point
 
 # The most that any call takes. Each has its own limit too.
 MAX_SELECTED = 5000
@@ -125,7 +125,7 @@ def declared(graph: ModelGraph, name: str) -> bool:
     return name in graph.free and isinstance(graph.free[name].op, UnitInformationRV)
 
 
-def declared_null(graph: ModelGraph, name: str, point: Mapping[str, np.ndarray]) -> np.ndarray:
+def declared_null(graph: ModelGraph, name: str, point: Point) -> np.ndarray:
     """The null that a UnitInformation prior states, once its settings are checked."""
     node = graph.free[name]
     if graph.parents(node.parameters[0]) & set(graph.free):
@@ -141,9 +141,7 @@ def declared_null(graph: ModelGraph, name: str, point: Mapping[str, np.ndarray])
     return np.broadcast_to(null, graph.shapes[name])
 
 
-def declared_scale(
-    graph: ModelGraph, parts: Sequence[Part], point: Mapping[str, np.ndarray]
-) -> DeclaredScale | None:
+def declared_scale(graph: ModelGraph, parts: Sequence[Part], point: Point) -> DeclaredScale | None:
     """None unless every part has a UnitInformation prior that is centred on the tested null."""
     log_taus, log_height = [], 0.0
     for part in parts:
@@ -181,11 +179,7 @@ def tau_data(graph: ModelGraph, parts: Sequence[Part]) -> dict[str, np.ndarray]:
 
 
 def select_parts(
-    graph: ModelGraph,
-    names: Sequence[str],
-    coords: Mapping[str, Any] | None,
-    null: Any,
-    point: Mapping[str, np.ndarray],
+    graph: ModelGraph, names: Sequence[str], coords: Any, null: Any, point: Point
 ) -> list[Part]:
     """`null` is None, numbers, or a mapping from names to numbers."""
     if coords is not None and not isinstance(coords, Mapping):

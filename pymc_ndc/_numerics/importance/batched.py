@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from ..density import Unreliable
+from ..density import Batched, Unreliable
 from .proposals import log_student
 
 # With more coordinates, the weights of one elliptical proposal are too uneven to be of use.
@@ -48,11 +48,7 @@ def _tempered(log_weights: np.ndarray, share: float) -> tuple[np.ndarray, np.nda
 
 
 def log_integrals(
-    log_density: Callable[[np.ndarray], np.ndarray],
-    starts: np.ndarray,
-    problems: int,
-    points: int,
-    rng: np.random.Generator,
+    log_density: Batched, starts: np.ndarray, problems: int, points: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each problem's log integral and its error, by adaptive importance sampling.
 

@@ -1,6 +1,5 @@
 """The mean over M0's posterior of a function that is too costly to evaluate at every draw."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ import numpy as np
 from .. import budget
 from ..density import Batched, Density, Estimate, chunks, rows
 from ..importance.adaptive import ImportanceSample, importance_sample
-from ..sampling.chains import flat, log_mean, pareto_k, resample
+from ..sampling.chains import Blocks, flat, log_mean, pareto_k, resample
 from ..sampling.posterior import Posterior
 
 # With more coordinates, the noise of a fitted shift costs more than the shift gains.
@@ -86,11 +85,7 @@ def on_block(function: Batched, block: np.ndarray) -> np.ndarray:
 
 
 def tilted_mean(
-    log_function: Batched,
-    null: Density | None,
-    points: list[np.ndarray],
-    weights: list[np.ndarray],
-    mcse: float = 0.0,
+    log_function: Batched, null: Density | None, points: Blocks, weights: Blocks, mcse: float = 0
 ) -> Tilted:
     """log E[exp f] over weighted blocks of points.
 
@@ -98,7 +93,7 @@ def tilted_mean(
     reweighted, which is exact and can cut the error tenfold, unless it is already below `mcse`.
     """
 
-    def summarise(blocks: list[np.ndarray], values: list[np.ndarray]) -> Tilted:
+    def summarise(blocks: Blocks, values: Blocks) -> Tilted:
         values = [
             np.where(np.isfinite(w) & ~np.isnan(v), v, -np.inf) for v, w in zip(values, weights)
         ]
@@ -160,7 +155,7 @@ def tilted_by_weights(
 
 
 def correction(
-    residual: Callable[[np.ndarray], np.ndarray],
+    residual: Batched,
     tilted: Tilted,
     counts: tuple[int, int],
     mcse: float,

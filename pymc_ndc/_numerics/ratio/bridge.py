@@ -4,16 +4,13 @@ That is the optimal bridge of Bennett (1976) and Meng and Wong (1996). Each argu
 independent (chain, draw) blocks of conditional log Bayes factors for M0.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, special
 
 from ..density import Estimate
-from ..sampling.chains import normalised, variance_of_sum
-
-Blocks = Sequence[np.ndarray]
+from ..sampling.chains import Blocks, flat, normalised, variance_of_sum
 
 
 class Bridge(NamedTuple):
@@ -33,7 +30,7 @@ class Bridge(NamedTuple):
 
 def bridge(at_null: Blocks, at_full: Blocks) -> Bridge:
     """Solve the optimal bridge's equation by Brent's method. NaN if the samples are disjoint."""
-    null, full = (np.concatenate([b.ravel() for b in blocks]) for blocks in (at_null, at_full))
+    null, full = flat(at_null), flat(at_full)
     finite = np.r_[null[np.isfinite(null)], full[np.isfinite(full)]]
     if not (np.any(null < np.inf) and np.any(full > -np.inf)):
         return Bridge(np.nan, [], [], 0.0)

@@ -267,13 +267,9 @@ def _one_trace_is_enough(ratio: BridgedRatio) -> bool:
     # Beyond an edge of M1's support there may be mass of M0's that no draw of M1 can reveal.
     if len(ratio.null.draws) or ratio.null.fold.modes or ratio.truncated:
         return False
+    even = efficiency(flat(logs)) > MIN_EFFICIENCY and pareto_k(flat(logs)) < FINITE_VARIANCE_K
     # With the whole trace used, M0's draws are the cheapest way to a smaller error.
-    precise = not ratio.at_full.exhausted or log_mean(logs).mcse < ratio.one_trace_mcse
-    return (
-        precise
-        and efficiency(flat(logs)) > MIN_EFFICIENCY
-        and pareto_k(flat(logs)) < FINITE_VARIANCE_K
-    )
+    return even and (not ratio.at_full.exhausted or log_mean(logs).mcse < ratio.one_trace_mcse)
 
 
 def _combined(ratio: BridgedRatio, count: int, rng: np.random.Generator) -> BridgedRatio:

@@ -11,6 +11,8 @@ from scipy import fft, special
 
 from ..density import Estimate
 
+Blocks = Sequence[np.ndarray]  # independent of one another, and each (chain, draw, ...)
+
 # With so many chains, the spread of their sums gives an error, however short they are.
 MANY_CHAINS = 16
 # Below the first Pareto k, importance weights have a finite variance, and so an error that can be
@@ -84,16 +86,14 @@ def passes_between(states: np.ndarray) -> bool:
     return bool(np.all(exits >= MIN_EXIT_RATE * visits * (1 - visits / len(before)) - 2))
 
 
-def normalised(log_weights: Sequence[np.ndarray]) -> tuple[float, list[np.ndarray]]:
+def normalised(log_weights: Blocks) -> tuple[float, list[np.ndarray]]:
     """The log of the sum over all blocks, and each weight's share of it."""
     total = float(np.logaddexp.reduce(flat(log_weights)))
     with np.errstate(invalid="ignore"):
         return total, [np.exp(block - total) for block in log_weights]
 
 
-def log_mean(
-    log_values: Sequence[np.ndarray], log_weights: Sequence[np.ndarray] | None = None
-) -> Estimate:
+def log_mean(log_values: Blocks, log_weights: Blocks | None = None) -> Estimate:
     """The log of a weighted mean over independent (chain, draw) blocks."""
     weights = log_weights or [np.zeros(block.shape) for block in log_values]
     top, top_shares = normalised([v + w for v, w in zip(log_values, weights)])
@@ -122,7 +122,7 @@ def pareto_k(log_weights: np.ndarray) -> float:
     return float(np.fmin(array_stats.pareto_khat(shares[None], r_eff=1, tail="right"), np.inf))
 
 
-def flat(blocks: Sequence[np.ndarray]) -> np.ndarray:
+def flat(blocks: Blocks) -> np.ndarray:
     return np.concatenate([block.ravel() for block in blocks])
 
 
