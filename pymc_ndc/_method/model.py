@@ -30,7 +30,7 @@ class NestedModel(Protocol):
     null: np.ndarray  # the value of θ at which the constraints of every hypothesis bind
     prior: Prior  # of θ
     joint: Density  # the prior times the likelihood
-    rest: Density  # the same without θ's prior
+    rest: Density  # the same, divided by `prior.density`
     null_density: Density  # the null model's prior times its likelihood, on φ alone
     # What the log Bayes factor lacks through priors that are neither normalised nor shared.
     log_offset: Estimate = ZERO

@@ -20,7 +20,7 @@ from .._numerics.density import (
 from .evidence import Comparison, Integrand
 from .hypothesis import Hypothesis, Question
 from .model import NestedModel
-from .prior import Prior
+from .prior import Prior, stretched
 from .sampling import Draws, Status
 
 # The draws at which a model is probed for a zero or a constant, which would show at any of them.
@@ -60,8 +60,14 @@ class Problem:
 
     @cached_property
     def joint(self) -> Density:
-        model = self.model
-        return product(model.rest, self.other_prior.density) if self.other_prior else model.joint
+        rest, own = self.model.rest, self.model.prior
+        if not self.other_prior:
+            return self.model.joint
+        if not own.closed_form:
+            # The rest lacks only that prior's height, so its slope in θ must be taken out too.
+            level = stretched(replace(own, density=own.shape), self.null, np.inf).density
+            rest = product(product(rest, own.shape, -1), level)
+        return product(rest, self.other_prior.density)
 
     def with_prior(self, prior: Prior) -> "Problem":
         return replace(self, other_prior=prior)
