@@ -15,6 +15,13 @@ from pymc_ndc._pymc.space import ParameterSpace
 QUIET = {"random_seed": 1, "progressbar": False}
 # What the quadrature behind an exact value may itself be off by.
 REFERENCE_ERROR = 0.002
+YARN = {"n": (20, 12), "mean": (50, 55), "variance": (12, 40)}
+SLEEP = [1.2, 2.4, 1.3, 1.3, 0, 1.0, 1.8, 0.8, 4.6, 1.4]
+TABLES = {
+    (32, 11, 60, 3): (-2.9606, -3.2754, -3.1783),
+    (4, 16, 1, 21): (2.0328, 0.0376, -0.1354),
+    (32, 11, 86, 35): (0.2354, 2.1710, 2.1966),
+}
 
 
 def assert_close(value, mcse, exact, most=0.03):
@@ -129,3 +136,25 @@ def regression_exact(column):
 def regression_result(label="age"):
     model, trace, *_ = regression()
     return ndc.hypothesis("beta", coords={"term": label}, model=model, idata=trace, **QUIET)
+
+
+def swappable():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("theta", 0, 10), 1, observed=pm.Data("values", with_z(0)))
+    return model
+
+
+def age(trace, model=None, **options):
+    return ndc.hypothesis(
+        "beta",
+        coords={"term": "age"},
+        model=model or regression()[0],
+        idata=trace,
+        **QUIET | options,
+    )
+
+
+def labelled(labels):
+    with pm.Model(coords={"k": labels}) as model:
+        pm.Normal("y", pm.Normal("mu", 0, 10, dims="k"), 1, observed=np.c_[with_z(1), with_z(3)])
+    return model

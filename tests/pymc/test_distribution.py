@@ -1,3 +1,5 @@
+"""The UnitInformation prior, against SciPy."""
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -81,14 +83,3 @@ def test_settings_that_go_bad_later_are_caught_before_sampling():
         pm.Normal("y", ndc.UnitInformation("theta", information), observed=[0, 1])
     with pytest.raises(ValueError, match=r"'theta'.*positive definite"):
         ndc.hypothesis("theta", model=model)
-
-
-def test_design_information():
-    x = np.random.default_rng(0).normal(size=(50, 3)) + 7
-    inverse = np.linalg.inv(np.cov(x.T, ddof=0))
-    np.testing.assert_allclose(
-        ndc.design_information(x[:, :2], x[:, 2]), np.linalg.inv(inverse[:2, :2])
-    )
-    np.testing.assert_allclose(ndc.design_information(x, intercept=False), x.T @ x / 50)
-    with pytest.raises(ValueError, match="constant"):
-        ndc.design_information(np.c_[x, np.ones(50)])

@@ -4,8 +4,13 @@ import pytest
 
 import pymc_ndc as ndc
 
-from .helpers import QUIET, assert_close, assert_matches, sample
-from .reference.cases import CASES
+from ..helpers import (
+    QUIET,
+    assert_close,
+    assert_matches,
+    sample,
+)
+from ..reference.cases import CASES
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -1,22 +1,14 @@
 """Arguments of the wrong type or shape are named, before anything is sampled."""
 
-import arviz as az
-import bambi as bmb
 import numpy as np
-import pandas as pd
 import pymc as pm
 import pytest
-import xarray as xr
 
 import pymc_ndc as ndc
-from pymc_ndc._pymc.compat import as_tree
 
-from .helpers import (
-    QUIET,
-    assert_matches,
+from ..helpers import (
     normal_mean,
     regression,
-    regression_exact,
     regression_result,
 )
 
@@ -92,35 +84,23 @@ def test_limits_come_before_sampling(no_sampling):
             call(model=many)
 
 
-def test_traces_after_ordinary_handling(tmp_path):
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("gamma", {}, "Choose from 'beta', 'alpha', 'sigma'"),
+        ("beta", {"coords": {"term": "sex"}}, "Choose from 'dose', 'age'"),
+        ("beta", {"coords": {"level": 1}}, "not a dimension"),
+        ("beta", {"null": [1, 2, 3]}, "3 values"),
+        ("beta", {"alternative": "bigger"}, "alternative must be"),
+        ("beta", {"rope": (1, -1)}, "lower end"),
+        ("beta", {"mcse": 0}, "mcse must be positive"),
+        ("beta", {"information": np.eye(3)}, "shape"),
+        ("beta", {"backend": "gpu"}, "backend must be"),
+        ("sigma", {"null": -1}, "outside the support"),
+        ("sigma", {}, "undefined"),
+    ],
+)
+def test_bad_arguments(name, options, message):
     model, trace, *_ = regression()
-    groups = {k: as_tree(trace)[k].to_dataset() for k in ("posterior", "sample_stats")}
-    cut = groups["posterior"].isel(draw=slice(50, None)).assign_coords(draw=range(950))
-
-    def result(held):
-        return ndc.hypothesis("beta", coords={"term": "age"}, model=model, idata=held, **QUIET)
-
-    result(az.extract(trace)).to_netcdf(tmp_path / "r.nc")
-    for held in (
-        xr.DataTree.from_dict({k: xr.concat([g, g], "chain") for k, g in groups.items()}),
-        xr.DataTree.from_dict(groups | {"posterior": cut}),
-        trace.posterior,
-        az.extract(trace, num_samples=200),
-        ndc.from_netcdf(tmp_path / "r.nc").idata,
-    ):
-        assert_matches(result(held), regression_exact(1))
-
-
-def test_a_bambi_model_with_only_an_intercept():
-    y = np.random.default_rng(0).normal(size=12)
-    priors = {"Intercept": bmb.Prior("Normal", mu=0, sigma=2), "sigma": 1}
-    model = bmb.Model("y ~ 1", pd.DataFrame({"y": y}), priors=priors)
-    exact = np.log(49) / 2 - y.sum() ** 2 * 2 / 49
-    assert_matches(ndc.hypothesis("Intercept", model=model, **QUIET), {"log_bf01": exact})
-
-
-def test_a_sampler_that_cannot_start():
-    with pm.Model() as model:
-        pm.Poisson("y", pm.math.exp(pm.Normal("b", 5000, 5000)), observed=[3])
-    with pytest.raises(ndc.Refused, match="initvals="):
-        ndc.hypothesis("b", model=model, cores=1, **QUIET)
+    with pytest.raises(ValueError, match=message):
+        ndc.hypothesis(name, model=model, idata=trace, **options)

@@ -15,7 +15,7 @@ from scipy import stats
 import pymc_ndc as ndc
 from pymc_ndc._pymc.interpreter import elementwise
 
-from .helpers import (
+from ..helpers import (
     QUIET,
     assert_agree,
     assert_close,
@@ -219,24 +219,6 @@ def test_a_generator_that_takes_no_batches():
     car = result(lambda mu, tau: pm.CAR("y", mu, ring, 0.5, tau, observed=NOISE))
     precision = 2 * np.eye(20) - 0.5 * ring
     assert_agree(car, result(lambda mu, t: pm.MvNormal("y", mu, tau=t * precision, observed=NOISE)))
-
-
-def test_trials_that_are_stored_as_floats():
-    with pm.Model() as model:
-        pm.Binomial("y", pm.Data("n", 200.0), pm.Beta("p", 1, 1), observed=130)
-    result = run("p", model, null=0.5)
-    assert_matches(result, {"log_bf01": stats.beta.logpdf(0.5, 131, 71)})
-    assert result.n == pytest.approx(200, rel=1e-3)
-
-
-def test_for_each_resizes_dimensions():
-    with pm.Model(coords={"row": range(10)}) as model:
-        mean = pm.Normal("theta", 0, 10) * pm.Data("x", np.ones(10), dims="row")
-        pm.Normal("y", mean, 1, observed=pm.Data("d", NOISE[:10], dims="row"), dims="row")
-    datasets = [{"d": with_z(2), "x": np.ones(100)}, {"d": with_z(2), "x": np.ones(7)}]
-    table = ndc.for_each(datasets, "theta", model=model, **QUIET)
-    assert_close(*table.loc[0, ["log_ndc01", "mcse"]], formula_2(2, 10) - np.log(10))
-    assert "differ in the length of 'row'" in table.loc[1, "note"]
 
 
 def test_a_placeholder_density_is_refused_by_name():

@@ -10,8 +10,12 @@ import pytensor.tensor as pt
 import pytest
 from scipy import special, stats
 
-from .helpers import assert_close, assert_matches, run
-from .reference import exact
+from ..helpers import (
+    assert_close,
+    assert_matches,
+    run,
+)
+from ..reference import exact
 
 expit, exp = special.expit, np.exp
 REAL = np.linspace(-40, 40, 4001)

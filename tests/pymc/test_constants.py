@@ -13,7 +13,7 @@ import pymc_ndc as ndc
 from pymc_ndc._pymc.node import families_in
 from pymc_ndc._pymc.normalisers import TESTED
 
-from .helpers import (
+from ..helpers import (
     QUIET,
     assert_close,
     assert_matches,

@@ -5,7 +5,7 @@ import pymc as pm
 from hypothesis import given
 from hypothesis import strategies as st
 
-from .helpers import assert_agree, run
+from ..helpers import assert_agree, run
 
 seeds = st.integers(0, 10**6)
 powers = st.floats(-3, 3)

@@ -6,9 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from .helpers import assert_agree, assert_matches, run
-from .reference.generated import REWRITES, generate
-from .reference.quadrature import log_integral
+from ..helpers import (
+    assert_agree,
+    assert_matches,
+    run,
+)
+from ..reference.generated import REWRITES, generate
+from ..reference.quadrature import log_integral
 
 
 def result(case, rewrite="none"):

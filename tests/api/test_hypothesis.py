@@ -8,7 +8,7 @@ from scipy import integrate, special, stats
 
 import pymc_ndc as ndc
 
-from .helpers import (
+from ..helpers import (
     QUIET,
     assert_matches,
     formula_2,
@@ -235,28 +235,6 @@ def test_a_likelihood_in_a_potential_asks_for_the_information():
     assert_matches(result, {"log_bf01": formula_2(2, 10)})
     assert "information=" in result.notes[0]
     assert_matches(run("theta", model, information=1), {"log_ndc01": formula_2(2, 10) - np.log(10)})
-
-
-@pytest.mark.parametrize(
-    ("name", "options", "message"),
-    [
-        ("gamma", {}, "Choose from 'beta', 'alpha', 'sigma'"),
-        ("beta", {"coords": {"term": "sex"}}, "Choose from 'dose', 'age'"),
-        ("beta", {"coords": {"level": 1}}, "not a dimension"),
-        ("beta", {"null": [1, 2, 3]}, "3 values"),
-        ("beta", {"alternative": "bigger"}, "alternative must be"),
-        ("beta", {"rope": (1, -1)}, "lower end"),
-        ("beta", {"mcse": 0}, "mcse must be positive"),
-        ("beta", {"information": np.eye(3)}, "shape"),
-        ("beta", {"backend": "gpu"}, "backend must be"),
-        ("sigma", {"null": -1}, "outside the support"),
-        ("sigma", {}, "undefined"),
-    ],
-)
-def test_bad_arguments(name, options, message):
-    model, trace, *_ = regression()
-    with pytest.raises(ValueError, match=message):
-        ndc.hypothesis(name, model=model, idata=trace, **options)
 
 
 @pytest.mark.parametrize("sd", [1, 100])

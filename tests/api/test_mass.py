@@ -8,7 +8,7 @@ from scipy import special, stats
 
 import pymc_ndc as ndc
 
-from .helpers import (
+from ..helpers import (
     QUIET,
     assert_close,
     assert_matches,

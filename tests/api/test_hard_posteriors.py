@@ -10,20 +10,18 @@ from scipy import special, stats
 
 import pymc_ndc as ndc
 
-from .helpers import (
+from ..helpers import (
     QUIET,
     assert_matches,
     formula_2,
     log_quad,
     normal_mean,
-    regression,
-    regression_exact,
     run,
     sample,
     trace_of,
     with_z,
 )
-from .reference import exact
+from ..reference import exact
 
 
 @pytest.fixture
@@ -210,50 +208,6 @@ def test_float32(rng):
             "beta", model=model, nuts_sampler="pymc", cores=1, chains=2, tune=300, **QUIET
         )
     assert_matches(result, expected)
-
-
-@pytest.mark.parametrize(
-    "cut", [{"draw": slice(13)}, {"chain": [0]}, {"chain": 2}, {"chain": [1], "draw": [5]}]
-)
-def test_short_traces(cut):
-    model, trace, *_ = regression()
-    assert_matches(
-        ndc.hypothesis(
-            "beta", coords={"term": "age"}, model=model, idata=trace.isel(**cut), **QUIET
-        ),
-        regression_exact(1),
-    )
-
-
-def test_a_variational_trace():
-    model, *_ = regression()
-    trace = pm.fit(3000, model=model, **QUIET).sample(1000, random_seed=1)
-    result = ndc.hypothesis("beta", coords={"term": "age"}, model=model, idata=trace, **QUIET)
-    assert_matches(result, regression_exact(1))
-    assert "sampled again" in result.notes[-1]
-
-
-def test_a_draw_rounded_onto_a_boundary():
-    with pm.Model() as model:
-        pm.Binomial("y", 10, pm.Beta("p", 1, 1, shape=2), observed=[10, 7])
-    draws = stats.beta.rvs([11, 8], [1, 4], size=(2, 500, 2), random_state=1)
-    draws[0, 3] = draws[1, 7, 0] = 1
-    for i, (a, b) in enumerate([(11, 1), (8, 4)]):
-        result = ndc.hypothesis(
-            "p", coords={"p_dim_0": i}, null=0.5, model=model, idata=trace_of({"p": draws}), **QUIET
-        )
-        assert_matches(result, {"log_bf01": stats.beta.logpdf(0.5, a, b)})
-
-
-def test_an_improper_posterior_is_withheld():
-    with pm.Model() as model:
-        pm.Bernoulli("y", logit_p=pm.Flat("beta") * np.array([-1.0, 1]), observed=[0, 1])
-    with pytest.warns(ndc.UnreliableWarning, match="firmer priors"):
-        result = run("beta", model)
-    assert not result.reliable
-    assert np.isnan([result.log_ndc01, result.prob_null]).all()
-    assert "raw_log_ndc01" in result.diagnostics
-    assert "FAILED" in repr(result)
 
 
 def test_label_switching_is_refused(rng):

@@ -7,7 +7,7 @@ from scipy import special, stats
 
 import pymc_ndc as ndc
 
-from .helpers import (
+from ..helpers import (
     QUIET,
     assert_close,
     assert_matches,
@@ -17,8 +17,8 @@ from .helpers import (
     sample,
     trace_of,
 )
-from .reference import multimodal
-from .reference.multimodal import MULTIMODAL
+from ..reference import multimodal
+from ..reference.multimodal import MULTIMODAL
 
 
 @pytest.mark.parametrize("name", MULTIMODAL)
@@ -79,12 +79,6 @@ def test_conditional_comparisons_include_both_modes():
         lambda b: stats.norm.logpdf(rest, b**2, 0.2) + stats.norm.logpdf(b, 0.5, 2), -3, 3
     )
     assert result.conditional["alt"].values[0, 0] == pytest.approx(exact, abs=0.002)
-
-
-def test_too_many_modes_are_withheld():
-    case = multimodal.mixture(seed=1, components=5)
-    with pytest.warns(ndc.UnreliableWarning, match="more than 12 separate modes.*order the comp"):
-        assert not run("beta", case.model, case.start).reliable
 
 
 def test_a_shelf_at_the_null_that_the_trace_missed():

@@ -1,0 +1,35 @@
+"""One test for each element."""
+
+import numpy as np
+import pymc as pm
+
+import pymc_ndc as ndc
+
+from ..helpers import (
+    QUIET,
+    assert_close,
+    regression,
+    regression_exact,
+    rough_trace,
+    with_z,
+)
+
+
+def test_summary_has_a_row_for_each_coefficient():
+    model, trace, *_ = regression()
+    table = ndc.summary(trace, model=model, **QUIET)
+    assert table.index.tolist() == ["beta[dose]", "beta[age]", "alpha"]
+    for column, (_, row) in enumerate(table[:2].iterrows()):
+        assert_close(row["log_ndc01"], row["mcse"], regression_exact(column)["log_ndc01"])
+    assert table["evidence"].iloc[0] == "very strong for M1"
+
+
+def test_summary_leaves_out_scales_and_group_effects_and_keeps_going():
+    x = np.c_[np.linspace(-1, 1, 40), np.zeros(40)]
+    with pm.Model() as model:
+        effects = pm.math.exp(pm.Normal("log_spread")) * pm.Normal("z", shape=5)
+        mean = x @ pm.Normal("beta", shape=2) + effects[np.arange(40) % 5]
+        pm.Normal("y", mean, pm.HalfNormal("sigma"), observed=with_z(0, 40))
+    table = ndc.summary(rough_trace(model), model=model, **QUIET)
+    assert table["log_bf01"].notna().to_dict() == {"beta[0]": True, "beta[1]": False}
+    assert "cannot identify" in table.loc["beta[1]", "note"]

@@ -1,0 +1,92 @@
+"""Results in files and in pickles."""
+
+import pickle
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import pymc_ndc as ndc
+
+from ..helpers import (
+    age,
+    assert_matches,
+    regression,
+    regression_result,
+    rough_trace,
+)
+
+SAVED = sorted((Path(__file__).parents[1] / "saved").glob("version1_*.nc"))
+
+
+def assert_same(first, second):
+    for name in {field.name for field in fields(ndc.Result)} - {"details"}:
+        np.testing.assert_equal(getattr(first, name), getattr(second, name))
+    xr.testing.assert_identical(first.conditional, second.conditional)
+    np.testing.assert_array_equal(
+        first.idata["posterior"]["beta"], second.idata["posterior"]["beta"]
+    )
+
+
+def test_results_are_saved_and_pickled(tmp_path):
+    result, path = regression_result(), tmp_path / "result.nc"
+    result.to_netcdf(path)
+    assert_same(ndc.from_netcdf(path), result)
+    assert_same(pickle.loads(pickle.dumps(result)), result)
+    with xr.open_dataset(path) as plain:
+        assert plain["log_ndc01"] == result.log_ndc01
+        assert plain.attrs["pymc_ndc_format_version"] == 2
+    assert age(ndc.from_netcdf(path).idata).log_ndc01 == result.log_ndc01
+
+
+def test_a_failed_write_leaves_the_earlier_file(tmp_path, monkeypatch):
+    path = tmp_path / "result.nc"
+    regression_result().to_netcdf(path)
+
+    def fail(tree, target, **_):
+        Path(target).write_bytes(b"half")
+        raise OSError("disk full")
+
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", fail)
+    with pytest.raises(OSError, match="disk full"):
+        regression_result("dose").to_netcdf(path)
+    assert list(tmp_path.iterdir()) == [path]
+    assert ndc.from_netcdf(path).log_ndc01 == regression_result().log_ndc01
+
+
+def test_version_1_files_of_both_pymc_versions_open():
+    assert len(SAVED) == 2
+    for path in SAVED:
+        result = ndc.from_netcdf(path)
+        assert_matches(result, {"log_bf01": -np.log(17.25888)})
+        assert result.null_hypothesis == "theta = 0"
+        assert result.conditional["alt"].shape == result.idata["posterior"]["theta"].shape
+        assert "log_sigma" in result.null_idata["posterior"]
+
+
+def test_a_version_2_file_keeps_the_number_behind_its_verdict():
+    result = ndc.from_netcdf(Path(__file__).parents[1] / "saved" / "version2_pymc6.nc")
+    assert result.basis == "unit_information"
+    assert result.log_evidence01 == pytest.approx(0, abs=0.01)  # one toss says nothing
+    assert result.log_ndc01 == pytest.approx(-np.log(50), abs=0.02)
+
+
+def test_a_pickle_with_the_fields_of_version_1_opens():
+    result, old = regression_result(), object.__new__(ndc.Result)
+    vars(old).update({k: v for k, v in result.__getstate__().items() if k != "log_other01"})
+    assert repr(old) == repr(result)
+
+
+def test_other_files_are_refused(tmp_path):
+    path = tmp_path / "file.nc"
+    rough_trace(regression()[0]).to_netcdf(path)
+    with pytest.raises(ValueError, match="not a pymc-ndc result"):
+        ndc.from_netcdf(path)
+    xr.Dataset(attrs={"pymc_ndc_format_version": 3}).to_netcdf(path, engine="h5netcdf")
+    with pytest.raises(ValueError, match="Upgrade"):
+        ndc.from_netcdf(path)
+    path.write_text("log_ndc01,1.2")
+    with pytest.raises(ValueError, match="not a netCDF"):
+        ndc.from_netcdf(path)

@@ -1,0 +1,127 @@
+"""The ready-made models, against the paper's figures and R's BayesFactor."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import special, stats
+
+import pymc_ndc as ndc
+
+from .helpers import (
+    QUIET,
+    SLEEP,
+    TABLES,
+    YARN,
+    assert_agree,
+    assert_matches,
+    run_pair,
+)
+
+
+@pytest.mark.parametrize(("tau", "value"), [(1, 1.1754), (10, -1.3182), (100, -1.4989)])
+def test_yarn(tau, value):
+    result = ndc.compare(*ndc.models.behrens_fisher(**YARN, tau=tau, origin=0), **QUIET)
+    assert_matches(result, {"log_ndc01": value, "log_bf01": value + np.log(tau)})
+    assert result.basis == "ndc"
+    assert result.mcse <= 0.01
+    assert result.tau == pytest.approx(tau)
+
+
+@pytest.mark.parametrize("counts", TABLES)
+def test_the_papers_tables(counts):
+    for tau, value in zip((0.1, 1, 10), TABLES[counts]):
+        result = run_pair(*ndc.models.two_way_table(np.reshape(counts, (2, 2)), tau))
+        assert_matches(result, {"log_ndc01": value})
+
+
+def test_a_crosstab_in_any_order():
+    table = pd.DataFrame([[12, 5, 9], [7, 14, 0]], index=["да", "<b>"], dtype="Int64")
+    first = run_pair(*ndc.models.two_way_table(table, tau=2))
+    assert first.nu == 2
+    assert_agree(first, run_pair(*ndc.models.two_way_table(table.T.values[::-1], tau=2)))
+
+
+@pytest.mark.parametrize(
+    ("alternative", "bf10"), [("two-sided", 17.25888), ("greater", 34.41694), ("less", 0.1008246)]
+)
+def test_sleep_data(alternative, bf10):
+    result = run_pair(*ndc.models.t_test(SLEEP), alternative=alternative, mcse=0.005)
+    assert_matches(result, {"log_bf01": -np.log(bf10)}, 0.02)
+
+
+def test_t_tests_from_statistics_and_from_pairs():
+    assert_matches(
+        run_pair(*ndc.models.t_test(t=3.5, n=(20, 20), tau=0.707)),
+        {"log_bf01": -np.log(26.74266)},
+        0.02,
+    )
+    before = np.arange(10.0)
+    paired = ndc.models.t_test(before + SLEEP, list(before), paired=True)
+    assert_matches(run_pair(*paired), {"log_bf01": -np.log(17.25888)}, 0.02)
+
+
+def test_overwhelming_evidence_does_not_overflow():
+    t, df, n = 1000, 198, 50
+
+    def log_integrand(log_g):
+        g = np.exp(log_g)
+        log = -0.5 * np.log1p(n * g) - (df + 1) / 2 * np.log1p(t**2 / (1 + n * g) / df)
+        return log + stats.invgamma.logpdf(g, 0.5, scale=0.25) + log_g
+
+    grid = np.linspace(-5, 40, 4001)
+    value = -(df + 1) / 2 * np.log1p(t**2 / df) - special.logsumexp(
+        log_integrand(grid), b=grid[1] - grid[0]
+    )
+    result = ndc.compare(*ndc.models.t_test(t=t, n=(100, 100)), **QUIET)
+    assert_matches(result, {"log_bf01": value})
+    assert not re.search(r"\binf\b", repr(result) + result._repr_html_())
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda m: m.t_test([1, 2, None]), "missing"),
+        (lambda m: m.t_test(pd.Series([1, 2, pd.NA], dtype="Int64")), "missing"),
+        (lambda m: m.t_test(["1", "2"]), "numbers"),
+        (lambda m: m.t_test([1, 1, 1]), "constant"),
+        (lambda m: m.t_test([1, 2], [1, 2, 3], paired=True), "same length"),
+        (lambda m: m.t_test([1, 2], t=2), "either"),
+        (lambda m: m.behrens_fisher([1, 2], [1, 3], tau=0), "tau must be positive"),
+        (lambda m: m.behrens_fisher(n=(1, 5), mean=(0, 0), variance=(1, 1)), "whole number from 2"),
+        (lambda m: m.two_way_table([[1, -2], [3, 4]]), "none negative"),
+        (lambda m: m.two_way_table([1, 2, 3, 4]), "2 × 2"),
+        (lambda m: m.two_way_table(pd.crosstab([0, 1, 1], [0, 1, 0], margins=True)), "totals"),
+    ],
+)
+def test_ready_made_models_refuse_bad_data(call, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        call(ndc.models)
+
+
+@pytest.mark.parametrize(
+    "holder",
+    [
+        list,
+        tuple,
+        pl.Series,
+        lambda x: pd.Series(x, dtype="Int64", index=x[::-1]),
+        lambda x: np.array(x, "uint8"),
+        np.ma.array,
+    ],
+)
+def test_columns_as_users_hold_them(holder):
+    values = [200, 250, 220, 255, 180, 240]
+    clean = run_pair(*ndc.models.t_test(np.array(values, float), null=200))
+    assert run_pair(*ndc.models.t_test(holder(values), null=200)).log_bf01 == clean.log_bf01
+    assert ndc.design_information(holder(values)) == pytest.approx(np.var(values))
+
+
+def test_behrens_fisher_ignores_the_origin():
+    def result(shift):
+        statistics = {"n": (47, 42), "mean": np.add((1.91, 0.36), shift), "variance": (36.25, 6.33)}
+        return run_pair(*ndc.models.behrens_fisher(**statistics), near={"mu": shift})
+
+    assert_agree(result(0), result(100))
