@@ -1,3 +1,4 @@
+import gc
 import os
 
 from hypothesis import HealthCheck, settings
@@ -11,3 +12,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    # Searching the libraries' objects for cycles, over and over, takes a tenth of the time.
+    gc.freeze()
+    gc.set_threshold(50_000)

@@ -1,4 +1,8 @@
-"""Shared by the tests: quick traces, small models, and comparisons in Monte Carlo errors."""
+"""Shared by the tests: quick traces, small models, and comparisons in Monte Carlo errors.
+
+`run` and `run_pair` pass a `posterior_trace`, which the package verifies and uses as it is. Pass
+`trace=rough_trace` for a model that chains cannot sample. `sample` compiles for some seconds.
+"""
 
 from functools import cache
 
@@ -8,9 +12,11 @@ import xarray as xr
 from scipy import integrate
 
 import pymc_ndc as ndc
+from pymc_ndc._numerics.sampling.posterior import Posterior
 from pymc_ndc._pymc.compat import as_trace
 from pymc_ndc._pymc.graph import ModelGraph
 from pymc_ndc._pymc.space import ParameterSpace
+from pymc_ndc._pymc.traces import _log_density
 
 QUIET = {"random_seed": 1, "progressbar": False}
 # What the quadrature behind an exact value may itself be off by.
@@ -64,26 +70,55 @@ def trace_of(draws, observed=None, stats=None):
     return as_trace(xr.DataTree.from_dict(groups))
 
 
-def rough_trace(model, **near):
-    """Points near the priors' centres. A test samples on from them, which spares a compilation."""
+def _starts(model, near):
     graph = ModelGraph(model)
     point = graph.typical_point() | {
         k: np.broadcast_to(v, graph.shapes[k]) for k, v in near.items()
     }
     space = ParameterSpace(graph, {name: np.asarray(x, float)[None] for name, x in point.items()})
-    z = space.example + 0.05 * np.random.default_rng(0).normal(size=(400, space.size))
-    draws = {name: x.reshape(2, 200, *x.shape[1:]) for name, x in space.decode(z).items()}
-    return trace_of(draws, graph.observations() or {"none": np.zeros(1)})
+    return space, space.example + 0.05 * np.random.default_rng(0).normal(size=(400, space.size))
 
 
-def run(var_names, model, near=None, **kwargs):
-    trace = rough_trace(model, **near or {})
-    return ndc.hypothesis(var_names, model=model, idata=trace, **QUIET | kwargs)
+def _in_chains(rows, chains):
+    return {name: x.reshape(chains, -1, *x.shape[1:]) for name, x in rows.items()}
 
 
-def run_pair(m0, m1, near=None, **kwargs):
+def _observed(graph):
+    return graph.observations() or {"none": np.zeros(1)}
+
+
+def _hmc(density, starts, count):
+    """Rows of draws, chain after chain, and how many trajectories diverged."""
+    posterior = Posterior(density, starts[None])
+    draws = posterior.first(count, np.random.default_rng(0))
+    assert not posterior.checks.failure, "this model needs sample or rough_trace"
+    return draws.reshape(-1, draws.shape[2]), posterior.checks.divergences
+
+
+def posterior_trace(model, **near):
+    """Four chains of the posterior with `lp`, as from pm.sample, but with nothing to compile."""
+    space, starts = _starts(model, near)
+    z, divergences = _hmc(space.joint(), starts, 4096)
+    draws = space.decode(z)
+    [lp] = _log_density(space.graph, draws)(*draws.values())
+    stats = {"lp": lp, "diverging": np.arange(len(lp)) < divergences}
+    return trace_of(_in_chains(draws, 4), _observed(space.graph), _in_chains(stats, 4))
+
+
+def rough_trace(model, **near):
+    """Points near the priors' centres, with no `lp`. The package can only start from them."""
+    space, starts = _starts(model, near)
+    return trace_of(_in_chains(space.decode(starts), 2), _observed(space.graph))
+
+
+def run(var_names, model, near=None, trace=posterior_trace, **kwargs):
+    idata = trace(model, **near or {})
+    return ndc.hypothesis(var_names, model=model, idata=idata, **QUIET | kwargs)
+
+
+def run_pair(m0, m1, near=None, trace=posterior_trace, **kwargs):
     traces = [
-        rough_trace(m, **{k: v for k, v in (near or {}).items() if k in m}) if m.free_RVs else None
+        trace(m, **{k: v for k, v in (near or {}).items() if k in m}) if m.free_RVs else None
         for m in (m0, m1)
     ]
     return ndc.compare(m0, m1, null_idata=traces[0], idata=traces[1], **QUIET | kwargs)
@@ -109,6 +144,13 @@ def log_quad(log_function, lower, upper):
     grid = np.linspace(lower, upper, 40001)
     values = log_function(grid)
     return values.max() + np.log(integrate.simpson(np.exp(values - values.max()), x=grid))
+
+
+@cache
+def yarn():
+    """The paper's two models at τ = 10, and their comparison, which samples them itself."""
+    m0, m1 = ndc.models.behrens_fisher(**YARN, tau=10, origin=0)
+    return m1, ndc.compare(m0, m1, **QUIET)
 
 
 @cache

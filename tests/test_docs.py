@@ -36,7 +36,9 @@ def scratch(tmp_path, monkeypatch):
     plt.close("all")
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize(
+    "page", [pytest.param(page, marks=[pytest.mark.slow] * (page == "guide.md")) for page in PAGES]
+)
 def test_page(page):
     names = {}
     exec("\n".join(PAGES[page]), names)
@@ -52,11 +54,12 @@ def test_docstring(thing):
     assert runner.run(example).failed == 0
 
 
+@pytest.mark.slow
 def test_the_readmes_first_command_prints_its_verdict():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     _, *arguments = shlex.split(re.search(r"&& (python -c .*)", readme)[1])
-    output = subprocess.run([sys.executable, *arguments], capture_output=True, check=True).stdout
-    assert b"Positive evidence for M1" in output
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, check=True, cwd=ROOT)
+    assert b"Positive evidence for M1" in done.stdout
 
 
 def test_the_api_reference_is_up_to_date():

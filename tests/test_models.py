@@ -18,12 +18,14 @@ from .helpers import (
     assert_agree,
     assert_matches,
     run_pair,
+    yarn,
 )
 
 
 @pytest.mark.parametrize(("tau", "value"), [(1, 1.1754), (10, -1.3182), (100, -1.4989)])
 def test_yarn(tau, value):
-    result = ndc.compare(*ndc.models.behrens_fisher(**YARN, tau=tau, origin=0), **QUIET)
+    pair = ndc.models.behrens_fisher(**YARN, tau=tau, origin=0)
+    result = yarn()[1] if tau == 10 else run_pair(*pair, near={"mu": 50})
     assert_matches(result, {"log_ndc01": value, "log_bf01": value + np.log(tau)})
     assert result.basis == "ndc"
     assert result.mcse <= 0.01
@@ -101,6 +103,12 @@ def test_ready_made_models_refuse_bad_data(call, message):
         call(ndc.models)
 
 
+@pytest.fixture(scope="module")
+def column():
+    values = [200, 250, 220, 255, 180, 240]
+    return values, run_pair(*ndc.models.t_test(np.array(values, float), null=200))
+
+
 @pytest.mark.parametrize(
     "holder",
     [
@@ -112,9 +120,8 @@ def test_ready_made_models_refuse_bad_data(call, message):
         np.ma.array,
     ],
 )
-def test_columns_as_users_hold_them(holder):
-    values = [200, 250, 220, 255, 180, 240]
-    clean = run_pair(*ndc.models.t_test(np.array(values, float), null=200))
+def test_columns_as_users_hold_them(holder, column):
+    values, clean = column
     assert run_pair(*ndc.models.t_test(holder(values), null=200)).log_bf01 == clean.log_bf01
     assert ndc.design_information(holder(values)) == pytest.approx(np.var(values))
 

@@ -1,9 +1,12 @@
 """The quick part of the calibration study in benchmarks/."""
 
 import numpy as np
+import pytest
 from scipy import stats
 
 from benchmarks.calibration import predictions, standardised_errors
+
+pytestmark = pytest.mark.slow
 
 
 def test_stated_errors_are_true():

@@ -15,10 +15,9 @@ from ..helpers import (
     assert_matches,
     formula_2,
     normal_mean,
-    rough_trace,
+    posterior_trace,
     run,
     run_pair,
-    sample,
     with_z,
 )
 from ..reference import exact
@@ -247,10 +246,10 @@ def test_refusals():
         run_pair(m0, m1, null={"theta": 0.5})
     with pytest.raises(ValueError, match="'sigma' has an improper prior"):
         run_pair(unknown_variance(y, False, lambda: pm.HalfFlat("sigma")), m1)
-    trace = sample(m1)
+    trace = posterior_trace(m1)
     with pytest.raises(ValueError, match="null_idata is a trace of another model"):
         ndc.compare(m0, m1, idata=trace, null_idata=trace)
     with pytest.raises(ValueError, match="no draws of"):
-        ndc.compare(m0, m1, idata=rough_trace(m0))
+        ndc.compare(m0, m1, idata=posterior_trace(m0))
     with pytest.raises(TypeError, match="drawz"):
         ndc.compare(m0, m1, drawz=3)

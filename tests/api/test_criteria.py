@@ -10,7 +10,6 @@ from scipy import special, stats
 import pymc_ndc as ndc
 
 from ..helpers import (
-    QUIET,
     YARN,
     assert_close,
     formula_2,
@@ -19,6 +18,7 @@ from ..helpers import (
     run,
     run_pair,
     with_z,
+    yarn,
 )
 from ..reference import exact
 
@@ -99,13 +99,12 @@ def test_criteria_with_unknown_variance():
 
 def test_laplace_is_formula_22_and_a_wide_prior_reaches_the_limit():
     tau, (n1, n2) = 1e4, YARN["n"]
-    wide = ndc.compare(*ndc.models.behrens_fisher(**YARN, tau=tau, origin=0), **QUIET)
+    wide = run_pair(*ndc.models.behrens_fisher(**YARN, tau=tau, origin=0), near={"mu": 50})
     table = ndc.criteria(wide, progressbar=False)
     assert_criteria(table, {"limit": exact.behrens_fisher(tau)["log_ndc01"]})
     assert_close(wide.log_ndc01, wide.mcse, table.loc["limit", "log_evidence01"])
     assert "summary statistics" in table.loc["intrinsic_median", "note"]
-    tau = 10
-    result = ndc.compare(*ndc.models.behrens_fisher(**YARN, tau=tau, origin=0), **QUIET)
+    tau, result = 10, yarn()[1]
     posterior = result.idata["posterior"]
     mu, (v1, v2) = posterior["mu"].values, np.moveaxis(posterior["variance"].values, 2, 0)
     score, information = n1 * (50 - mu) - n2 * (55 - mu), n1 * v1 + n2 * v2

@@ -16,6 +16,7 @@ from ..helpers import (
     normal_mean,
     regression,
     regression_exact,
+    rough_trace,
     run,
     with_z,
 )
@@ -213,7 +214,7 @@ def test_a_horseshoe_has_a_bayes_factor_only():
     bf10 = integrate.quad(lambda s: np.exp(-formula_2(2, s)) * stats.halfcauchy.pdf(s), 0, np.inf)[
         0
     ]
-    result = run("theta", model)
+    result = run("theta", model, trace=rough_trace)
     assert_matches(result, {"log_bf01": -np.log(bf10)})
     assert np.isnan(result.log_ndc01)
     assert "horseshoe" in result.notes[0]

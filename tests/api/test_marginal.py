@@ -12,7 +12,7 @@ from ..helpers import (
     assert_close,
     formula_2,
     normal_mean,
-    rough_trace,
+    posterior_trace,
     with_z,
 )
 
@@ -30,7 +30,7 @@ def test_the_marginal_likelihood_of_many_skewed_effects():
 def test_binomial_marginal_likelihood():
     with pm.Model() as model:
         pm.Binomial("y", 10, pm.Beta("p", 1, 1), observed=2)
-    found = ndc.marginal_likelihood(rough_trace(model), model=model, **QUIET)
+    found = ndc.marginal_likelihood(posterior_trace(model), model=model, **QUIET)
     assert_close(found.log_value, found.mcse, -np.log(11))
 
 
@@ -41,7 +41,7 @@ def test_marginal_likelihood_refusals():
         with_z(0), lambda: pm.Normal("a", pm.Normal("b"), transform=pm.distributions.transforms.log)
     )
     with pytest.raises(ValueError, match=r"normalise the prior of 'a'"):
-        ndc.marginal_likelihood(rough_trace(model, a=1), model=model)
+        ndc.marginal_likelihood(posterior_trace(model, a=1), model=model)
 
 
 def test_rank():
@@ -51,7 +51,7 @@ def test_rank():
         "wide": normal_mean(y),
         "unit": normal_mean(y, lambda: pm.Normal("m")),
     }
-    pairs = {k: (m, rough_trace(m)) if m.free_RVs else m for k, m in models.items()}
+    pairs = {k: (m, posterior_trace(m)) if m.free_RVs else m for k, m in models.items()}
     table = ndc.rank(pairs, prior_probs={"zero": 1, "wide": 2, "unit": 1}, **QUIET).loc[
         list(models)
     ]

@@ -1,4 +1,7 @@
-"""No mass is lost: on a bound, on a shelf, under a flat likelihood, or in a narrow rope."""
+"""No mass is lost: on a bound, on a shelf, under a flat likelihood, or in a narrow rope.
+
+A rough trace stands in where chains on the posterior fail their checks.
+"""
 
 import numpy as np
 import pymc as pm
@@ -49,8 +52,10 @@ def test_a_rate_that_underflows(prior, log_mean):
     with pm.Model() as model:
         pm.Poisson("y", prior(), observed=[0] * 5)
         pm.Normal("z", pm.Normal("b", 0, 10), 1, observed=with_z(2))
-    assert_matches(run("r", model, {"r": 0.1}, null=1), {"log_bf01": -5 - log_mean})
-    assert_matches(run("b", model, {"r": 0.1}), {"log_bf01": formula_2(2, 10)})
+    assert_matches(
+        run("r", model, {"r": 0.1}, trace=rough_trace, null=1), {"log_bf01": -5 - log_mean}
+    )
+    assert_matches(run("b", model, {"r": 0.1}, trace=rough_trace), {"log_bf01": formula_2(2, 10)})
 
 
 @pytest.mark.parametrize("spare", [0, 12], ids=["small model", "large model"])
@@ -95,7 +100,9 @@ def test_a_likelihood_that_flattens_is_identified():
     exact = logs[0] - special.logsumexp(logs[1:], b=1e-5)
     # One row has the information 3/5 on its location.
     tau = 400 * np.sqrt(0.6 * np.mean((2 * x) ** 2) / (2 * np.pi))
-    assert_matches(run("b", model), {"log_bf01": exact, "log_ndc01": exact - np.log(tau)})
+    assert_matches(
+        run("b", model, trace=rough_trace), {"log_bf01": exact, "log_ndc01": exact - np.log(tau)}
+    )
 
 
 def test_a_spike_and_slab_nuisance_prior():
@@ -118,7 +125,7 @@ def test_a_frequency_with_dozens_of_modes():
     squares = (waves**2).sum(axis=1)
     bf10 = np.mean(np.exp(0.5 * (waves @ y) ** 2 / (squares + 1 / 9)) / np.sqrt(1 + 9 * squares))
     model = normal_mean(y, lambda: pm.Normal("a", 0, 3) * pt.sin(pm.Uniform("w", 0.5, 8) * t))
-    assert_matches(run("a", model), {"log_bf01": -np.log(bf10)})
+    assert_matches(run("a", model, trace=rough_trace), {"log_bf01": -np.log(bf10)})
 
 
 @pytest.mark.parametrize("half", [1e-3, 1e-10])

@@ -12,7 +12,7 @@ from ..helpers import (
     assert_close,
     assert_matches,
     log_quad,
-    rough_trace,
+    posterior_trace,
     run,
     sample,
     trace_of,
@@ -52,7 +52,7 @@ def test_every_call_weighs_the_modes(stuck):
     exact, null = case.exact()["log_bf01"], pm.do(case.model, {"beta": 0.0})
     row = ndc.summary(trace, model=case.model, var_names="beta", **QUIET).iloc[0]
     assert_close(row["log_bf01"], row["mcse"], exact)
-    null_trace = rough_trace(null, **case.start)
+    null_trace = posterior_trace(null, **case.start)
     compared = ndc.compare(null, case.model, null_idata=null_trace, idata=trace, **QUIET)
     assert_matches(compared, {"log_bf01": exact})
     table = ndc.rank({0: (null, null_trace), 1: (case.model, trace)}, **QUIET)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor
+import pytest
 import threadpoolctl
 from distributed import Client, LocalCluster
 
@@ -16,8 +17,8 @@ import pymc_ndc as ndc
 from ..helpers import (
     QUIET,
     normal_mean,
+    posterior_trace,
     regression,
-    rough_trace,
     swappable,
     with_z,
 )
@@ -25,7 +26,7 @@ from ..helpers import (
 
 def test_threads_leave_no_global_state_changed():
     model = normal_mean(np.c_[with_z(1), with_z(2), with_z(3)], lambda: pm.Normal("b", shape=3))
-    trace = rough_trace(model)
+    trace = posterior_trace(model)
 
     def state():
         pools = [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
@@ -43,6 +44,7 @@ def test_threads_leave_no_global_state_changed():
         assert state() == before
 
 
+@pytest.mark.slow
 def test_executors_give_the_serial_numbers():
     model, trace, *_ = regression()
     datasets = [{"values": with_z(z)} for z in range(4)]
@@ -64,7 +66,12 @@ def test_executors_give_the_serial_numbers():
     ):
         for mine, theirs in zip(serial, everything(client.get_executor())):
             pd.testing.assert_frame_equal(mine, theirs, rtol=1e-9)
+
+
+def test_threads_give_the_serial_numbers():
+    model, trace, *_ = regression()
+    serial = ndc.summary(trace, model=model, **QUIET)
     with ThreadPoolExecutor(3) as pool:
         pd.testing.assert_frame_equal(
-            serial[0], ndc.summary(trace, model=model, executor=pool, **QUIET), rtol=1e-9
+            serial, ndc.summary(trace, model=model, executor=pool, **QUIET), rtol=1e-9
         )

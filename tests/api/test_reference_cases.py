@@ -13,10 +13,13 @@ from ..helpers import (
 from ..reference.cases import CASES
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.slow] * name.endswith("_1000")) for name in CASES],
+)
 def test_case(name):
     case = CASES[name](seed=11)
-    trace, exact = sample(case.model, draws=500, tune=500, nuts_sampler="nutpie"), case.exact()
+    trace, exact = sample(case.model, tune=500, nuts_sampler="nutpie"), case.exact()
     result = ndc.hypothesis(**case.hypothesis, model=case.model, idata=trace, **QUIET)
     assert_matches(result, exact)
     assert result.mcse <= 0.01

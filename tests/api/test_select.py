@@ -1,5 +1,6 @@
 """Variable selection, against exact enumeration."""
 
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -12,12 +13,13 @@ import pymc_ndc as ndc
 from ..helpers import (
     QUIET,
     normal_mean,
+    posterior_trace,
     regression,
-    rough_trace,
 )
 from ..reference import exact
 
 
+@cache
 def selection_problem(size):
     rng = np.random.default_rng(2)
     x = rng.normal(size=(80, size)) + rng.normal(size=(80, 1))
@@ -38,7 +40,12 @@ def selection_problem(size):
 
 
 @pytest.mark.parametrize(
-    ("prior", "searched"), [("beta-binomial", False), ("uniform", False), ("beta-binomial", True)]
+    ("prior", "searched"),
+    [
+        ("beta-binomial", False),
+        pytest.param("uniform", False, marks=pytest.mark.slow),
+        ("beta-binomial", True),
+    ],
 )
 def test_select_matches_exact_enumeration(prior, searched, monkeypatch):
     model, models, logs, means = selection_problem(5)
@@ -47,7 +54,9 @@ def test_select_matches_exact_enumeration(prior, searched, monkeypatch):
     shares = special.softmax(
         logs - (prior != "uniform") * np.log(special.comb(5, models.sum(axis=1)))
     )
-    found = ndc.select("beta", model=model, idata=rough_trace(model), model_prior=prior, **QUIET)
+    found = ndc.select(
+        "beta", model=model, idata=posterior_trace(model), model_prior=prior, **QUIET
+    )
     assert found.enumerated != searched
     np.testing.assert_allclose(found.inclusion["prob"], shares @ models, atol=0.02)
     np.testing.assert_allclose(found.inclusion["mean"], shares @ means, atol=0.02)

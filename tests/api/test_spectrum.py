@@ -10,9 +10,7 @@ from scipy import special, stats
 import pymc_ndc as ndc
 
 from ..helpers import (
-    QUIET,
     TABLES,
-    YARN,
     assert_close,
     formula_2,
     normal_mean,
@@ -21,6 +19,7 @@ from ..helpers import (
     run,
     run_pair,
     with_z,
+    yarn,
 )
 from ..reference import exact
 
@@ -33,8 +32,8 @@ def assert_curve(curve, expected):
 
 
 def test_figure_1():
-    m0, m1 = ndc.models.behrens_fisher(**YARN, tau=10, origin=0)
-    curve = ndc.spectrum(ndc.compare(m0, m1, **QUIET), np.geomspace(1, 100, 20), progressbar=False)
+    m1, result = yarn()
+    curve = ndc.spectrum(result, np.geomspace(1, 100, 20), progressbar=False)
     assert_curve(curve, exact.behrens_fisher)
     assert m1["tau"].get_value() == 10
 

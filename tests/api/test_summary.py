@@ -8,9 +8,9 @@ import pymc_ndc as ndc
 from ..helpers import (
     QUIET,
     assert_close,
+    posterior_trace,
     regression,
     regression_exact,
-    rough_trace,
     with_z,
 )
 
@@ -30,6 +30,6 @@ def test_summary_leaves_out_scales_and_group_effects_and_keeps_going():
         effects = pm.math.exp(pm.Normal("log_spread")) * pm.Normal("z", shape=5)
         mean = x @ pm.Normal("beta", shape=2) + effects[np.arange(40) % 5]
         pm.Normal("y", mean, pm.HalfNormal("sigma"), observed=with_z(0, 40))
-    table = ndc.summary(rough_trace(model), model=model, **QUIET)
+    table = ndc.summary(posterior_trace(model), model=model, **QUIET)
     assert table["log_bf01"].notna().to_dict() == {"beta[0]": True, "beta[1]": False}
     assert "cannot identify" in table.loc["beta[1]", "note"]

@@ -19,6 +19,7 @@ from ..helpers import (
     formula_2,
     log_quad,
     normal_mean,
+    posterior_trace,
     rough_trace,
     run,
     with_z,
@@ -75,7 +76,9 @@ def test_basis_overrides_the_rule():
     narrow, wide = (normal_mean(with_z(2), lambda s=s: pm.Normal("b", 0, s)) for s in (0.2, 10))
     assert_evidence(run("b", narrow, basis="ndc"), "ndc", formula_2(2, 0.2) - np.log(0.2))
     assert_evidence(run("b", wide, basis="bayes_factor"), "bayes_factor", formula_2(2, 10))
-    selection = ndc.select("b", model=wide, idata=rough_trace(wide), basis="bayes_factor", **QUIET)
+    selection = ndc.select(
+        "b", model=wide, idata=posterior_trace(wide), basis="bayes_factor", **QUIET
+    )
     assert selection.basis == "bayes_factor"
     assert selection.inclusion["prob"].item() == pytest.approx(
         special.expit(-formula_2(2, 10)), 0.01
@@ -104,7 +107,7 @@ def test_a_near_copy_does_not_hide_a_predictor(noise):
     full = stats.multivariate_normal.logpdf(y, cov=np.eye(60) + 100 * design @ design.T)
     taus = 10 * np.linalg.svd(design / 60**0.5).S
     exact = stats.norm.logpdf(y).sum() - full - np.log(np.maximum(taus, 1)).sum()
-    models = ndc.select("b", model=model, idata=rough_trace(model), **QUIET).models
+    models = ndc.select("b", model=model, idata=posterior_trace(model), **QUIET).models
     neither = models[~models["b[0]"] & ~models["b[1]"]].iloc[0]
     assert_close(neither["log_evidence"], neither["mcse"], exact)
 
@@ -129,7 +132,8 @@ def test_unbounded_effects_get_the_unit_information_prior(case, width, tmp_path)
         observe(pm.Normal("b", 0, width))
     prior = stats.norm(0, information**-0.5)
     exact = log_likelihood(0.0) - log_quad(lambda b: log_likelihood(b) + prior.logpdf(b), -20, 20)
-    result = run("b", model)
+    # Chains are slow beside a cliff that is so much narrower than the prior.
+    result = run("b", model, trace=rough_trace if width == 1000 else posterior_trace)
     assert_evidence(result, "unit_information", exact)
     assert "do not bound" in result.notes[0]
     if width == 10:
@@ -154,7 +158,7 @@ def test_an_empty_cell_beside_an_intercept():
         with pm.Model() as model:
             eta = pm.Normal("a", 0, width) + pm.Normal("b", 0, width) * np.arange(2)
             pm.Binomial("y", 20, logit_p=eta, observed=events)
-        return run("b", model)
+        return run("b", model, trace=rough_trace if width == 1000 else posterior_trace)
 
     def log_null(a, b=0):
         return stats.binom.logpmf([[0], [6]], 20, special.expit([a, a + b])).sum(axis=0)
@@ -173,7 +177,8 @@ def test_an_empty_cell_beside_an_intercept():
 def test_a_link_that_has_levelled_off_is_not_taken_for_a_scale():
     x = np.random.default_rng(0).normal(size=(30, 3))
     mean = lambda: pt.tanh(pm.Normal("b", 0, 500)) * x[:, 0] + x[:, 1:] @ pm.Normal("c", shape=2)  # noqa: E731
-    assert run("b", normal_mean(x[:, 0] + with_z(0, 30), mean)).basis == "unit_information"
+    model = normal_mean(x[:, 0] + with_z(0, 30), mean)
+    assert run("b", model, trace=rough_trace).basis == "unit_information"
 
 
 def test_fewer_rows_than_coefficients():

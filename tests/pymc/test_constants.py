@@ -19,6 +19,7 @@ from ..helpers import (
     assert_matches,
     formula_2,
     normal_mean,
+    posterior_trace,
     rough_trace,
     run,
     run_pair,
@@ -117,9 +118,8 @@ MEASURED = {
 }
 
 
-def log_marginal(model, near=None, **options):
-    trace = rough_trace(model, **near or {})
-    return ndc.marginal_likelihood(trace, model=model, **QUIET | options)
+def log_marginal(model, near=None, trace=posterior_trace):
+    return ndc.marginal_likelihood(trace(model, **near or {}), model=model, **QUIET)
 
 
 @pytest.mark.parametrize("name", SCALARS)
@@ -225,7 +225,7 @@ def test_a_likelihood_that_pymc_does_not_normalise():
         pm.CAR("y", pm.Normal("mu") * np.ones(6), RING, 0.5, 1, observed=y)
     with pm.Model() as same:
         pm.MvNormal("y", pm.Normal("mu") * np.ones(6), tau=precision, observed=y)
-    table = ndc.rank({i: (m, rough_trace(m)) for i, m in enumerate([car, same])}, **QUIET)
+    table = ndc.rank({i: (m, posterior_trace(m)) for i, m in enumerate([car, same])}, **QUIET)
     exact = stats.multivariate_normal.logpdf(y, cov=np.linalg.inv(precision) + 1)
     np.testing.assert_allclose(table["log_marginal_likelihood"], exact, atol=1e-3)
     assert np.ptp(table["bic"].to_numpy()) < 1e-3
@@ -266,7 +266,8 @@ def clipped(mu, size):
 )
 def test_a_marginal_likelihood_is_refused(prior, cause):
     with pytest.raises(ndc.Refused, match=cause):
-        log_marginal(normal_mean(with_z(3), prior))
+        # Some of these have no posterior to sample.
+        log_marginal(normal_mean(with_z(3), prior), trace=rough_trace)
 
 
 def test_a_constant_that_depends_on_the_tested_parameter_is_refused():

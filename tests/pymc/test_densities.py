@@ -23,6 +23,8 @@ from ..helpers import (
     formula_2,
     log_quad,
     normal_mean,
+    posterior_trace,
+    rough_trace,
     run,
     sample,
     with_z,
@@ -57,7 +59,8 @@ def test_a_rule_that_differs_from_pytensor_is_replaced(caplog):
 
     exact = log_likelihood(np.zeros(1))[0] - log_quad(log_likelihood, -0.9, 0.9) + np.log(1.8)
     with caplog.at_level(logging.INFO, "pymc_ndc"):
-        assert_matches(run("r", model), {"log_bf01": exact})
+        # posterior_trace would draw by the very rule that is wrong.
+        assert_matches(run("r", model, trace=rough_trace), {"log_bf01": exact})
     assert "PyTensor will run" in caplog.text
     trace = sample(model, chains=2, cores=1, draws=300, tune=300)
     assert_matches(ndc.hypothesis("r", model=model, idata=trace, **QUIET), {"log_bf01": exact})
@@ -68,11 +71,14 @@ def test_a_rule_that_differs_from_pytensor_is_replaced(caplog):
     [("FUNCTIONS", lambda x: np.sin(1.01 * x)), ("PULLBACKS", lambda i, g, out, x: 2 * g)],
     ids=["value", "gradient"],
 )
-def test_a_fault_in_any_rule_is_caught(table, fault, monkeypatch):
-    monkeypatch.setitem(getattr(elementwise, table), "Sin", fault)
+@pytest.mark.parametrize("trace", [posterior_trace, rough_trace])
+def test_a_fault_in_any_rule_is_caught(table, fault, trace, monkeypatch):
     model = normal_mean(with_z(2, 20), lambda: pt.sin(pm.Normal("b", 0, 0.3)))
+    idata = trace(model)
+    monkeypatch.setitem(getattr(elementwise, table), "Sin", fault)
+    result = ndc.hypothesis("b", model=model, idata=idata, **QUIET)
     exact = through(np.sin, width=0.3)["log_bf01"]
-    assert_matches(run("b", model), {"log_bf01": exact, "log_ndc01": exact - np.log(0.3)})
+    assert_matches(result, {"log_bf01": exact, "log_ndc01": exact - np.log(0.3)})
 
 
 class Sum(Op):
@@ -100,7 +106,7 @@ def test_a_users_operation_is_not_taken_for_its_namesake():
 
     assert_matches(run("b", model(3)), {"log_ndc01": formula_2(2, 6) - np.log(6)})
     with pytest.raises(ndc.Refused, match="gradient that PyTensor gives"):
-        run("b", model(30))
+        run("b", model(30), trace=rough_trace)
 
 
 class Fragile(Sum):
@@ -141,15 +147,18 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_a_slope_however_it_is_written(form):
     written, plain = FORMS[form]
+    model = normal_mean(NOISE, lambda: written(pm.Normal("b", 0, 2)))
+    # That product has no batched rule, so that chains take long.
+    trace = rough_trace if form == "sparse times a parameter" else posterior_trace
     try:
         if form == "sparse times a parameter":
             pt.grad(written(b := pt.dscalar()).sum(), b)
     except ValueError:
         # In older versions, PyTensor's own gradient of a sparse product fails.
         with pytest.raises(ndc.Refused, match="dense arrays"):
-            run("b", normal_mean(NOISE, lambda: written(pm.Normal("b", 0, 2))))
+            run("b", model, trace=trace)
         return
-    result = run("b", normal_mean(NOISE, lambda: written(pm.Normal("b", 0, 2))))
+    result = run("b", model, trace=trace)
     exact = through(plain, NOISE)["log_bf01"]
     tau = 2 * np.sqrt(np.mean(plain(1) ** 2))
     assert_matches(result, {"log_bf01": exact, "log_ndc01": exact - np.log(tau)})

@@ -16,6 +16,7 @@ from ..helpers import (
     assert_close,
     assert_matches,
     log_quad,
+    posterior_trace,
     rough_trace,
     run,
 )
@@ -49,7 +50,7 @@ def test_nested_model_with_data_and_initial_values():
         pm.Normal(
             "y", mean, pm.HalfNormal("sigma", 5), observed=pm.Data("response", Y), shape=mean.shape
         )
-    trace = rough_trace(model)
+    trace = posterior_trace(model)
     assert_matches(ndc.hypothesis("inner::beta", model=model, idata=trace, **QUIET), line())
     assert_matches(ndc.hypothesis("beta", model=inner, idata=trace, **QUIET), line())
 
@@ -190,7 +191,8 @@ def test_the_spread_of_centred_group_effects():
             pm.HalfNormal("sigma", 5),
             observed=y,
         )
-    result = run("spread", model)
+    # Chains miss the neck of this funnel, and may pass their checks all the same.
+    result = run("spread", model, trace=rough_trace)
     assert_matches(result, case.exact())
     assert "variance component" in result.notes[0]
 
@@ -239,7 +241,7 @@ def test_a_bounded_slope_on_a_predictor_far_from_zero():
     expected = exact.gaussian(
         Y, x[:, None], np.ones((60, 1)), sd=50, nuisance_sd=50, sigma_sd=5, positive=True
     )
-    assert_matches(run("beta", model, {"beta": 0.1, "sigma": 1}), expected)
+    assert_matches(run("beta", model, {"beta": 0.1, "sigma": 1}, trace=rough_trace), expected)
 
 
 def test_group_effects_that_are_not_normal():

@@ -13,7 +13,7 @@ from ..helpers import (
     assert_matches,
     formula_2,
     normal_mean,
-    rough_trace,
+    posterior_trace,
     run,
     with_z,
 )
@@ -57,7 +57,9 @@ def test_a_penalty_with_a_matrix(tested, joined):
     assert_matches(run(names, model, coords=coords, potentials="prior"), {"log_bf01": exact})
     with pytest.raises(ndc.Refused, match="potentials="):
         ndc.marginal_likelihood(model=model)
-    found = ndc.marginal_likelihood(rough_trace(model), model=model, potentials="prior", **QUIET)
+    found = ndc.marginal_likelihood(
+        posterior_trace(model), model=model, potentials="prior", **QUIET
+    )
     exact = stats.multivariate_normal.logpdf(y, cov=np.eye(20) + x @ before @ x.T)
     assert_close(found.log_value, found.mcse, exact)
 
@@ -82,5 +84,5 @@ def test_nothing_is_asked_where_the_structure_settles_it():
         rate = pm.Gamma("rate", 1, 1)
         pm.Potential("twice", pm.math.log(rate) - rate * pm.Exponential("t", rate, observed=EVENTS))
     exact = special.gammaln(17) - 17 * np.log(1 + 2 * EVENTS.sum())
-    found = ndc.marginal_likelihood(rough_trace(model), model=model, **QUIET)
+    found = ndc.marginal_likelihood(posterior_trace(model), model=model, **QUIET)
     assert_close(found.log_value, found.mcse, exact)

@@ -14,6 +14,7 @@ from ..helpers import (
     QUIET,
     age,
     assert_matches,
+    posterior_trace,
     regression,
     regression_exact,
     sample,
@@ -88,6 +89,21 @@ Y = 0.3 * X + RNG.normal(size=60)
 
 def line(y=Y, x=X):
     return exact.gaussian(y, x[:, None], np.ones((len(y), 1)), sd=50, nuisance_sd=50, sigma_sd=5)
+
+
+def test_the_quick_trace_has_pymcs_lp_and_is_used_as_it_is():
+    with pm.Model() as model:
+        mean = pm.Normal("alpha", 0, 50) + pm.Normal("beta", 0, 50) * X
+        pm.Normal("y", mean, pm.HalfNormal("sigma", 5), observed=Y)
+    trace = posterior_trace(model)
+    draw = {name: x.values[2, 7] for name, x in trace["posterior"].data_vars.items()}
+    draw["sigma_log__"] = np.log(draw.pop("sigma"))
+    lp = model.compile_logp(mode="FAST_COMPILE")(draw)
+    assert trace["sample_stats"]["lp"].values[2, 7] == pytest.approx(lp)
+    result = ndc.hypothesis("beta", model=model, idata=trace, **QUIET)
+    assert_matches(result, line())
+    assert (result.diagnostics["method"], result.diagnostics["draws"]) == ("one trace", 4096)
+    assert not result.notes
 
 
 @pytest.mark.parametrize("sampler", ["pymc", "nutpie", "numpyro"])
