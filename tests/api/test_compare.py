@@ -9,7 +9,6 @@ from scipy import integrate, special, stats
 import pymc_ndc as ndc
 
 from ..helpers import (
-    QUIET,
     YARN,
     assert_agree,
     assert_matches,
@@ -19,6 +18,7 @@ from ..helpers import (
     run,
     run_pair,
     with_z,
+    yarn,
 )
 from ..reference import exact
 
@@ -68,8 +68,7 @@ def test_neutral_data_give_formula_1():
 
 
 def test_conditional_ndcs_are_formula_21():
-    tau, (n1, n2) = 10, YARN["n"]
-    result = ndc.compare(*ndc.models.behrens_fisher(**YARN, tau=tau), **QUIET)
+    tau, (n1, n2), result = 10, YARN["n"], yarn()[1]
     for key, trace in (("null", result.null_idata), ("alt", result.idata)):
         mu, (v1, v2) = (
             trace["posterior"]["mu"].values,

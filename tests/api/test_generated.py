@@ -16,38 +16,44 @@ from ..helpers import (
 from ..reference.generated import REWRITES, generate
 from ..reference.quadrature import log_integral
 
-# Chains cannot sample these, or only slowly.
-HARD = {1, 21, 63, 104, 189}
 
-
-def result(case, rewrite="none", trace=posterior_trace):
+def result(case, rewrite="none", trace=rough_trace):
     return run("b", case.model(rewrite), {"b": case.null}, trace=trace, null=case.null)
 
 
-@pytest.mark.parametrize(
-    "seed", [1, 2, 12, 16, 19, 21, 63, 94, 104, 113, 189, 217, 10427, 10911, 20441]
-)
+@pytest.mark.parametrize("seed", [2, 12, 16, 19, 94, 113, 217, 10427, 10911, 20441])
 def test_against_quadrature(seed):
     case = generate(seed)
-    assert_matches(
-        result(case, trace=rough_trace if seed in HARD else posterior_trace), case.exact()
-    )
+    assert_matches(result(case, trace=posterior_trace), case.exact())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 21, 63, 104, 189])
+def test_models_that_chains_cannot_sample(seed):
+    case = generate(seed)
+    assert_matches(result(case), case.exact())
 
 
 def test_a_calibration_with_no_mean_in_reach_gives_no_ndc():
     """One Bernoulli row and a vague intercept: E[1 / c] is about exp(700)."""
     case = generate(20108)
-    found = result(case)
+    found = result(case, trace=posterior_trace)
     assert_matches(found, {"log_bf01": case.exact()["log_bf01"]})
     assert np.isnan(found.log_ndc01)
 
 
+@pytest.mark.slow
 @given(st.integers(0, 200), st.sampled_from(REWRITES[1:]))
 def test_a_harmless_rewrite_changes_nothing(seed, rewrite):
-    # Any seed may be a hard one.
-    plain, rewritten = (result(generate(seed), how, rough_trace) for how in ("none", rewrite))
+    plain, rewritten = (result(generate(seed), how) for how in ("none", rewrite))
     assert_agree(plain, rewritten, "log_bf01")
     assert_agree(plain, rewritten, "log_evidence01")
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the two verdicts differ by 0.39")
+def test_an_unbounded_effects_verdict_ignores_how_its_prior_is_written():
+    plain, kernel = (result(generate(0), how, posterior_trace) for how in ("none", "kernel"))
+    assert_agree(plain, kernel, "log_evidence01")
 
 
 def test_the_quadrature_finds_a_narrow_ridge_far_from_its_grid():

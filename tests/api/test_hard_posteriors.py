@@ -17,6 +17,7 @@ from ..helpers import (
     log_quad,
     normal_mean,
     run,
+    run_pair,
     sample,
     trace_of,
     with_z,
@@ -131,7 +132,7 @@ def test_empty_cells():
 
     above = special.logsumexp(exact.weighted_nodes(log_joint, np.ones(3), 21)[1])
     assert_matches(
-        ndc.compare(*ndc.models.two_way_table(counts.reshape(2, 2), tau), **QUIET),
+        run_pair(*ndc.models.two_way_table(counts.reshape(2, 2), tau)),
         {"log_bf01": above - below},
     )
 

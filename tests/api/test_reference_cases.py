@@ -12,10 +12,12 @@ from ..helpers import (
 )
 from ..reference.cases import CASES
 
+SLOW = {"mixed_row", "mixed_group_noncentred", "logistic_mixed_100", "logistic_mixed_1000"}
+
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(name, marks=[pytest.mark.slow] * name.endswith("_1000")) for name in CASES],
+    [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in CASES],
 )
 def test_case(name):
     case = CASES[name](seed=11)

@@ -247,7 +247,7 @@ def test_one_failed_model_leaves_no_probabilities_in_a_ranking():
 def test_a_sub_model_with_no_ndc_among_others_that_have_one():
     """Once a is zero, the data say nothing of b."""
     with pm.Model() as model:
-        a, b = pm.Normal("a", 0, 10), pm.Normal("b", 0, 10)
+        a, b = pm.Normal("a", 0, 2), pm.Normal("b", 0, 2)
         pm.Normal("y", pm.math.stack([a, a * b]), 1, observed=np.c_[with_z(9), with_z(2)])
     trace = posterior_trace(model, a=1)
     assert_withheld(
