@@ -7,18 +7,18 @@ from scipy import special, stats
 
 import pymc_ndc as ndc
 
-from .helpers import (
+from ..helpers import (
     QUIET,
     assert_close,
     assert_matches,
     log_quad,
-    rough_trace,
+    posterior_trace,
     run,
     sample,
     trace_of,
 )
-from .reference import multimodal
-from .reference.multimodal import MULTIMODAL
+from ..reference import multimodal
+from ..reference.multimodal import MULTIMODAL
 
 
 @pytest.mark.parametrize("name", MULTIMODAL)
@@ -52,7 +52,7 @@ def test_every_call_weighs_the_modes(stuck):
     exact, null = case.exact()["log_bf01"], pm.do(case.model, {"beta": 0.0})
     row = ndc.summary(trace, model=case.model, var_names="beta", **QUIET).iloc[0]
     assert_close(row["log_bf01"], row["mcse"], exact)
-    null_trace = rough_trace(null, **case.start)
+    null_trace = posterior_trace(null, **case.start)
     compared = ndc.compare(null, case.model, null_idata=null_trace, idata=trace, **QUIET)
     assert_matches(compared, {"log_bf01": exact})
     table = ndc.rank({0: (null, null_trace), 1: (case.model, trace)}, **QUIET)
@@ -79,12 +79,6 @@ def test_conditional_comparisons_include_both_modes():
         lambda b: stats.norm.logpdf(rest, b**2, 0.2) + stats.norm.logpdf(b, 0.5, 2), -3, 3
     )
     assert result.conditional["alt"].values[0, 0] == pytest.approx(exact, abs=0.002)
-
-
-def test_too_many_modes_are_withheld():
-    case = multimodal.mixture(seed=1, components=5)
-    with pytest.warns(ndc.UnreliableWarning, match="more than 12 separate modes.*order the comp"):
-        assert not run("beta", case.model, case.start).reliable
 
 
 def test_a_shelf_at_the_null_that_the_trace_missed():

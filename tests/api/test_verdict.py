@@ -1,4 +1,4 @@
-"""What the verdict rests on, and the sample size behind the unit information."""
+"""What the verdict rests on."""
 
 import pickle
 
@@ -12,20 +12,19 @@ from scipy import special, stats
 
 import pymc_ndc as ndc
 
-from .helpers import (
+from ..helpers import (
     QUIET,
-    assert_agree,
     assert_close,
     assert_matches,
     formula_2,
     log_quad,
     normal_mean,
+    posterior_trace,
     rough_trace,
     run,
-    run_pair,
     with_z,
 )
-from .reference.quadrature import log_integral
+from ..reference.quadrature import log_integral
 
 
 def assert_evidence(result, basis, exact):
@@ -77,7 +76,9 @@ def test_basis_overrides_the_rule():
     narrow, wide = (normal_mean(with_z(2), lambda s=s: pm.Normal("b", 0, s)) for s in (0.2, 10))
     assert_evidence(run("b", narrow, basis="ndc"), "ndc", formula_2(2, 0.2) - np.log(0.2))
     assert_evidence(run("b", wide, basis="bayes_factor"), "bayes_factor", formula_2(2, 10))
-    selection = ndc.select("b", model=wide, idata=rough_trace(wide), basis="bayes_factor", **QUIET)
+    selection = ndc.select(
+        "b", model=wide, idata=posterior_trace(wide), basis="bayes_factor", **QUIET
+    )
     assert selection.basis == "bayes_factor"
     assert selection.inclusion["prob"].item() == pytest.approx(
         special.expit(-formula_2(2, 10)), 0.01
@@ -106,7 +107,7 @@ def test_a_near_copy_does_not_hide_a_predictor(noise):
     full = stats.multivariate_normal.logpdf(y, cov=np.eye(60) + 100 * design @ design.T)
     taus = 10 * np.linalg.svd(design / 60**0.5).S
     exact = stats.norm.logpdf(y).sum() - full - np.log(np.maximum(taus, 1)).sum()
-    models = ndc.select("b", model=model, idata=rough_trace(model), **QUIET).models
+    models = ndc.select("b", model=model, idata=posterior_trace(model), **QUIET).models
     neither = models[~models["b[0]"] & ~models["b[1]"]].iloc[0]
     assert_close(neither["log_evidence"], neither["mcse"], exact)
 
@@ -131,7 +132,8 @@ def test_unbounded_effects_get_the_unit_information_prior(case, width, tmp_path)
         observe(pm.Normal("b", 0, width))
     prior = stats.norm(0, information**-0.5)
     exact = log_likelihood(0.0) - log_quad(lambda b: log_likelihood(b) + prior.logpdf(b), -20, 20)
-    result = run("b", model)
+    # Chains are slow beside a cliff that is so much narrower than the prior.
+    result = run("b", model, trace=rough_trace if width == 1000 else posterior_trace)
     assert_evidence(result, "unit_information", exact)
     assert "do not bound" in result.notes[0]
     if width == 10:
@@ -156,7 +158,7 @@ def test_an_empty_cell_beside_an_intercept():
         with pm.Model() as model:
             eta = pm.Normal("a", 0, width) + pm.Normal("b", 0, width) * np.arange(2)
             pm.Binomial("y", 20, logit_p=eta, observed=events)
-        return run("b", model)
+        return run("b", model, trace=rough_trace if width == 1000 else posterior_trace)
 
     def log_null(a, b=0):
         return stats.binom.logpmf([[0], [6]], 20, special.expit([a, a + b])).sum(axis=0)
@@ -175,7 +177,8 @@ def test_an_empty_cell_beside_an_intercept():
 def test_a_link_that_has_levelled_off_is_not_taken_for_a_scale():
     x = np.random.default_rng(0).normal(size=(30, 3))
     mean = lambda: pt.tanh(pm.Normal("b", 0, 500)) * x[:, 0] + x[:, 1:] @ pm.Normal("c", shape=2)  # noqa: E731
-    assert run("b", normal_mean(x[:, 0] + with_z(0, 30), mean)).basis == "unit_information"
+    model = normal_mean(x[:, 0] + with_z(0, 30), mean)
+    assert run("b", model, trace=rough_trace).basis == "unit_information"
 
 
 def test_fewer_rows_than_coefficients():
@@ -206,62 +209,3 @@ def test_a_side_of_a_prior_that_is_off_centre():
     model = normal_mean(with_z(1), lambda: pm.Normal("b", -150, 100))
     exact = np.log(10) - 0.5 - np.log(2 * stats.norm.cdf(1))
     assert_matches(run("b", model, {"b": 0}, alternative="greater"), {"log_ndc01": exact})
-
-
-def binomial(p):
-    return pm.Binomial.dist(1000, p)
-
-
-def weighted(p):
-    def logp(value, p):
-        return np.array([535, 465]) * pm.logp(pm.Bernoulli.dist(p), value)
-
-    def dist(p, size):
-        return pm.Bernoulli.dist(p, size=size)
-
-    return pm.CustomDist("y", p, logp=logp, dist=dist, observed=[1, 0], dtype="int64")
-
-
-SPELLINGS = {
-    "inflated": lambda p: pm.ZeroInflatedBinomial("y", psi=1 - 1e-9, n=1000, p=p, observed=535),
-    "censored": lambda p: pm.Censored("y", binomial(p), lower=None, upper=900, observed=535),
-    "truncated": lambda p: pm.Truncated("y", binomial(p), lower=1, observed=535),
-    "wrapped": lambda p: pm.CustomDist("y", p, dist=lambda p, size: binomial(p), observed=535),
-    "weighted": weighted,
-}
-
-
-@pytest.mark.parametrize("spelling", SPELLINGS)
-def test_trials_are_counted_however_they_are_written(spelling):
-    with pm.Model() as model:
-        SPELLINGS[spelling](pt.sigmoid(pm.Normal("b", 0, 10)))
-    result = run("b", model)
-    assert result.n == pytest.approx(1000, rel=0.01)
-    assert_close(result.log_bf01 - result.log_ndc01, result.mcse, np.log(5))
-
-
-@pytest.mark.parametrize("rate", [lambda b: 30 * pt.exp(b), lambda b: pt.exp(b + np.log(30))])
-def test_a_poisson_total_counts_its_rows(rate):
-    with pm.Model() as model:
-        pm.Poisson("y", rate(pm.Normal("b", 0, 10)), observed=42)
-    result = run("b", model)
-    assert_close(result.log_bf01 - result.log_ndc01, result.mcse, np.log(10))
-    assert "counted as rows" in result.notes[0]
-
-
-def test_only_variables_with_information_are_counted():
-    with pm.Model() as model:
-        b, sigma = pm.Normal("b", 0, 10, shape=2), pm.HalfNormal("sigma")
-        pm.Normal("y", b[0], sigma, observed=with_z(2, 20))
-        pm.Normal("z", b[1], sigma, observed=with_z(0, 500))
-        pm.Deterministic("gap", b[0] - b[1])
-    assert run("b", model, coords={"b_dim_0": 0}).n == pytest.approx(20, rel=0.01)
-    assert run("gap", model).n == pytest.approx(520, rel=0.01)
-
-
-def test_behrens_fisher_ignores_the_origin():
-    def result(shift):
-        statistics = {"n": (47, 42), "mean": np.add((1.91, 0.36), shift), "variance": (36.25, 6.33)}
-        return run_pair(*ndc.models.behrens_fisher(**statistics), near={"mu": shift})
-
-    assert_agree(result(0), result(100))

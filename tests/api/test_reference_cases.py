@@ -4,14 +4,24 @@ import pytest
 
 import pymc_ndc as ndc
 
-from .helpers import QUIET, assert_close, assert_matches, sample
-from .reference.cases import CASES
+from ..helpers import (
+    QUIET,
+    assert_close,
+    assert_matches,
+    sample,
+)
+from ..reference.cases import CASES
+
+SLOW = {"mixed_row", "mixed_group_noncentred", "logistic_mixed_100", "logistic_mixed_1000"}
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in CASES],
+)
 def test_case(name):
     case = CASES[name](seed=11)
-    trace, exact = sample(case.model, draws=500, tune=500, nuts_sampler="nutpie"), case.exact()
+    trace, exact = sample(case.model, tune=500, nuts_sampler="nutpie"), case.exact()
     result = ndc.hypothesis(**case.hypothesis, model=case.model, idata=trace, **QUIET)
     assert_matches(result, exact)
     assert result.mcse <= 0.01
