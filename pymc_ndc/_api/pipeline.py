@@ -46,7 +46,8 @@ def run_test(
 
 def shared(fit: Fit, rng: np.random.Generator) -> Fit:
     """A fit for many tests, and for workers: searched once, and if need be sampled anew."""
-    space, draws = parameter_space(prepare(fit), fit)
+    fit = prepare(fit)
+    space, draws = parameter_space(fit)
     found = completed(space.joint(), draws, space.prior_draws, rng)
     if found.points is draws.points:
         return replace(fit, trace=None, status=found.status)

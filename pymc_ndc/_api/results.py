@@ -33,7 +33,7 @@ def model_of(outcome: Outcome) -> PyMCModel:
 
 @dataclass(frozen=True)
 class Details:
-    """What a result works out only when asked, from draws that have passed their checks."""
+    """What a result works out only when asked. Nothing is sampled for it."""
 
     outcome: Outcome
     seed: int

@@ -20,7 +20,7 @@ from .._pymc.target import Part, known_names, select_parts
 from .question import Asked, ask
 from .settings import Settings
 
-# A second point shows which variables matter to which. This near, it stays within any bounds.
+# A second point shows which variables matter to which. It is near, so as to stay within bounds.
 NUDGE = 1e-3
 
 

@@ -38,8 +38,9 @@ MAX_RESIDUAL = 0.2
 EXACT = 1e-4
 # With the information undefined at more of M0's draws, a mean over the others would be biased.
 MIN_USABLE = 0.9
-# How far along a coordinate of φ, which is a log for a scale, the mean's integrand is probed. It
-# must have fallen by the first of `FALLS` at the first, or still fall by the second after it.
+# A hyperparameter, which is a log for a scale, is moved by these distances, far past any draw. The
+# mean is infinite if its log integrand falls by less than 6 at the first, and then by less than
+# 0.5: a finite one falls at least as a small power of the scale does.
 DISTANCES, FALLS = np.array([0, 15, 25]), (6, 0.5)
 MAX_PROBED = 20  # coordinates: hyperparameters come first
 UNSTABLE = f"the calibration varies too much to have a stable mean. {PASS_INFORMATION}"
@@ -53,7 +54,7 @@ def _check_height(problem: Problem, log_odds: Batched, phi: np.ndarray) -> None:
         return
     slopes = problem.prior.density.with_gradient(problem.at_null(phi[:1]))[1][0, problem.size :]
     for i in np.flatnonzero(np.nan_to_num(slopes))[:MAX_PROBED]:
-        probes = np.repeat(phi[None, :8], len(DISTANCES), axis=0)
+        probes = np.repeat(phi[None, :MIN_POINTS], len(DISTANCES), axis=0)
         probes[..., i] += np.sign(slopes[i]) * DISTANCES[:, None]
         logs = problem.model.null_density.log(rows(probes)) + log_odds(rows(probes))
         here, far, farther = np.median(logs.reshape(probes.shape[:2]), axis=1)
@@ -100,6 +101,7 @@ def averaged(
     def by_weights(surrogate: Surrogate) -> Tilted:
         starts, prior = ratio.null_draws(FEW, rng), problem.model.prior_draws()[:, problem.size :]
         try:
+            # Two integrals share the error with the correction that follows.
             return tilted_by_weights(
                 inverse_by(surrogate), ratio.null, starts, prior, mcse / 2, rng
             )
@@ -119,6 +121,7 @@ def averaged(
     design, values, found = design[usable], values[usable], Information(*(x[usable] for x in found))
     surrogate = Surrogate.fit(design, values, max(null.leading, MIN_POINTS))
     smooth = None if ratio.truncated else null
+    # An error below an eighth of the goal is not worth lessening.
     tilted = tilted_mean(inverse_by(surrogate), smooth, *ratio.null_sample(), mcse / 8)
     draws_mcse = tilted.estimate.mcse
     if is_small(problem.joint, z.shape[1]) and not tilted.even:
@@ -131,12 +134,9 @@ def averaged(
             points, logs = np.vstack([design, further[known]]), np.r_[values, logs[known]]
             surrogate = Surrogate.fit(points, logs, len(surrogate.centre))
             tilted = by_weights(surrogate)
-    mean, misfit = tilted.estimate, np.abs(surrogate(design) - values).max()
-    if not tilted.even or misfit > EXACT:
-        # Over a wide posterior a residual is skewed, and a few points would understate its error.
-        skewed = not tilted.even and misfit > mcse
-        fewest = np.clip(FIRST_WORK / cost, first, most) if skewed else min(2 * MIN_POINTS, first)
-        counts = int(fewest), most
+    mean = tilted.estimate
+    if not tilted.even or np.abs(surrogate(design) - values).max() > EXACT:
+        counts = first if tilted.even else int(np.clip(FIRST_WORK / cost, first, most)), most
         mean = mean.plus(correction(lambda x: surrogate(x) - exact(x), tilted, counts, mcse, rng))
     if tilted.pareto_k > MAX_K or not np.isfinite(mean.value):
         raise NoCalibration(UNSTABLE)

@@ -37,7 +37,7 @@ class Calibration:
     # Of each element of θ, by the information at the null.
     standard_errors: np.ndarray | float = np.nan
     # The part of the error that more draws of M0 would lessen.
-    draws_mcse: float = np.inf
+    draws_mcse: float = 0.0
 
 
 @np.errstate(over="ignore")
@@ -49,7 +49,7 @@ def implied_tau(problem: Problem, log_c: float) -> float:
 def from_neutral_data(problem: Problem, log_bf01: Estimate) -> Calibration:
     """Formula (1), from the Bayes factor of those data."""
     inverse, tau = Estimate(0.0).plus(log_bf01, -1), implied_tau(problem, log_bf01.value)
-    return Calibration(inverse, constant(inverse.value).log, tau, draws_mcse=0.0)
+    return Calibration(inverse, constant(inverse.value).log, tau)
 
 
 def declared(
@@ -74,4 +74,6 @@ def declared(
 
         mean = tilted_mean(log_inverse, None, *evidence.main.null_sample()).estimate
     widths = partial(Widths, scale.log_taus, np.zeros(size), np.eye(size))
-    return Calibration(mean, log_inverse, float(np.exp(scale.log_tau)), n, True, widths)
+    return Calibration(
+        mean, log_inverse, float(np.exp(scale.log_tau)), n, True, widths, np.nan, mean.mcse
+    )

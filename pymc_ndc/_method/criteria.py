@@ -15,7 +15,7 @@ from .._errors import NotApplicable, Refused
 from .._numerics.box import Box
 from .._numerics.density import FEW, Batched, Density, Estimate, Unreliable, chunks, pinned, rows
 from .._numerics.quadrature.conditional import climb, log_integral, maximum
-from .._numerics.sampling.chains import MAX_K, efficiency, log_mean, pareto_k
+from .._numerics.sampling.chains import MAX_K, are_even, log_mean
 from .._numerics.sampling.posterior import MIN_LENGTH
 from .evidence import Evidence
 from .model import Likelihood
@@ -29,7 +29,7 @@ LAPLACE_WORK = 5_000_000
 # With less even weights, Laplace's method is far from the integrals, and differently at each draw.
 MIN_EFFICIENCY = 1 / 3
 # With a larger error, a small sample's Bayes factor could change the grade of the evidence.
-MAX_MCSE = 0.5
+MAX_SAMPLE_MCSE = 0.5
 # Bootstrap replicates for the error of an average, which they give to about 4%.
 REPLICATES = 400
 
@@ -96,7 +96,7 @@ class Context:
 
     def over(self, denominator: Estimate) -> Estimate:
         """The Bayes factor, divided by that of a small sample."""
-        if not denominator.mcse < MAX_MCSE:
+        if not denominator.mcse < MAX_SAMPLE_MCSE:
             raise Unreliable("it is too noisy. Raise samples= or fraction=, or use firmer priors.")
         return self.outcome.log_bf01.plus(denominator, -1)
 
@@ -128,7 +128,7 @@ def _by_laplace(outcome: Outcome) -> Estimate:
         exact = log_integral(box.restrict(problem.joint), box.unconstrain(x), free_scale)
         gaps.append(peak.log + peak.log_width + problem.prior.density.log(peak.points) - exact)
     gap = np.concatenate(gaps).reshape(z.shape[:2])
-    if not (np.isfinite(gap).all() and efficiency(gap) > MIN_EFFICIENCY and pareto_k(gap) < MAX_K):
+    if not (np.isfinite(gap).all() and are_even([gap], MIN_EFFICIENCY, MAX_K)):
         raise NotApplicable("the likelihood has no regular maximum, or the prior is too narrow.")
     return outcome.log_ndc01.plus(log_mean([gap]), -1)
 

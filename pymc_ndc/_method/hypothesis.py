@@ -13,7 +13,8 @@ class Hypothesis:
     """A box of values of θ, or all that is `outside` it.
 
     A point is a box with no width, and the unconstrained model is what is outside a point. A side
-    or an interval is a box, and an order is a side for each of some differences.
+    or an interval is a box, and an order is a side for each of some differences. `words` is
+    how a result prints it.
     """
 
     box: Box
@@ -46,7 +47,10 @@ class Hypothesis:
 
 @dataclass(frozen=True)
 class Question:
-    """M0 against M1. The `label` names θ in messages."""
+    """M0 against M1. M0's box holds the model's null value, and M1 is not a point.
+
+    The `label` names θ in messages.
+    """
 
     label: str
     m0: Hypothesis

@@ -15,8 +15,10 @@ from .stages import bayes_factor
 from .unbounded import is_unbounded
 from .verdict import IfUnbounded, Logs, Verdict, decide
 
-# A posterior is plainly bounded by the data if it is within this factor of their standard error,
-# has no draw this many of its own deviations out, and the prior is this many times wider.
+# The check for an unbounded θ is skipped if the posterior is within this factor of the data's
+# standard error, has no draw this many of its own deviations out, and has a prior this many times
+# wider. Then it is the likelihood's, and normal: 512 normal draws pass 4.5 once in 300 times. A
+# posterior that fails only costs the check.
 PLAIN_SPREAD, PLAIN_REACH, PLAIN_WIDTH = 1.5, 4.5, 5
 
 
@@ -47,7 +49,8 @@ def if_unbounded(outcome: Outcome, rng: np.random.Generator) -> Estimate | None:
     else:
         precision = calibration.widths().reference
         unit = normal_prior(problem.null, precision, prior.support, problem.joint.leading)
-    # Its posterior is within a standard error or so of the null, on the side of M1's draws.
+    # Its posterior is near the null. Chains start within a standard error of that, and at most
+    # half-way to M1's draws.
     starts = problem.at_null(evidence.main.null_draws(FEW, rng))
     gaps = z[::2, :size] - problem.null
     errors = np.fmin(calibration.standard_errors / gaps.std(axis=0), 0.5)

@@ -27,12 +27,12 @@ class NestedModel(Protocol):
     a model, and a subclass may leave out whatever has a default here.
     """
 
-    null: np.ndarray  # the value of θ at which the constraints of every hypothesis bind
+    null: np.ndarray  # the point null, and the centre of the unit-information prior
     prior: Prior  # of θ
     joint: Density  # the prior times the likelihood
     rest: Density  # the same, divided by `prior.density`
     null_density: Density  # the null model's prior times its likelihood, on φ alone
-    # What the log Bayes factor lacks through priors that are neither normalised nor shared.
+    # Added to log BF01: the normalisers of priors that the two models do not share.
     log_offset: Estimate = ZERO
     # Whether the prior is known to be zero somewhere within θ's box of support.
     truncated: bool = False

@@ -37,7 +37,10 @@ class Options:
 
 @dataclass(frozen=True)
 class Outcome:
-    """With a `failure`, it holds what had been found until then, and none of that is reliable."""
+    """A test's inputs, and all that its stages have found.
+
+    With a `failure`, it holds what had been found until then, and none of that is reliable.
+    """
 
     problem: Problem
     draws: Draws

@@ -37,7 +37,7 @@ LogMass = Callable[[Hypothesis, np.random.Generator], tuple[Density, float]]
 
 @dataclass(frozen=True)
 class Prior:
-    """Its densities are functions of points (θ, φ)."""
+    """The prior of θ given φ. Its densities are functions of points (θ, φ)."""
 
     density: Density  # normalised; with no `closed_form`, only its height at the null
     shape: Density  # up to a constant

@@ -24,7 +24,7 @@ from .prior import Prior, stretched
 from .sampling import Draws, Status
 
 # The draws at which a model is probed for a zero or a constant, which would show at any of them.
-PROBES = 32
+PROBED_DRAWS = 32
 # A log prior mass that varies less over φ is a constant, but for rounding.
 ROUNDING = 1e-9
 
@@ -94,14 +94,14 @@ class Problem:
 def _null_centres(problem: Problem, z: np.ndarray) -> list[np.ndarray]:
     """Guesses at M0's posterior mean from M1's chains: theirs, and theirs moved down the ridge."""
     size, mean = problem.size, thinned(z, FEW).mean(axis=0)
-    slopes = ridge(problem.joint, z[:, :: 1 + z.shape[1] // PROBES], size)
+    slopes = ridge(problem.joint, z[:, :: 1 + z.shape[1] // PROBED_DRAWS], size)
     return [mean[size:], mean[size:] + (problem.null - mean[:size]) @ slopes]
 
 
 def _data_rule_out_null(problem: Problem, z: np.ndarray, centres: list[np.ndarray]) -> bool:
     """Whether the likelihood is zero at the null. Refuses a null that has no meaning."""
     null, label, at_edge = problem.null.tolist(), problem.question.label, problem.on_boundary.any()
-    phi = np.vstack([thinned(z, PROBES)[:, problem.size :], *centres])
+    phi = np.vstack([thinned(z, PROBED_DRAWS)[:, problem.size :], *centres])
     points, outside = problem.at_null(phi), not problem.prior.support.holds(problem.null)
     if outside or not (at_edge or np.isfinite(problem.prior.density.log(points)).any()):
         raise Refused(
@@ -136,9 +136,12 @@ def _integrand(
     """The joint density on a hypothesis, over what the prior puts on it."""
     mass, error = problem.log_prior(hypothesis, rng)
     if hypothesis.is_point:
-        # That is the null density itself.
+        # A point has no boxes: its integral is that of the null density.
         return Integrand(problem.joint, [], draws, Estimate(0.0, error))
-    boxes, values = hypothesis.boxes(problem.prior.support), mass.log(thinned(draws.points, PROBES))
+    boxes, values = (
+        hypothesis.boxes(problem.prior.support),
+        mass.log(thinned(draws.points, PROBED_DRAWS)),
+    )
     if not np.isfinite(values).any():
         raise Refused(
             f"The prior of {problem.question.label} gives one hypothesis no probability. Change "
@@ -157,6 +160,7 @@ def comparison(
 ) -> Comparison | None:
     """The integrals whose ratio is the Bayes factor. None if the data are impossible under M0."""
     model, question, centres = problem.model, problem.question, _null_centres(problem, draws.points)
+    assert question.m0.box.holds(model.null) and not question.m1.is_point
     if _data_rule_out_null(problem, draws.points, centres):
         return None
     m0, m1 = (_integrand(problem, h, draws, rng) for h in (question.m0, question.m1))

@@ -40,7 +40,7 @@ class Status(IntEnum):
 
 @dataclass(frozen=True)
 class Draws:
-    """`points` is (chain, draw, coordinate)."""
+    """Chains of a posterior, as (chain, draw, coordinate), with how far they can be trusted."""
 
     points: np.ndarray
     status: Status = Status.STARTS

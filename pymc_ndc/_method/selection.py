@@ -38,7 +38,7 @@ class Weighed(NamedTuple):
     failure: str | None = None
 
 
-# Of rows that say which terms are in, and whether precisely. It remembers what it has weighed.
+# weigh(masks, precise) gives a result for each mask of included terms, and caches them.
 Weigh = Callable[[np.ndarray, bool], list[Weighed]]
 
 
@@ -55,7 +55,7 @@ class Averaged(NamedTuple):
 
 
 class Search(NamedTuple):
-    """Sub-models are compared by their verdicts if `calibrated`, and else by Bayes factors."""
+    """Sub-models, and their weighing: by their verdicts if `calibrated`, or by Bayes factors."""
 
     weigh: Weigh
     space: ModelSpace

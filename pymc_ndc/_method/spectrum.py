@@ -78,6 +78,7 @@ def _reweighted(anchor: Outcome, problem: Problem) -> Estimate:
 
     def log_change(new: Batched, own: Batched, density: Density, *sample: list) -> Estimate:
         points, weights = sample
+        # A third of the goal adds only a twentieth to it.
         mcse = (anchor.options.effort.mcse or DEFAULT_MCSE) / 3
         tilted = tilted_mean(lambda x: new(x) - own(x), density, points, weights, mcse)
         return tilted.estimate if tilted.pareto_k < FINITE_VARIANCE_K else unusable
@@ -108,7 +109,8 @@ def _estimates(
     base = replace(anchor, options=next(iter(anchors.values())).options)
     if (new := varied(base, problem, NEW_SHARE, rng)).failure:
         raise Unreliable(new.failure)
-    anchors[tau] = replace(new, options=base.options)
+    if new.calibration:
+        anchors[tau] = replace(new, options=base.options)
     return Logs(new.log_bf01, Estimate(new.log_ndc01.value, new.mcse))
 
 

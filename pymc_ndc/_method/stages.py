@@ -22,11 +22,10 @@ from .weighing import Effort, check_evidence, grown, refine, weigh
 
 Stage = Callable[[Outcome, np.random.Generator], Outcome]
 
-# Shares of the goal for the error. The Bayes factor takes at most the first. The calibration takes
-# what then remains below the second, which leaves room for the errors' own noise, and never less
-# than the third.
-BAYES_FACTOR_SHARE, TOTAL_SHARE, MIN_SHARE = 0.8, 0.9, 0.4
-# A round of more draws that leaves this share of the error has not found its source.
+# The Bayes factor's error aims at 0.8 of the goal. The calibration's gets the rest of 0.9 of it, in
+# quadrature, which leaves room for the errors' own noise; and at least 0.4.
+BAYES_FACTOR_SHARE, TOTAL_SHARE, CALIBRATION_SHARE = 0.8, 0.9, 0.4
+# Far from the goal, a round of more draws that leaves this share of the error is the last.
 STALLED = 0.9
 
 
@@ -54,7 +53,9 @@ def _calibration(
     problem, evidence, options = outcome.problem, outcome.evidence, outcome.options
     assert evidence
     goal = options.effort.mcse or DEFAULT_MCSE
-    left = goal * np.sqrt(np.fmax(TOTAL_SHARE**2 - (evidence.mcse / goal) ** 2, MIN_SHARE**2))
+    left = goal * np.sqrt(
+        np.fmax(TOTAL_SHARE**2 - (evidence.mcse / goal) ** 2, CALIBRATION_SHARE**2)
+    )
     if problem.neutral:
         neutral, starts = Problem(problem.neutral, problem.question), Draws(outcome.draws.points)
         effort = options.effort._replace(mcse=options.effort.mcse and left)
@@ -90,7 +91,7 @@ def calibrated(outcome: Outcome, rng: np.random.Generator) -> Outcome:
     def with_more_draws(found: Outcome, factor: float) -> Outcome | None:
         evidence, calibration = found.evidence, found.calibration
         assert evidence and goal
-        # Otherwise the error is that of the information, which no draws of M0 will lessen.
+        # More draws help only if their own error is at least half the goal.
         of_draws = calibration and math.hypot(*evidence.errors, calibration.draws_mcse) >= goal / 2
         stalled = errors and found.mcse > max(STALLED * errors[-1], 2 * goal)
         if not of_draws or stalled or problem.neutral or not budget.spare():
@@ -161,7 +162,7 @@ def log_marginal(
     `prior` has draws of the prior. Among the diagnostics may be a `failure`.
     """
     nothing, evidence = joint._replace(boxes=[], log_divisor=Estimate(0.0)), None
-    # It is told that M1 is truncated, since only M0's draws can show mass that M1's do not reach.
+    # Calling it truncated forces a two-sided bridge, which allows for mass beyond M1's support.
     task = Comparison(UNIT, nothing, joint, prior, True, np.empty(0))
     try:
         with budget.for_one_test(joint.density.cost):

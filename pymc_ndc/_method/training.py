@@ -121,7 +121,8 @@ class Training:
         if most is None and affordable < MIN_SAMPLES:
             raise NotApplicable("the data are too many for the default budget. Pass samples=.")
         most, every = most or min(affordable, MAX_SAMPLES), comb(likelihood.rows, size)
-        # Not all samples identify the model, so several times as many are tried.
+        # Not all samples identify the model. Where there are few all are tried, and otherwise
+        # enough to find them if one in twenty does.
         if every <= 5 * most:
             order = [np.array(c) for c in combinations(range(likelihood.rows), size)]
         else:

@@ -17,11 +17,11 @@ Basis = Literal["ndc", "bayes_factor", "mixed", "unit_information"]
 # Gives the Bayes factor under the reference prior, if the data do not bound θ.
 IfUnbounded = Callable[[], Estimate | None]
 # A log width within this of zero is unit information, where the two bases agree anyway.
-UNIT = 1e-3
+UNIT_TOLERANCE = 1e-3
 
 
 class Logs(NamedTuple):
-    """Of the Bayes factor and of the NDC."""
+    """A test's log Bayes factor and log NDC."""
 
     bf01: Estimate
     ndc01: Estimate
@@ -38,7 +38,7 @@ class Verdict(NamedTuple):
 class Widths(NamedTuple):
     """The prior's widths, along each direction that diagonalises it and the unit information.
 
-    The unit information is axes @ axes.T. A direction's log τ is its log width and its drop.
+    The unit information is axes @ axes.T. In each direction, log τ is `logs` + `drops`.
     """
 
     logs: np.ndarray  # of the prior's width, over the unit-information prior's
@@ -63,7 +63,7 @@ class Widths(NamedTuple):
 
     @property
     def narrow(self) -> np.ndarray:
-        return self.logs < -UNIT
+        return self.logs < -UNIT_TOLERANCE
 
     @property
     def reference(self) -> np.ndarray:
@@ -81,7 +81,7 @@ def decide(
             "The prior is narrower than unit information, so the verdict rests on the Bayes factor."
         )
         return Verdict("bayes_factor", logs.bf01, note)
-    if widths.logs.max() > UNIT and (bounded := if_unbounded()):
+    if widths.logs.max() > UNIT_TOLERANCE and (bounded := if_unbounded()):
         note = (
             "The data do not bound the effect (separation, an empty cell, or a likelihood that "
             "flattens), so the NDC grows with the prior's width. The verdict rests on the Bayes "

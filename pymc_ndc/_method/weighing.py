@@ -27,14 +27,14 @@ FIRST_WORK = 4e7
 # With less, the bridge between two posteriors rests on their tails.
 GOOD_OVERLAP = 0.5
 # A box with a smaller share of the draws has too few of them, and is sampled anew.
-MIN_SHARE = 0.25
+MIN_INSIDE = 0.25
 # A side of the null where this many draws are expected is empty by chance 3 times in 10 million.
-MAX_MISSED = 15
+# A level density would put about as many on the other side. More than the second number there
+# shows a steep fall, and then the first side is empty with good reason.
+MAX_MISSED, STEEP = 15, 22
 # The points around each mode of one model from which the other is searched, and the most modes
 # that importance sampling takes as hints, since it searches from each of its own peaks too.
 HINT_POINTS, MAX_HINTS = 128, 4
-# An error is itself only an estimate, so more draws are taken than it asks for.
-OVERSHOOT = 1.3
 
 
 class Effort(NamedTuple):
@@ -74,7 +74,7 @@ def _within(
 ) -> tuple[Posterior, list[np.ndarray]]:
     """The posterior in a box, on unbounded coordinates; and hints from the null's modes."""
     draws, z = integrand.draws, box.draws_inside(integrand.draws.points)
-    if z.shape[1] < MIN_SHARE * draws.points.shape[1]:
+    if z.shape[1] < MIN_INSIDE * draws.points.shape[1]:
         draws, z = draws.at_most(Status.STARTS), box.starts_from(draws.points, rng)[None]
     theta = thinned(z, HINT_POINTS)[:, : box.size]
     hints = [box.unconstrain(prefixed(theta, phi)) for phi in null.points_by_mode(HINT_POINTS, rng)]
@@ -123,11 +123,10 @@ def _missed_near_null(evidence: Evidence, rng: np.random.Generator) -> np.ndarra
         reach = MAX_MISSED / len(gaps) * np.exp(-log_height)
     near = gaps[np.abs(gaps) < reach]
     both_sides = (near < 0).any() and (near > 0).any()
-    # More draws on one side than a level density would give show that it falls steeply here. The
-    # other side is then empty with good reason.
-    if both_sides or len(near) > 1.5 * MAX_MISSED or not np.isfinite(reach):
+    if both_sides or len(near) > STEEP or not np.isfinite(reach):
         return None
-    # As far as half-way to the nearest draw, unless the density is far too high to be that wide.
+    # These only start chains. They scatter over half the gap to the nearest draw, and at most over
+    # the width that would hold a tenth of a trace at that density.
     z[:, 0] += rng.normal(size=len(z)) * min(np.abs(gaps).min() / 2 + reach, 25 * reach)
     return z
 
@@ -205,7 +204,7 @@ def weigh(task: Comparison, effort: Effort, rng: np.random.Generator) -> Evidenc
 def grown(evidence: Evidence, i: int, factor: float, rng: np.random.Generator) -> Evidence | None:
     """With `factor` times the draws in its ratio number `i`. None once the budget is spent."""
     ratios = evidence.ratios
-    if not (new := ratios[i].grown(OVERSHOOT * factor, rng)):
+    if not (new := ratios[i].grown(factor, rng)):
         return None
     if isinstance(new, DirectRatio):
         # With one sample of the null for all, its error cancels between the hypotheses.
@@ -217,7 +216,7 @@ def refine(evidence: Evidence, mcse: float | None, rng: np.random.Generator) -> 
     """Work until the error is below `mcse`, or the budget is spent."""
 
     def grow_weakest(evidence: Evidence, factor: float) -> Evidence | None:
-        # With a smaller share of the error, more draws would hardly lessen it.
+        # A quarter of the goal is a sixteenth of its variance, which is not worth more draws.
         worth_it = mcse and evidence.errors.max() >= mcse / 4
         return grown(evidence, int(evidence.errors.argmax()), factor, rng) if worth_it else None
 

@@ -21,6 +21,8 @@ SECOND = 6e8
 TEST_WORK, TEST_EVALUATIONS = 30 * SECOND, 200_000
 # Of a budget, no more than this goes on making an error smaller.
 SPARE_SHARE = 0.5
+# An error is itself only an estimate, so more draws are taken than it asks for.
+OVERSHOOT = 1.3
 OVERDUE = "max_time ended before there was an estimate. Allow more."
 
 
@@ -118,6 +120,8 @@ def until_precise(
 
     `grow` is told how many times the draws that would take, and gives None if it can do no more.
     """
-    while goal and state.mcse > goal and (grown := grow(state, (state.mcse / goal) ** 2)):
+    while (
+        goal and state.mcse > goal and (grown := grow(state, OVERSHOOT * (state.mcse / goal) ** 2))
+    ):
         state = grown
     return state

@@ -8,7 +8,6 @@ from .._errors import Refused
 from .._method.sampling import Draws, Status
 from .._numerics.density import spread_out, thinned
 from .adapter import PyMCModel
-from .graph import ModelGraph
 from .linear import linearise
 from .nesting import DeclaredNull
 from .normalisers import examined, is_normalised, log_normaliser
@@ -30,14 +29,14 @@ ROUND_TRIP, MIN_RETURNED = 1e-5, 0.999
 
 
 def parameter_space(
-    graph: ModelGraph, fit: Fit, parts: Sequence[Part] = (), audit: bool = True
+    fit: Fit, parts: Sequence[Part] = (), audit: bool = True
 ) -> tuple[ParameterSpace, Draws]:
     """Coordinates that begin with the tested `parts`, and the fit's draws in them.
 
     The `audit` checks the density against PyTensor's, at two of the draws and at the null.
     """
-    linear = linearise(graph, parts, fit.draws) if parts else None
-    known = examined(graph, linear.shapes if linear else (), fit.draws)
+    linear = linearise(fit.graph, parts, fit.draws) if parts else None
+    known = examined(fit.graph, linear.shapes if linear else (), fit.draws)
     space = ParameterSpace(known, fit.draws, linear)
     z = space.encode(fit.draws)
     points, ends = np.split(spread_out(z, 6), 2)
@@ -45,7 +44,7 @@ def parameter_space(
     if linear and space.support.holds(linear.null):
         points[-1, : space.tested] = linear.null
     if audit and not space.audit(points, steps):
-        return parameter_space(graph, fit, parts)
+        return parameter_space(fit, parts)
     return space, Draws(fit.by_chain(z), fit.status, fit.checks)
 
 
@@ -104,7 +103,8 @@ def adapt(
 
     `null_fit` is of the user's own null model, which must be nested. It need have no draws.
     """
-    space, draws = parameter_space(prepare(fit, parts, null_fit), fit, parts, audit)
+    null_fit = null_fit and prepare(null_fit)
+    space, draws = parameter_space(prepare(fit, parts, null_fit), parts, audit)
     graph, tested, label = space.graph, set(space.tested_vars), label_of(parts)
     _check_reaches_data(space, label)
     _check_labels(space, fit, parts)

@@ -17,13 +17,11 @@ from .fisher import Roles, information_terms, roles_in, variance_component
 from .graph import ModelGraph, Point, total
 from .likelihood import likelihood_of, without_likelihood
 from .nesting import DeclaredNull
+from .node import LOCATION_SCALE
 from .prior import TestedPrior
 from .structure import scales_of
 from .target import Part, declared_scale, tau_data
 from .widths import spread
-
-# The families whose group effects have a non-centred form.
-LOCATION_SCALE = {"Normal", "StudentT", "Laplace", "MvNormal", "ZeroSumNormal"}
 
 
 def advice_for(graph: ModelGraph) -> str:
@@ -31,7 +29,7 @@ def advice_for(graph: ModelGraph) -> str:
     centred = [
         name
         for name, node in graph.free.items()
-        if node.families & LOCATION_SCALE and not node.non_centred
+        if node.families & {*LOCATION_SCALE, "MvNormal"} and not node.non_centred
         if graph.shapes[name] and graph.parents(*scales_of(node))
     ]
     return f" It may help to write {centred} in non-centred form." if centred else ""
@@ -47,7 +45,10 @@ def _prior(tested: TestedPrior, parts: Sequence[Part]) -> Prior:
 
 
 class PyMCModel(NestedModel):
-    """`other` is a second draw beside the space's own, to see which variables matter to which."""
+    """A PyMC model in coordinates that begin with the tested `parts`.
+
+    `other` is a second draw beside the space's own, to see which variables matter to which.
+    """
 
     def __init__(
         self,

@@ -154,11 +154,6 @@ class ModelGraph:
         other.free = self.free | {node.name: node for node in nodes}
         return other
 
-    def without_centring(self, names: Sequence[str]) -> "ModelGraph":
-        """A copy in which the normal variables among `names` are non-centred."""
-        centred = (self.free[name] for name in names if self.free[name].normal_scale is not None)
-        return self.with_nodes(node.without_centring() for node in centred)
-
     def cut(self, expression: Any) -> Any:
         """An expression of the model's variables, rewritten in terms of their placeholders."""
         if not hasattr(expression, "owner"):

@@ -51,7 +51,7 @@ def marginal_of(
         found = Estimate(_fixed_log_likelihood(graph)).plus(of_data, -1)
         return found, diagnostics(None), of_data.value
     of_priors = log_prior_normaliser(graph, prior_potentials(graph, graph.terms()), fit.draws, rng)
-    space, draws = parameter_space(prepare(fit), fit)
+    space, draws = parameter_space(prepare(fit))
     joint = Integrand(space.joint(), [Box.everything(space.size)], draws, of_priors.plus(of_data))
     return *log_marginal(
         joint, space.prior_draws, advice_for(space.graph), mcse, rng
@@ -64,7 +64,7 @@ def best_fit(fit: Fit, log_normaliser: float) -> tuple[float, int, float, str]:
     if not graph.free:
         count = sum(observation_count(graph, node, {}) for node in graph.observed.values())
         return -2 * (_fixed_log_likelihood(graph) - log_normaliser), 0, max(count, 1), ""
-    space, draws = parameter_space(graph, fit, audit=False)
+    space, draws = parameter_space(fit, audit=False)
     try:
         likelihood = likelihood_of(space, fit.point(-1))
     except NotApplicable as reason:

@@ -29,6 +29,8 @@ KINDS = {
     **dict.fromkeys(["SimplexTransform", "SumTo1"], "simplex"),
     **dict.fromkeys(["Ordered", "ChainedTransform"], "ordered"),
 }
+# The position of the scale among a family's parameters. The location, if any, is just before it.
+LOCATION_SCALE = {"ZeroSumNormal": 0, "Normal": 1, "Laplace": 1, "Logistic": 1, "StudentT": 2}
 
 
 def is_labelled(variable: Any) -> bool:
@@ -224,20 +226,21 @@ class Node:
         return Unconstrained(raw, *plain([backward, log_jacobian, forward]))
 
     @property
-    def normal_scale(self) -> Any | None:
-        """The scale of a variable that could be written as location + scale × standard normal."""
-        if self.family not in ("Normal", "ZeroSumNormal") or self.own_transform:
+    def scale(self) -> Any | None:
+        """Of a variable that could be written as location + scale × a standard variable."""
+        if self.family not in LOCATION_SCALE or self.own_transform:
             return None
-        return self.parameters[self.family == "Normal"]
+        return self.parameters[LOCATION_SCALE[self.family]]
 
     def without_centring(self, allow_zero_scale: bool = False) -> "Node":
-        """The non-centred parameterisation: the same variable, with standard normal coordinates.
+        """The non-centred parameterisation: the same variable, with standard coordinates.
 
-        With `allow_zero_scale`, `logp` becomes that of the coordinates, which is finite at a scale
-        of zero. Otherwise it stays the variable's own, and the Jacobian makes up the difference.
+        With `allow_zero_scale`, a normal's `logp` becomes that of the coordinates, which is finite
+        at a scale of zero. Otherwise it stays the variable's own, and the Jacobian makes up the
+        difference.
         """
-        base, scale = self.as_sampled, self.normal_scale
-        location = self.parameters[0] if self.family == "Normal" else 0
+        base, scale = self.as_sampled, self.scale
+        location = self.parameters[i - 1] if (i := LOCATION_SCALE[self.family]) else 0
         backward, forward = location + scale * base.backward, (base.forward - location) / scale
         if allow_zero_scale:
             bijection = Unconstrained(base.raw, backward, pt.zeros(()), forward)

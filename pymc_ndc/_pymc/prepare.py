@@ -1,52 +1,57 @@
 """From a model to an equivalent one that is better to work on. Here that is non-centring."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pytensor.tensor as pt
 
-from .._numerics.density import spread_out
-from .._numerics.sampling.hmc import MAX_DIVERGENT
-from .graph import ModelGraph
+from .._method.sampling import Status
 from .node import Node
 from .target import Part
 from .traces import Fit
 
-# Of so many draws, those with the smallest scale show what happens in the neck of a funnel.
-DRAWS, IN_NECK = 1000, 50
-# There, effects with more than this share of their prior's variance are not pinned by the data.
+# This share of the draws, those with the smallest scale, shows what happens in a funnel's neck.
+IN_NECK = 0.05
+# There is no neck if their scale is above this share of the median: it is held well off zero.
+NARROWING = 2 / 3
+# Nor if the data pin the effects down there, to less than this share of their prior's variance.
 PRIOR_SHARE = 0.5
 
 
-def _funnels(fit: Fit) -> list[str]:
-    """Centred group effects that may be why a trace diverged."""
-    graph = fit.graph
-    if fit.checks.divergences <= MAX_DIVERGENT * fit.checks.draws:
-        return []
-    draws = {name: spread_out(column, DRAWS) for name, column in fit.draws.items()}
+def _is_funnel(fit: Fit, node: Node) -> bool:
+    """Whether centred effects shrink with their scale, as that approaches zero.
 
-    def follows_its_prior(node: Node) -> bool:
-        outputs = [pt.mean(node.normal_scale), node.without_centring().unconstrained.forward]
-        scale, standard = graph.on_draws(outputs, draws)
-        return bool(standard[np.argsort(scale)[:IN_NECK]].var(axis=0).mean() > PRIOR_SHARE)
+    Chains then miss some of the neck, even if none diverges and they all agree.
+    """
+    if node.non_centred or not fit.graph.parents(node.scale) & set(fit.draws):
+        return False
+    [scale] = fit.graph.on_draws([pt.mean(node.scale)], fit.draws)
+    neck = np.argsort(scale)[: 2 + int(IN_NECK * len(scale))]
+    # Chains that failed may be stuck at any scale.
+    if fit.status > Status.FAILED and scale[neck].max() > NARROWING * np.median(scale):
+        return False
+    draws = {name: column[neck] for name, column in fit.draws.items()}
+    [standard] = fit.graph.on_draws([node.without_centring().unconstrained.forward], draws)
+    return bool(standard.size > len(neck) and standard.var(axis=0).mean() > PRIOR_SHARE)
 
-    centred = (n for n in graph.free.values() if n.normal_scale is not None)
-    return [n.name for n in centred if graph.parents(n.normal_scale) and follows_its_prior(n)]
 
+def prepare(fit: Fit, parts: Sequence[Part] = (), null_fit: Fit | None = None) -> Fit:
+    """The fit, with its model in the form in which `parts` are best tested.
 
-def prepare(fit: Fit, parts: Sequence[Part] = (), null_fit: Fit | None = None) -> ModelGraph:
-    """The fit's model, in the form in which `parts` are best tested. The fit's draws still serve.
-
-    Effects are non-centred if either trace met their funnel, or if their scale is tested at zero,
-    where they would have no density.
+    Effects are non-centred if they make a funnel here or in the prepared `null_fit`. So are normal
+    ones whose scale is tested at zero, where they would have no density.
     """
     graph, tested = fit.graph, {part.name for part in parts}
-    diverged = [*_funnels(fit), *(_funnels(null_fit) if null_fit else [])]
+    centred = [node for node in graph.free.values() if node.scale is not None]
+    funnels = [node for node in centred if _is_funnel(fit, node)]
+    if funnels and fit.status > Status.STARTS:
+        checks = fit.checks._replace(failure=f"{funnels[0].name!r} is centred, and makes a funnel")
+        fit = replace(fit, status=Status.STARTS, checks=checks)
+    eased = {k for k, node in null_fit.graph.free.items() if node.non_centred} if null_fit else ()
     bounded = {name for name, node in graph.free.items() if node.kind == "elementwise"}
     vanishing = {part.name for part in parts if np.any(part.null == 0)} & bounded
-    nodes = []
-    for name, node in graph.free.items():
-        if node.normal_scale is not None:
-            zero = name not in tested and bool(vanishing & graph.parents(node.normal_scale))
-            nodes += [node.without_centring(zero)] if zero or name in diverged else []
-    return graph.with_nodes(nodes)
+    nodes = [node.without_centring() for node in centred if node in funnels or node.name in eased]
+    for node in (node for node in centred if "Normal" in node.family and node.name not in tested):
+        nodes += [node.without_centring(True)] if vanishing & graph.parents(node.scale) else []
+    return replace(fit, graph=graph.with_nodes(nodes))

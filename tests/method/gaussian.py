@@ -140,6 +140,9 @@ def box(lower, upper, size=1, outside=False):
     return Hypothesis(Box(np.full(size, float(lower)), np.full(size, float(upper))), outside)
 
 
+INTERVAL = Question("θ", box(-0.1, 0.1), box(-0.1, 0.1, outside=True))
+
+
 def two_sided(size=1):
     return Question("θ", box(0, 0, size), box(0, 0, size, outside=True))
 

@@ -180,7 +180,8 @@ def test_ordered_cut_points():
     assert_close(found.log_value, found.mcse, logs[1] + np.log(2))
 
 
-def test_the_spread_of_centred_group_effects():
+@pytest.mark.parametrize("trace", [posterior_trace, rough_trace])
+def test_the_spread_of_centred_group_effects(trace):
     case = variance_component(2)
     y = case.model.rvs_to_values[case.model["y"]].data
     with pm.Model() as model:
@@ -192,7 +193,7 @@ def test_the_spread_of_centred_group_effects():
             observed=y,
         )
     # Chains miss the neck of this funnel, and may pass their checks all the same.
-    result = run("spread", model, trace=rough_trace)
+    result = run("spread", model, trace=trace)
     assert_matches(result, case.exact())
     assert "variance component" in result.notes[0]
 

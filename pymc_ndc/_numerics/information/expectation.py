@@ -8,15 +8,15 @@ import numpy as np
 from .. import budget
 from ..density import Batched, Density, Estimate, chunks, rows
 from ..importance.adaptive import ImportanceSample, importance_sample
-from ..sampling.chains import Blocks, flat, log_mean, pareto_k, resample
+from ..sampling.chains import DOMINANT_SHARE, Blocks, flat, log_mean, pareto_k, resample
 from ..sampling.posterior import Posterior
 
 # With more coordinates, the noise of a fitted shift costs more than the shift gains.
 MAX_SHIFTED = 200
 # Relative to the squared mean. A standard deviation's posterior from eight rows has about this.
 EVEN_VARIANCE = 0.1
-# A mean that one point has more of than this has no error that can be stated.
-MAX_SHARE = 0.1
+# A standard deviation from so many points is known to 15%.
+FIRST_POINTS = 24
 # With a larger coefficient of variation, the surrogate has missed where the mean lies.
 MAX_VARIATION = 2
 CORRECTION_SHARE = 0.7  # of the budget; the rest is kept for the verdict
@@ -161,8 +161,12 @@ def correction(
     mcse: float,
     rng: np.random.Generator,
 ) -> Estimate:
-    """log E[exp residual] under the tilted sample, from between the fewest and the most points."""
-    (count, most), values = counts, np.empty(0)
+    """log E[exp residual] under the tilted sample, from between the fewest and the most points.
+
+    A residual is skewed, so a few points can understate its error. They are enough only if it is
+    within `mcse` at all of them.
+    """
+    (fewest, most), count, values = counts, min(counts[0], FIRST_POINTS), np.empty(0)
     while True:
         before = budget.left(CORRECTION_SHARE)
         values = np.r_[values, residual(tilted.points[resample(tilted.log_weights, count, rng)])]
@@ -174,11 +178,11 @@ def correction(
             return Estimate(np.nan, np.nan)
         ratios = np.exp(usable - usable.max())
         error = ratios.std(ddof=1) / ratios.mean() / np.sqrt(len(ratios))
-        if error <= mcse or len(values) >= most:
-            lopsided = ratios.max() > max(MAX_SHARE, 3 / len(ratios)) * ratios.sum()
+        enough = len(values) >= fewest or np.abs(usable).max() < mcse
+        if (enough and error <= mcse) or len(values) >= most:
+            lopsided = ratios.max() > max(DOMINANT_SHARE, 3 / len(ratios)) * ratios.sum()
             if lopsided or ratios.std() > MAX_VARIATION * ratios.mean():
                 return Estimate(np.nan, np.nan)
             return Estimate(float(usable.max() + np.log(ratios.mean())), float(error))
-        count = int(
-            np.clip(len(values) * (1.2 * (error / mcse) ** 2 - 1), 8, max(8, most - len(values)))
-        )
+        wanted = max(len(values) * budget.OVERSHOOT * (error / mcse) ** 2, fewest)
+        count = max(FIRST_POINTS // 3, int(min(wanted, most)) - len(values))

@@ -16,15 +16,7 @@ import numpy as np
 from .. import budget
 from ..density import FEW, UNDEFINED, Estimate, Unreliable, chunks, rows, spread_out, thinned
 from ..metric import Metric
-from ..sampling.chains import (
-    FINITE_VARIANCE_K,
-    Checks,
-    efficiency,
-    flat,
-    log_mean,
-    pareto_k,
-    resample,
-)
+from ..sampling.chains import Checks, are_even, log_mean, resample
 from ..sampling.posterior import MIN_LENGTH, Posterior
 from .anneal import anneal
 from .bridge import bridge
@@ -86,7 +78,10 @@ class Side(NamedTuple):
 
 @dataclass(frozen=True)
 class BridgedRatio:
-    """`estimate` is log(∫ null / ∫ full). M0's side has no blocks while one trace is enough."""
+    """An `estimate` of log(∫ null / ∫ full) from chains, with all that is needed to improve it.
+
+    M0's side has no blocks while one trace is enough.
+    """
 
     at_full: Side
     at_null: Side
@@ -166,6 +161,7 @@ class BridgedRatio:
             # With no nuisance parameter, nodes do more than draws.
             full, null = (side._replace(exhausted=False) for side in (self.at_full, self.at_null))
             ratio = replace(self, at_full=full, at_null=null, nodes=4 * self.nodes)
+        # New draws come half a trace at a time at least, and less than a quarter is not worth it.
         count = int(min(max(used * (factor - 1), TRACE // 2), left, KEPT_ELEMENTS // self.size))
         if not ratio.at_full.exhausted or (self.samples_null and not ratio.at_null.exhausted):
             ratio = _with_draws_in_hand(ratio, int(used * max(factor, 2)), rng)
@@ -255,6 +251,7 @@ def _with_null(ratio: BridgedRatio, count: int, rng: np.random.Generator) -> Bri
     """With draws of M0 too. Unless it has starts of its own, they are M1's transported draws."""
     null, block = ratio.null, ratio.at_full.blocks[0]
     if not len(null.starts):
+        # Images outside M0's support are left out, unless that leaves too few to fit a metric.
         inside = np.flatnonzero(np.isfinite(block.kept_ratios))
         usable = inside if len(inside) > 8 else np.arange(block.kept_ratios.size)
         null = replace(null, starts=rows(block.points)[spread_out(usable, FEW)])
@@ -267,7 +264,7 @@ def _one_trace_is_enough(ratio: BridgedRatio) -> bool:
     # Beyond an edge of M1's support there may be mass of M0's that no draw of M1 can reveal.
     if len(ratio.null.draws) or ratio.null.fold.modes or ratio.truncated:
         return False
-    even = efficiency(flat(logs)) > MIN_EFFICIENCY and pareto_k(flat(logs)) < FINITE_VARIANCE_K
+    even = are_even(logs, MIN_EFFICIENCY)
     # With the whole trace used, M0's draws are the cheapest way to a smaller error.
     return even and (not ratio.at_full.exhausted or log_mean(logs).mcse < ratio.one_trace_mcse)
 
@@ -296,7 +293,8 @@ def _annealed(ratio: BridgedRatio, count: int, rng: np.random.Generator) -> Esti
     estimate, arrived = anneal(full.folded, end, starts, count, rng)
     arrived = transport.nuisance(transport.forward(thinned(arrived, FEW)))
     there, here = map(null.folded.log, (arrived, null.fold.inward(thinned(null.draws, FEW), rng)))
-    # Annealing should arrive where M0's own chains are. If not, they are in different modes.
+    # Annealing should arrive where M0's own chains are. Within one mode, the mean log densities
+    # of two such samples differ by a tenth of a standard deviation, and not by a whole one.
     if abs(there.mean() - here.mean()) > here.std() + 1e-6:
         raise Unreliable(
             "the null model's posterior has separate modes. Remove the symmetry, or use firmer "
@@ -335,7 +333,8 @@ def bridged_ratio(
     """
     full = full.sampled(first_count(draws), rng)
     chains, length, size = full.draws.shape
-    # With no nuisance parameter this is plain quadrature, and nodes are all that it takes.
+    # Any number of nodes is unbiased, so these only balance their cost against that of draws. With
+    # no nuisance parameter this is plain quadrature, and with many θ one line explains little.
     nodes = 32 if size == 1 else 6 if extra == 1 else 8 if extra < 100 else 4
     wanted = draws_to_fit(full.folded, size, extra)
     held = min(length // 2, max(length // 8, -(-wanted // chains)))

@@ -18,8 +18,9 @@ MANY_CHAINS = 16
 # Below the first Pareto k, importance weights have a finite variance, and so an error that can be
 # stated. Above the second, no practical number of them gives a reliable mean.
 FINITE_VARIANCE_K, MAX_K = 0.5, 0.7
-# A weight with this share of the total moves a log mean by a tenth of the default error.
-NEGLIGIBLE_SHARE = 1e-3
+# A weight with the first share of the total moves a log mean by a tenth of the default error.
+# With the second, the mean has no error that can be stated.
+NEGLIGIBLE_SHARE, DOMINANT_SHARE = 1e-3, 0.1
 # Chains pass between states if they leave each at this share of the rate of independent draws.
 MIN_EXIT_RATE = 0.1
 
@@ -112,14 +113,20 @@ def pareto_k(log_weights: np.ndarray) -> float:
     """ArviZ's estimate of the shape of the weights' tail (Vehtari et al. 2024).
 
     It has no scale, so weights that are equal but for rounding can have any k. Here they have 0.
+    And one outlier hardly moves it, so here a weight that dominates makes it infinite.
     """
     shares = np.sort(special.softmax(log_weights), axis=None)
     tail = shares[-int(min(len(shares) / 5, 3 * np.sqrt(len(shares)))) :]
-    if not np.ptp(tail) > NEGLIGIBLE_SHARE:
-        return 0.0 if np.isfinite(tail).all() else np.inf
+    if not (np.ptp(tail) > NEGLIGIBLE_SHARE and tail[-1] < DOMINANT_SHARE):
+        return 0.0 if tail[-1] < DOMINANT_SHARE else np.inf
     from arviz_stats.base import array_stats  # it takes a second to import
 
     return float(np.fmin(array_stats.pareto_khat(shares[None], r_eff=1, tail="right"), np.inf))
+
+
+def are_even(log_weights: Blocks, least: float, k: float = FINITE_VARIANCE_K) -> bool:
+    """Whether importance weights have at `least` some efficiency, and a tail lighter than `k`."""
+    return efficiency(flat(log_weights)) > least and pareto_k(flat(log_weights)) < k
 
 
 def flat(blocks: Blocks) -> np.ndarray:

@@ -81,14 +81,6 @@ class Chains(NamedTuple):
         )
 
 
-class _Info(NamedTuple):
-    """What became of each chain's trajectory."""
-
-    acceptance: np.ndarray
-    diverged: np.ndarray
-    left_support: np.ndarray
-
-
 def _superchains(chains: int) -> int:
     """How many groups of chains share a start, for nested R-hat."""
     return max(8, chains // 4)
@@ -112,8 +104,11 @@ def init(density: Density, starts: np.ndarray, rng: np.random.Generator) -> Chai
 
 
 @np.errstate(all="ignore")
-def _trajectory(chains: Chains, rng: np.random.Generator) -> tuple[Chains, _Info]:
-    """One leapfrog trajectory of jittered length, and its Metropolis step."""
+def _trajectory(chains: Chains, rng: np.random.Generator) -> tuple[Chains, tuple]:
+    """One leapfrog trajectory of jittered length, and its Metropolis step.
+
+    It also gives each chain's acceptance, whether it diverged, and whether it left the support.
+    """
     metric, count = chains.metric, len(chains.x)
     leapfrogs = int(np.clip(chains.length * rng.uniform(0.6, 1.4) / chains.step + 0.5, 1, None))
     # The occasional short step lets a chain in and out of the narrow end of a funnel.
@@ -130,7 +125,7 @@ def _trajectory(chains: Chains, rng: np.random.Generator) -> tuple[Chains, _Info
     gain = log - chains.log - kinetic_rise
     outside = np.isneginf(log) & (kinetic_rise < MAX_KINETIC_RISE + x.shape[1])
     chance = np.where(np.isnan(gain), 0, np.exp(np.minimum(gain, 0)))
-    info = _Info(chance, ~(gain > -MAX_ENERGY_ERROR) & ~outside, outside)
+    info = (chance, ~(gain > -MAX_ENERGY_ERROR) & ~outside, outside)
     return chains.moved(rng.uniform(size=count) < chance, x, log, gradient), info
 
 
@@ -226,8 +221,8 @@ def _run(chains: Chains, length: int, rng: np.random.Generator) -> tuple[Chains,
     x, log = np.empty((count, length, size)), np.empty((count, length))
     for i in range(length):
         for _ in range(chains.thinning):
-            chains, info = _trajectory(chains, rng)
-            divergences += int(info.diverged.sum())
+            chains, (_, diverged, _) = _trajectory(chains, rng)
+            divergences += int(diverged.sum())
             for _ in range(JUMPS * (chains.thinning > 1)):
                 chains = _jump(chains, rng)
         x[:, i], log[:, i] = chains.x, chains.log

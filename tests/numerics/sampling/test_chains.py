@@ -63,11 +63,15 @@ def test_systematic_resampling_is_within_one_of_each_share(seed):
     assert np.abs(counts - 100 * shares).max() < 1
 
 
-@pytest.mark.parametrize("k", [0.3, 1.0])
+@pytest.mark.parametrize("k", [0.4, 0.7])
 def test_pareto_k_finds_the_shape_of_a_tail(k):
     logs = k * np.random.default_rng(0).exponential(size=4000)
     # The fit has 190 points, and an error of (1 + k) over the root of that.
     assert abs(pareto_k(logs) - k) < 3 * (1 + k) / np.sqrt(190)
+
+
+def test_one_dominant_weight_is_a_heavy_tail():
+    assert pareto_k(np.r_[np.random.default_rng(0).normal(size=4000), 7]) == np.inf
 
 
 def test_weights_that_are_bounded_or_nearly_equal_have_no_tail_and_undefined_ones_do():
