@@ -40,6 +40,8 @@ def if_unbounded(outcome: Outcome, rng: np.random.Generator) -> Estimate | None:
     """The Bayes factor under the unit-information prior, if the data do not bound θ."""
     problem, evidence, calibration = outcome.problem, outcome.evidence, outcome.calibration
     assert evidence and calibration and calibration.widths
+    if outcome.verdict and outcome.verdict.basis == "unit_information":
+        return outcome.verdict.log_evidence01
     z, size, prior = evidence.pooled_draws(2 * FEW), problem.size, problem.prior
     suspects = _suspects(outcome, z)
     if not (len(suspects) and is_unbounded(problem, z, suspects)):

@@ -77,10 +77,6 @@ class Tails(NamedTuple):
         constant = pt.gammaln((df + size) / 2) - pt.gammaln(df / 2) - size / 2 * pt.log(df * np.pi)
         return constant - (df + size) / 2 * pt.log1p(distance / df)
 
-    def at(self, distance: np.ndarray, size: int) -> Any:
-        """As `logp`, at a known distance."""
-        return self.logp(pt.as_tensor(distance), size)
-
     def logcdf(self, z: Any) -> Any:
         """The log distribution function in one dimension."""
         if self._mixed:

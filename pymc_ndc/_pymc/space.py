@@ -261,7 +261,7 @@ class ParameterSpace:
         """Rows of z. A draw that was rounded onto a boundary is put near it."""
         inputs = {self.graph.free[name].value: self.point[name] for name in draws}
         z = self.graph.program([pt.concatenate(self._encoders)], inputs)(*draws.values())[0]
-        for i in np.flatnonzero(~np.isfinite(z.sum(axis=0))):
+        for i in np.flatnonzero(~np.isfinite(z).all(axis=0)):
             column, lower, upper = z[:, i], self.limits.lower[i], self.limits.upper[i]
             finite = column[np.isfinite(column)]
             if np.isfinite(lower):

@@ -1,6 +1,7 @@
 """How wide the tested parameter's prior is, and how far the null is from its centre."""
 
 import numpy as np
+import pytensor.tensor as pt
 from scipy import special
 
 from .._method.prior import Spread
@@ -48,9 +49,9 @@ def spread(prior: TestedPrior, shape: Density, phi: np.ndarray, z: np.ndarray) -
         root = np.linalg.cholesky(scales.mean(axis=0))
         offset = np.linalg.solve(root, offsets.mean(axis=0))
         if not prior.ellipse[2].gaussian and offset.any():
-            squares = [np.zeros(()), np.array(offset @ offset)]
-            top, here = space.graph.evaluate([prior.ellipse[2].at(x, size) for x in squares], {})
-            offset *= np.sqrt(2 * (top - here) / squares[1])
+            squares = pt.as_tensor(np.array([0, offset @ offset]))
+            [(top, here)] = space.graph.evaluate([prior.ellipse[2].logp(squares, size)], {})
+            offset *= np.sqrt(2 * (top - here) / (offset @ offset))
         return Spread(root, offset)
     if not prior.separate and len(prior.linear.used) > size:
         # No density of θ alone is at hand, so its draws have to serve.
