@@ -1,6 +1,6 @@
 """Estimate the integrals of a `Comparison`, from draws that miss none of their mass."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -156,11 +156,6 @@ def _hints_for_null(evidence: Evidence, rng: np.random.Generator) -> list[np.nda
     ]
 
 
-def _is_regular(ratios: Sequence[BridgedRatio | DirectRatio]) -> bool:
-    """Whether the chains had an easy time."""
-    return not any(r.checks.failure or r.overlap < GOOD_OVERLAP for r in ratios)
-
-
 def _by_chains(task: Comparison, effort: Effort, rng: np.random.Generator) -> Evidence:
     """Bridge to the null. Each model is searched for mass, and again from the other's modes."""
     small, count = _is_small(task), effort.first_draws(task.m1.density)
@@ -189,7 +184,8 @@ def _by_chains(task: Comparison, effort: Effort, rng: np.random.Generator) -> Ev
             assert isinstance(ratio, BridgedRatio)
             wider = with_region(ratio.full, thinned(ratio.full.draws, FEW), box.unconstrain(missed))
             evidence = evidence.with_ratios([bridge(wider, ratio.null)])
-    if small and not _is_regular(evidence.ratios):
+    # On a small model, chains are kept only if they had an easy time.
+    if small and (evidence.failure or any(r.overlap < GOOD_OVERLAP for r in evidence.ratios)):
         raise Irregular
     return evidence
 

@@ -88,11 +88,8 @@ def _chosen(index: pd.Index, wanted: Any, dim: str) -> list[int]:
     for label in [wanted] if single else np.atleast_1d(wanted) if _is_array(wanted) else wanted:
         dated = pd.api.types.infer_dtype(index) in ("date", "datetime", "datetime64")
         try:
-            found = (
-                pd.DatetimeIndex(index).get_loc(pd.Timestamp(label))
-                if dated
-                else index.get_loc(label)
-            )
+            keys, key = (pd.DatetimeIndex(index), pd.Timestamp(label)) if dated else (index, label)
+            found = keys.get_loc(key)
         except (KeyError, TypeError, ValueError, pd.errors.InvalidIndexError):
             raise Refused(
                 f"{label!r} is not a label of {dim!r}. Choose from {_listed(index.tolist())}."

@@ -107,9 +107,7 @@ def load(path: str | PathLike[str]) -> tuple[dict[str, Any], Any, Any, xr.Datase
     # Version 1 has only the bases that name one of the other numbers.
     named = tree.attrs["basis"] in ("ndc", "bayes_factor")
     fields = {name: tree[name].item() for name in NUMBERS} | {k: tree.attrs[k] for k in TEXTS}
-    fields |= {
-        "log_other01": np.nan if named else tree["log_evidence01"].item(),
-        "notes": tuple(json.loads(tree.attrs["notes"])),
-        "diagnostics": json.loads(tree.attrs["diagnostics"]),
-    }
+    fields["log_other01"] = np.nan if named else tree["log_evidence01"].item()
+    notes, fields["diagnostics"] = (json.loads(tree.attrs[name]) for name in AS_JSON)
+    fields["notes"] = tuple(notes)
     return fields, trace("idata"), trace("null_idata"), _restored(tree["conditional"])

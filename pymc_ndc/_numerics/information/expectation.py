@@ -21,6 +21,7 @@ FIRST_POINTS = 24
 MAX_VARIATION = 2
 CORRECTION_SHARE = 0.7  # of the budget; the rest is kept for the verdict
 # The share of the points at which a residual must be finite, where f is even and where it is not.
+# One more may fail, since the information is itself noisy.
 MIN_USABLE_IF_EVEN, MIN_USABLE = 0.9, 0.98
 # A term joins a surrogate only if it leaves less than this share of the leave-one-out error.
 MIN_GAIN = 0.9
@@ -174,11 +175,11 @@ def correction(
             most = min(most, len(values) + int(count * left / (before - left + 1)))
         usable = values[np.isfinite(values)]
         # Where f is uneven, the points at which it is too large to measure may hold its mean.
-        if len(usable) < (MIN_USABLE_IF_EVEN if tilted.even else MIN_USABLE) * len(values):
+        if len(usable) + 1 < (MIN_USABLE_IF_EVEN if tilted.even else MIN_USABLE) * len(values):
             return Estimate(np.nan, np.nan)
         ratios = np.exp(usable - usable.max())
         error = ratios.std(ddof=1) / ratios.mean() / np.sqrt(len(ratios))
-        enough = len(values) >= fewest or np.abs(usable).max() < mcse
+        enough = len(values) >= fewest or np.abs(values).max() < mcse
         if (enough and error <= mcse) or len(values) >= most:
             lopsided = ratios.max() > max(DOMINANT_SHARE, 3 / len(ratios)) * ratios.sum()
             if lopsided or ratios.std() > MAX_VARIATION * ratios.mean():

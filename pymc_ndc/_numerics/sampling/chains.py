@@ -18,9 +18,11 @@ MANY_CHAINS = 16
 # Below the first Pareto k, importance weights have a finite variance, and so an error that can be
 # stated. Above the second, no practical number of them gives a reliable mean.
 FINITE_VARIANCE_K, MAX_K = 0.5, 0.7
-# A weight with the first share of the total moves a log mean by a tenth of the default error.
-# With the second, the mean has no error that can be stated.
-NEGLIGIBLE_SHARE, DOMINANT_SHARE = 1e-3, 0.1
+# A tail that spans less than this share of the total moves a log mean by a tenth of the default
+# error. In a short sample, one that spans fewer mean weights than this gives only a noisy k.
+NEGLIGIBLE_SHARE, NEGLIGIBLE_POINTS = 1e-3, 8
+# A mean that one point has more of than this has no error that can be stated.
+DOMINANT_SHARE = 0.1
 # Chains pass between states if they leave each at this share of the rate of independent draws.
 MIN_EXIT_RATE = 0.1
 
@@ -117,7 +119,8 @@ def pareto_k(log_weights: np.ndarray) -> float:
     """
     shares = np.sort(special.softmax(log_weights), axis=None)
     tail = shares[-int(min(len(shares) / 5, 3 * np.sqrt(len(shares)))) :]
-    if not (np.ptp(tail) > NEGLIGIBLE_SHARE and tail[-1] < DOMINANT_SHARE):
+    negligible = max(NEGLIGIBLE_SHARE, NEGLIGIBLE_POINTS / len(shares))
+    if not (np.ptp(tail) > negligible and tail[-1] < DOMINANT_SHARE):
         return 0.0 if tail[-1] < DOMINANT_SHARE else np.inf
     from arviz_stats.base import array_stats  # it takes a second to import
 

@@ -12,6 +12,10 @@ from .fold import Fold
 
 # With fewer draws, or shorter chains, an error cannot be estimated, so they only start new chains.
 MIN_DRAWS, MIN_LENGTH = 400, 16
+UNLIKE_MODES = (
+    "the posterior has separate modes that are too unlike to be weighed. Remove the symmetry "
+    "(order the components, fix the signs), or use firmer priors."
+)
 
 
 @dataclass(frozen=True)
@@ -72,9 +76,5 @@ class Posterior:
         if self.fold.modes:
             draws, which = self.fold.outward(self.density, draws, rng)
             if not passes_between(which):
-                checks = checks._replace(
-                    failure="the posterior has separate modes that are too unlike to be weighed. "
-                    "Remove the symmetry (order the components, fix the signs), or use firmer "
-                    "priors."
-                )
+                checks = checks._replace(failure=UNLIKE_MODES)
         return replace(self, chains=chains, checks=checks), draws
