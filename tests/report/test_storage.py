@@ -90,3 +90,18 @@ def test_other_files_are_refused(tmp_path):
     path.write_text("log_ndc01,1.2")
     with pytest.raises(ValueError, match="not a netCDF"):
         ndc.from_netcdf(path)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "_result\nResult",
+        "_result\nStoredDetails",
+        "_select\nSelection",
+        "_marginal\nMarginalLikelihood",
+        "_pymc.distribution\nScalarRV",
+    ],
+)
+def test_classes_are_where_stored_pickles_look_for_them(path):
+    found = pickle.loads(f"cpymc_ndc.{path}\n.".encode())
+    assert f"{found.__module__}\n{found.__name__}" == f"pymc_ndc.{path}"
