@@ -65,7 +65,8 @@ def ascend(objective: WithGradient, starts: np.ndarray, depth: float) -> tuple[n
         best = values.argmax()
         near = np.abs(ends[running] - ends[best]).max(axis=1) < 1
         merging = near & (values[running] > values[best] - slack) & (running != best)
-        merged_into[np.isin(merged_into, running[merging])] = best
+        if merging.any():
+            merged_into[np.isin(merged_into, running[merging])] = best
         level = np.vecdot(gradient, gradient) < MAX_SQUARED_GRADIENT
         converged = curved & level & (expected < MIN_GAIN * reach)
         going = ~(merging | converged | (reach < 1e-12))

@@ -1,12 +1,13 @@
 """Operations that move, join or reduce elements."""
 
+from collections.abc import Sequence
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .step import Operand, Step, library_name, perform, same_batch, with_ndim
+from .step import Operand, Step, expanded, library_name, perform, same_batch, with_ndim
 
 # NumPy reduces slowly along a short axis, such as a few classes. A Python loop over that axis makes
 # a call for each element of it, so it pays only if the axis is short and the array large.
@@ -217,9 +218,17 @@ def reduction(node: Any, operands: list[Operand]) -> Step:
 
     def backward(i: int, g: np.ndarray, out: np.ndarray, x: np.ndarray) -> np.ndarray:
         g = g.reshape(len(g), *kept)
-        return g * slope(out.reshape(g.shape), x, axes) if slope else np.broadcast_to(g, x.shape)
+        return g * slope(out.reshape(g.shape), x, axes) if slope else expanded(g, x.shape)
 
     return Step(lambda x: function(x, axes).squeeze(axes), backward)
+
+
+def weighted_sum(weights: Sequence[float]) -> Step:
+    """Of all the elements of each input."""
+    return Step(
+        lambda *xs: sum(w * _flat(x).sum(axis=1) for w, x in zip(weights, xs)),
+        lambda i, g, out, *xs: expanded(with_ndim(weights[i] * g, xs[i].ndim), xs[i].shape),
+    )
 
 
 def softmax(node: Any, operands: list[Operand]) -> Step:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._numerics.budget import spend
 from .fallback import stacked
+from .step import expanded
 from .tracer import Slot, Tracer
 
 # Elements in the largest array of a batch: few enough to stay in the processor's cache.
@@ -27,7 +28,7 @@ def _accumulate(total: Any, part: Any, like: Any) -> Any:
     if part.shape != like.shape and part.dtype != object:
         shape = like.shape[1:]
         spread = tuple(k + 1 for k, n in enumerate(shape) if n == 1 and part.shape[k + 1] != 1)
-        part = np.broadcast_to(part.sum(spread, keepdims=True), (len(part), *shape))
+        part = expanded(part.sum(spread, keepdims=True), (len(part), *shape))
     return part if total is None else total + part
 
 

@@ -76,6 +76,11 @@ def with_ndim(x: np.ndarray, ndim: int) -> np.ndarray:
     return x.reshape(len(x), *(1,) * (ndim - x.ndim), *x.shape[1:])
 
 
+def expanded(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """`np.broadcast_to`, which takes as long as several steps even where it has nothing to do."""
+    return x if x.shape == shape else np.broadcast_to(x, shape)
+
+
 def same_batch(arrays: tuple[np.ndarray, ...]) -> list[np.ndarray]:
     """The arrays, with any batch of one broadcast to the length of the others."""
     rows = max(len(array) for array in arrays)

@@ -1,6 +1,6 @@
 """Turn a graph into a list of NumPy steps."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,18 +13,20 @@ from pytensor.graph.op import HasInnerGraph
 from pytensor.scalar.basic import Composite, ScalarOp
 from pytensor.tensor.elemwise import Elemwise
 
-from .arrays import RULES, check
+from .arrays import RULES, check, weighted_sum
 from .elementwise import elementwise
 from .fallback import box, boxed_outputs, point_by_point
 from .linalg import LINALG_RULES
 from .sampling import draws_in_a_loop, sampling
-from .step import Operand, Step, core_op, is_rng, library_name, perform
+from .step import Operand, Step, core_op, elemwise_name, is_rng, library_name, perform
 
 # Operations whose output has the value of their first input.
 IDENTITIES = {
     *("SpecifyShape", "ScalarFromTensor", "TensorFromScalar", "ViewOp", "DeepCopyOp"),
     *("SpecifyAssumptions", "DiracDelta", "ZeroGrad", "DisconnectedGrad"),
 }
+# A log density is a few terms deep. A deeper sum is a recursion, and would branch without end.
+MAX_DEPTH = 6
 
 
 @dataclass(eq=False)
@@ -82,6 +84,21 @@ def _shortcut(node: Any, inputs: list[Slot]) -> Slot | None:
         if branch is not None and np.shape(branch.value) == shape:
             return branch
     return None
+
+
+def _summands(slot: Slot, weight: float, depth: int) -> Iterator[tuple[float, Slot]]:
+    """The weighted sum of a slot's elements, as weighted sums of those that it is linear in."""
+    name = depth and slot.node and np.size(slot.value) and elemwise_name(slot.node.outputs[0])
+    factors = [s.value.item() for s in slot.inputs if not s.varies and np.size(s.value) == 1]
+    if name in ("Add", "Sub"):
+        for i, s in enumerate(slot.inputs):
+            copies = np.size(slot.value) / np.size(s.value) * (-1 if name == "Sub" and i else 1)
+            yield from _summands(s, weight * copies, depth - 1)
+    elif name == "Mul" and len(factors) == len(slot.inputs) - 1:
+        [s] = (s for s in slot.inputs if s.varies)
+        yield from _summands(s, weight * np.prod(factors), depth - 1)
+    else:
+        yield weight, slot
 
 
 class Tracer:
@@ -158,12 +175,28 @@ class Tracer:
         else:
             every = self.record(point_by_point(node, inputs, self.mode, lambda: self.rng), inputs)
             boxes = boxed_outputs(node, inputs)
+        if name == "Sum" and every.node and every.varies and not np.ndim(every.value):
+            return [self._summed(inputs[0], every)]
         if not isinstance(every.value, list):
             return [every]
         return [
             self.marker if value is None else self.record(_pick(j, len(boxes)), [every], boxes[j])
             for j, value in enumerate(every.value)
         ]
+
+    def _summed(self, slot: Slot, plain: Slot) -> Slot:
+        """A sum, taken before the constants are added and multiplied in, and before any check.
+
+        For a normal likelihood that halves the passes over the rows.
+        """
+        checks = []
+        if slot.node and slot.step and RULES.get(library_name(slot.node.op)) is check:
+            checks = [(1.0, self.record(slot.step, [Slot(np.zeros(())), *slot.inputs[1:]]))]
+            slot = slot.inputs[0]
+        weights, parts = zip(*_summands(slot, 1.0, MAX_DEPTH), *checks)
+        found = self.record(weighted_sum(weights), list(parts))
+        # The audit sees only operations of the graph, so this one is checked here.
+        return found if found.varies and np.isclose(found.value, plain.value) else plain
 
     def record(self, step: Step, inputs: list[Slot], boxed: bool = False) -> Slot:
         """Run a step at the example point, and add it to the program unless it is constant."""
