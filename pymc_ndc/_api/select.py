@@ -27,20 +27,16 @@ from .user_model import UserModel, user_models
 MAX_ENUMERATED, MAX_TERMS = 9, 100
 
 
-def _together(user: UserModel, names: Any) -> list[str]:
-    if not np.iterable(names):
-        raise WrongType(f"together must be a name or a list of names, not {names!r}.")
-    return user.names(names) if list(names) else []
+def _terms(user: UserModel, parts: Sequence[Part], together: Any) -> list[Part]:
+    if not np.iterable(together):
+        raise WrongType(f"together must be a name or a list of names, not {together!r}.")
+    together = user.names(together) if list(together) else []
 
-
-def _terms(user: UserModel, parts: Sequence[Part], together: Sequence[str]) -> list[Part]:
     def is_factor(name: str) -> bool:
         node = user.graph.free.get(name)
         return name in together or bool(user.bambi) or bool(node and node.kind == "zero sum")
 
-    terms = [
-        term for part in parts for term in ([part] if is_factor(part.name) else part.elements())
-    ]
+    terms = [term for p in parts for term in ([p] if is_factor(p.name) else p.elements())]
     if len(terms) > MAX_TERMS:
         raise Refused(
             f"That is {len(terms)} terms, and the limit is {MAX_TERMS}. Narrow var_names."
@@ -125,7 +121,7 @@ def select(
     [user] = user_models({"idata": (model, idata)}, settings, rng)
     hierarchy = user.bambi.terms() if user.bambi else {}
     names = user.names(list(hierarchy) if var_names is None and hierarchy else var_names)
-    terms = _terms(user, user.parts(names, coords, None), _together(user, together))
+    terms = _terms(user, user.parts(names, coords, None), together)
     needs = np.array([[b.name in hierarchy.get(a.name, ()) for b in terms] for a in terms])
     every, fit = len(terms) <= MAX_ENUMERATED, user.fit
     known: dict[bytes, Weighed] = {}

@@ -11,14 +11,8 @@ import numpy as np
 from .._errors import PASS_INFORMATION, NoCalibration
 from .._numerics.budget import OutOfBudget
 from .._numerics.density import FEW, Batched, Unreliable, rows
-from .._numerics.information.expectation import (
-    Surrogate,
-    Tilted,
-    correction,
-    tilted_by_weights,
-    tilted_mean,
-)
 from .._numerics.information.expected import Information
+from .._numerics.information.means import Surrogate, Tilted, correction, tilted_mean, tilted_sample
 from .._numerics.sampling.chains import MAX_K, resample
 from .calibration import SAMPLE_SIZE_POINTS, Calibration, implied_tau
 from .information import Fisher, unit_information
@@ -102,9 +96,7 @@ def averaged(
         starts, prior = ratio.null_draws(FEW, rng), problem.model.prior_draws()[:, problem.size :]
         try:
             # Two integrals share the error with the correction that follows.
-            return tilted_by_weights(
-                inverse_by(surrogate), ratio.null, starts, prior, mcse / 2, rng
-            )
+            return tilted_sample(inverse_by(surrogate), ratio.null, starts, prior, mcse / 2, rng)
         except OutOfBudget:
             raise
         except Unreliable:

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from .._numerics.density import Batched, Estimate, constant
-from .._numerics.information.expectation import tilted_mean
+from .._numerics.information.means import tilted_mean
 from .evidence import Evidence
 from .information import Fisher
 from .prior import stretched

@@ -60,7 +60,7 @@ class NestedModel(Protocol):
 
     def data_rule_out(self, z: np.ndarray) -> bool:
         """Whether the likelihood is zero, and not merely undefined, at all of these points."""
-        return bool(np.isneginf(self.data_density().log(z)).all())
+        return False
 
     def information_terms(self, example: np.ndarray) -> Terms:
         """What the automatic unit information needs. `example` is a point of M0's posterior."""

@@ -8,15 +8,7 @@ import numpy as np
 
 from .._errors import Refused
 from .._numerics.box import ridge
-from .._numerics.density import (
-    FEW,
-    Density,
-    Estimate,
-    constant,
-    prefixed,
-    product,
-    thinned,
-)
+from .._numerics.density import FEW, Density, Estimate, constant, prefixed, product, thinned
 from .evidence import Comparison, Integrand
 from .hypothesis import Hypothesis, Question
 from .model import NestedModel

@@ -9,7 +9,7 @@ import numpy as np
 from .._errors import Refused
 from .._numerics import budget
 from .._numerics.density import Batched, Density, Estimate, Unreliable
-from .._numerics.information.expectation import tilted_mean
+from .._numerics.information.means import tilted_mean
 from .._numerics.ratio.bridged import DEFAULT_MCSE, BridgedRatio
 from .._numerics.sampling.chains import FINITE_VARIANCE_K
 from .judging import if_unbounded, verdict_at

@@ -112,13 +112,10 @@ class Box:
         """NaN outside the box. A draw that was rounded onto an edge is put just inside."""
         x = z.copy() if self.bounded else z
         for i, lower, upper in self._sides():
-            above, below = (
-                np.log(np.where(gap == 0, max(np.spacing(abs(edge)), 1e-300), gap))
-                if np.isfinite(edge)
-                else 0
-                for gap, edge in ((z[..., i] - lower, lower), (upper - z[..., i], upper))
-            )
-            x[..., i] = above - below if np.isfinite(lower) else below
+            least = np.fmax(np.spacing(np.abs([lower, upper])), 1e-300)
+            gaps = z[..., i] - lower, upper - z[..., i]
+            above, below = (np.log(np.where(gap == 0, tiny, gap)) for gap, tiny in zip(gaps, least))
+            x[..., i] = below if np.isinf(lower) else above if np.isinf(upper) else above - below
         if self.shear:
             x[..., self.size :] -= self.shear.at(z)
         return x

@@ -43,9 +43,11 @@ class Density:
 
 def constant(log: float) -> Density:
     """The same log density at every point."""
-    return Density(
-        lambda x: np.full(len(x), log), lambda x: (np.full(len(x), log), np.zeros(x.shape)), 0
-    )
+
+    def with_gradient(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.full(len(x), log), np.zeros(x.shape)
+
+    return Density(lambda x: np.full(len(x), log), with_gradient, 0)
 
 
 # The density of no parameters at all. Its integral is 1.

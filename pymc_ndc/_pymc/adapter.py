@@ -13,13 +13,13 @@ from .._numerics.density import ZERO, Batched, Density, Estimate, pinned
 from .._numerics.information.curvature import Terms
 from .counts import observation_count, pooled_rows
 from .distribution import check_settings
-from .fisher import Roles, information_terms, roles_in, variance_component
+from .fisher import Roles, information_terms, roles_in
 from .graph import ModelGraph, Point, total
 from .likelihood import likelihood_of, without_likelihood
 from .nesting import DeclaredNull
 from .node import LOCATION_SCALE
 from .prior import TestedPrior
-from .structure import scales_of
+from .structure import scales_of, spreads_of_effects
 from .target import Part, declared_scale, tau_data
 from .widths import spread
 
@@ -87,7 +87,9 @@ class PyMCModel(NestedModel):
         return min(count, rows) < len(self.null) + self.profiled().sum() and not self._roles.effects
 
     def no_unit_information(self) -> str | None:
-        return variance_component(self.tested, self.other)
+        space, why = self.space, "is a variance component, which has no unit information."
+        names = spreads_of_effects(space.graph, space.point, self.other) & set(space.tested_vars)
+        return f"{min(names)!r} {why}" if names else None
 
     def advice(self) -> str:
         return advice_for(self.space.graph)

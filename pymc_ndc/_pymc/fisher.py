@@ -13,23 +13,7 @@ from .graph import Point, total
 from .linear import substituted
 from .node import Node
 from .prior import TestedPrior
-from .structure import (
-    MIN_GROUPS,
-    descendants,
-    group_effects,
-    informing,
-    scales_of,
-    variance_components,
-)
-
-
-def variance_component(prior: TestedPrior, other: Point) -> str | None:
-    """The reason that there is no NDC, if θ is the spread of some effects."""
-    graph, point = prior.space.graph, prior.space.point
-    residual = graph.parents(*(scale for n in graph.observed.values() for scale in scales_of(n)))
-    if names := variance_components(graph, point, other) & set(prior.space.tested_vars) - residual:
-        return f"{min(names)!r} is a variance component, which has no unit information."
-    return None
+from .structure import MIN_GROUPS, descendants, group_effects, informing, variance_components
 
 
 def _expected_prior(node: Node) -> tuple[Any, Any, Any]:

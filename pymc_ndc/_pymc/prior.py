@@ -241,12 +241,8 @@ class TestedPrior:
         space, linear = self.space, self.linear
         pivots = substituted(space.pivots, {space.theta: pt.constant(theta)})
         flat = pt.set_subtensor(pt.zeros(linear.example.shape[1])[linear.pivots], pivots)
-        logs = [
-            pt.broadcast_to(
-                pm.logcdf(node.dist, flat[linear.span(node.name)].reshape(shape)), shape
-            )
-            for node, shape in zip(self.nodes, linear.shapes.values())
-        ]
+        values = [flat[linear.span(name)].reshape(shape) for name, shape in linear.shapes.items()]
+        logs = [pt.broadcast_to(pm.logcdf(n.dist, x), x.shape) for n, x in zip(self.nodes, values)]
         return pt.concatenate([log.ravel() for log in logs])[linear.pivots]
 
     def _marginal_log_cdfs(self, theta: np.ndarray) -> Any | None:

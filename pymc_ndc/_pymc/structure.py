@@ -134,3 +134,9 @@ def informing(graph: ModelGraph, tested_vars: Collection[str]) -> list[str]:
     parents = {name: graph.parents(n.dist) & set(graph.free) for name, n in graph.observed.items()}
     shared = set().union(*(parents[name] for name in parents if name in downstream))
     return [name for name in graph.observed if name in downstream or parents[name] & shared]
+
+
+def spreads_of_effects(graph: ModelGraph, point: Point, other: Point) -> set[str]:
+    """The variance components that are not the residuals'."""
+    residual = graph.parents(*(x for node in graph.observed.values() for x in scales_of(node)))
+    return variance_components(graph, point, other) - residual

@@ -50,6 +50,10 @@ GRAPHS = {
         + x.reshape((2, 3)).mean(0)
         + pt.stack([x.min(), 1.0, x[2]])
     ),
+    "linear sums": lambda x: (
+        x * (x[0] - 3 * (MATRIX * x[:3] - x[3:] ** 2 + 2) * 0.5 + (x[1] > 0)).sum()
+        + pm.logp(pm.Normal.dist(x[0], pt.exp(x[1])), x**2).sum()
+    ),
     "running": lambda x: x.cumsum() * x.cumprod() + pt.repeat(x[:2], 3) + pt.sort(x),
     "softmax": lambda x: (
         pt.special.softmax(x.reshape((2, 3)), axis=0) + pt.special.log_softmax(x, axis=None)[:3]
@@ -105,3 +109,10 @@ def test_a_chart_returns_the_draws_it_was_given():
     space = ParameterSpace(graph, {name: x[None] for name, x in graph.typical_point().items()})
     z = np.random.default_rng(0).normal(size=(4, space.size))
     np.testing.assert_allclose(space.encode(space.decode(z)), z, atol=1e-9)
+
+
+def test_a_check_inside_a_sum_fails_only_its_own_row():
+    x, y = pt.dvector(), np.array([0.5, 2.0])
+    term = pm.distributions.dist_math.check_parameters(1 - (x[0] - y) ** 2, x[1] > 0)
+    [values] = Program([term.sum()], {x: np.ones(2)}, {})(np.array([[0.0, 1], [0, -1]]))
+    np.testing.assert_allclose(values, [2 - 4.25, np.nan])

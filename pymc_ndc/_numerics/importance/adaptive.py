@@ -5,7 +5,6 @@ the mass (Del Moral, Doucet and Jasra 2006), a mixture is fitted to it, and impo
 how much each part holds. A defensive share of the proposals comes from the prior (Hesterberg 1995).
 """
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -20,7 +19,6 @@ from ..sampling.chains import FINITE_VARIANCE_K, Checks, efficiency, pareto_k, r
 from ..sampling.fold import Fold
 from .proposals import Defensive, Mixture
 
-logger = logging.getLogger("pymc_ndc")
 # With more coordinates, a mixture needs more components than can be fitted.
 MAX_COORDINATES = 8
 # Enough to fit each of a mixture's 32 components to more than a hundred.
@@ -138,7 +136,6 @@ def _adapted(
         proposal = _Proposal(mixture, defensive)
         x, log_weights = proposal.weighed(density, TRIAL, rng)
         share, before = efficiency(log_weights), share
-        logger.debug("A mixture's proposals are %.1f%% effective.", 100 * share)
         if share > GOOD_EFFICIENCY or MIN_EFFICIENCY < share < MIN_GAIN * before:
             x, log_weights = proposal.weighed(density, BLOCK, rng)
             if _is_even(log_weights):

@@ -4,8 +4,6 @@ A chain can pass every convergence check and never find a low, wide plateau, whi
 the search for modes to climb.
 """
 
-import logging
-
 import numpy as np
 from scipy import special
 
@@ -15,7 +13,6 @@ from ..sampling.chains import resample
 from .adaptive import MAX_COORDINATES
 from .proposals import Defensive
 
-logger = logging.getLogger("pymc_ndc")
 # Less of the posterior than this would move the log by a fifth of the default error.
 MAX_LOST = 0.002
 # The range of the log density about a normal's, over the middle 80% of the draws, above which a
@@ -95,5 +92,4 @@ def lost_mass(
         x, shares = propose(density, own, prior, size, rng)
         if not special.logsumexp(shares) > np.log(MAX_LOST):
             return None
-    logger.debug("The draws lack about %.2g of the posterior.", np.exp(shares).sum())
     return x[resample(shares, FEW, rng)]

@@ -151,8 +151,9 @@ class BridgedRatio:
         if self.checks.failure:
             return None
         used, ratio = sum(x.size for x in self.at_full.log_ratios), self
-        sides = [self.at_full, self.at_null][: 1 + self.samples_null]
-        evaluations = sum(self.nodes + 3 * side.posterior.gradients_per_draw for side in sides)
+        # A gradient costs three evaluations, and chains that are not yet tuned about four a draw.
+        chains = [self.full.chains, self.null.chains][: 1 + self.samples_null]
+        evaluations = sum(self.nodes + 3 * (c.leapfrogs if c else 4) for c in chains)
         affordable = budget.spare() / (evaluations * (self.full.folded.cost + CALL_OVERHEAD))
         left = min(MAX_DRAWS - self.added, affordable)
         if self.annealed:

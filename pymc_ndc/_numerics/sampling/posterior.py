@@ -47,11 +47,6 @@ class Posterior:
     def folded(self) -> Density:
         return self.fold.apply(self.density)
 
-    @property
-    def gradients_per_draw(self) -> float:
-        """For planning work. It is a guess until there are chains."""
-        return self.chains.leapfrogs if self.chains else 4
-
     def sampled(self, count: int, rng: np.random.Generator) -> "Posterior":
         """With the draws in hand, or about `count` new ones if there are none."""
         if len(self.draws):

@@ -127,7 +127,7 @@ def tilted_mean(
     return best._replace(even=plain.even)
 
 
-def tilted_by_weights(
+def tilted_sample(
     log_function: Batched,
     posterior: Posterior | ImportanceSample,
     starts: np.ndarray,

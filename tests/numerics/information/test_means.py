@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from pymc_ndc._numerics.information.expectation import (
+from pymc_ndc._numerics.information.means import (
     Surrogate,
     correction,
-    tilted_by_weights,
     tilted_mean,
+    tilted_sample,
 )
 from pymc_ndc._numerics.sampling.posterior import Posterior
 
@@ -38,7 +38,7 @@ def test_shifting_the_points_cuts_the_error(rng):
 def test_a_tilt_far_into_the_tail_by_importance_sampling(rng):
     starts, prior = rng.normal(size=(2, 256, 1))
     posterior = Posterior(standard(1), starts)
-    tilted = tilted_by_weights(lambda x: 6 * x[:, 0], posterior, starts, prior, 0.01, rng)
+    tilted = tilted_sample(lambda x: 6 * x[:, 0], posterior, starts, prior, 0.01, rng)
     assert_close(tilted.estimate, 18, 0.01)
 
 
