@@ -131,29 +131,18 @@ def _missed_near_null(evidence: Evidence, rng: np.random.Generator) -> np.ndarra
     return z
 
 
-def _bridged(
-    task: Comparison, null: Posterior, search: Callable, bridge: Callable, rng: np.random.Generator
-) -> Evidence:
-    """Every box against one null posterior, which is sampled at most once for them all."""
-    integrals = []
-    for integrand in (task.m0, task.m1):
-        boxes, ratios = _sheared(task, integrand), []
-        for box in boxes:
-            full, hints = _within(integrand, box, null.fold, rng)
+def _searched(
+    task: Comparison, null: Fold, search: Callable, rng: np.random.Generator
+) -> list[tuple[Box, Posterior]]:
+    """Each box of M1 and then of M0, with its posterior, searched from the null's modes too."""
+    found = []
+    for integrand in (task.m1, task.m0):
+        for box in _sheared(task, integrand):
+            full, hints = _within(integrand, box, null, rng)
             if hints or integrand.draws.status < Status.COMPLETE:
                 full = search(full, box.unconstrain(task.prior_draws), hints=hints)
-            ratios.append(bridge(full if len(task.null) else without_skew(full), null))
-            null = ratios[-1].null
-        integrals.append(Integral(integrand, boxes, ratios))
-    return Evidence(task, *integrals)
-
-
-def _hints_for_null(evidence: Evidence, rng: np.random.Generator) -> list[np.ndarray]:
-    return [
-        box.constrain(points)[0][:, box.size :]
-        for box, ratio in zip(evidence.m1.boxes, evidence.m1.ratios)
-        for points in ratio.full.fold.points_by_mode(HINT_POINTS, rng)
-    ]
+            found.append((box, full if len(task.null) else without_skew(full)))
+    return found
 
 
 def _by_chains(task: Comparison, effort: Effort, rng: np.random.Generator) -> Evidence:
@@ -166,17 +155,32 @@ def _by_chains(task: Comparison, effort: Effort, rng: np.random.Generator) -> Ev
             full, null, task.size, rng, count, task.centres, task.truncated, effort.mcse
         )
 
+    def bridged(fulls: list[tuple[Box, Posterior]], null: Posterior) -> Evidence:
+        boxes, ratios, split = [box for box, _ in fulls], [], len(task.m1.boxes)
+        for _, full in fulls:
+            ratios.append(bridge(full, null))
+            null = ratios[-1].null  # so that it is sampled at most once
+        m0 = Integral(task.m0, boxes[split:], ratios[split:])
+        return Evidence(task, m0, Integral(task.m1, boxes[:split], ratios[:split]))
+
     null, null_prior = Posterior(task.null_density), task.prior_draws[:, task.size :]
     if task.null_draws:
         null = search(task.null_draws.posterior(task.null_density), null_prior)
-    evidence = _bridged(task, null, search, bridge, rng)
+    fulls = _searched(task, null.fold, search, rng)
+    near = ((box, x) for box, full in fulls for x in full.fold.points_by_mode(HINT_POINTS, rng))
+    # M0 is searched before it is sampled, since chains would be slow between modes not yet folded.
+    if hints := [box.constrain(x)[0][:, box.size :] for box, x in near]:
+        null = null if task.null_draws else replace(null, starts=hints[0])
+        null = search(null, null_prior, hints=hints)
+        fulls = _searched(task, null.fold, search, rng) if null.fold.modes else fulls
+    evidence = bridged(fulls, null)
     if not any(ratio.full.checks.failure for ratio in evidence.ratios):
         main = evidence.main
         assert isinstance(main, BridgedRatio)
-        if (hints := _hints_for_null(evidence, rng)) or not task.null_draws:
+        if not (hints or task.null_draws):
             draws = None if main.samples_null else main.null_draws(FEW, rng)
-            if (null := search(main.null, null_prior, draws=draws, hints=hints)) is not main.null:
-                evidence = _bridged(task, null, search, bridge, rng)
+            if (null := search(main.null, null_prior, draws=draws)) is not main.null:
+                evidence = bridged(_searched(task, null.fold, search, rng), null)
         if (missed := _missed_near_null(evidence, rng)) is not None:
             if small:
                 raise Irregular

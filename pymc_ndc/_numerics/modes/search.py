@@ -49,10 +49,6 @@ def _covers(mode: NormalFit, other: NormalFit, points: np.ndarray, density: Dens
     return np.asarray(near & within & ~(higher | narrower))
 
 
-def _has_peak(modes: Sequence[NormalFit], peak: NormalFit, density: Density) -> bool:
-    return any(_covers(mode, peak, peak.metric.centre[None], density)[0] for mode in modes)
-
-
 def _has_draws(modes: list[NormalFit], other: NormalFit, density: Density, share: float) -> bool:
     """Whether more than this share of the points of `other` are among the modes' draws."""
     covered = [_covers(mode, other, other.points, density) for mode in modes]
@@ -126,11 +122,15 @@ def _new_modes(
     """Sample from each peak that no known mode accounts for, and see whether the chains stay."""
     every, spurious = list(modes), 0
     for peak in _by_mass(non_negligible(peaks, modes)):
-        if _has_peak(every, peak, density) or any(_is_funnel(m, peak, density) for m in every):
+        # A chain or two may stray over a deep valley, and must not make the two sides one mode.
+        near = [m for m in every if _valley(density, m, peak) < VALLEY]
+        covered = any(_covers(m, peak, peak.metric.centre[None], density)[0] for m in near)
+        if covered or any(_is_funnel(m, peak, density) for m in every):
             continue
         mode = fit_normal(density, Posterior.of(density, peak.points[None]).sketched(rng)[1])
         funnel = mode and any(_is_funnel(known, mode, density) for known in every)
-        if mode and not funnel and not _has_draws(every, mode, density, SOME):
+        near = [m for m in every if mode and _valley(density, m, mode) < VALLEY]
+        if mode and not funnel and not _has_draws(near, mode, density, SOME):
             every.append(mode)
         elif (spurious := spurious + 1) == MAX_SPURIOUS:
             break
