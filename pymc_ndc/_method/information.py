@@ -61,6 +61,8 @@ def _likelihood_steps(problem: Problem, z: np.ndarray) -> bool:
     likelihood, size = problem.model.data_density(), problem.size
     here, slopes = likelihood.with_gradient(z)
     level = np.abs(slopes[:, :size]).max(axis=1) * z[:, :size].std() < ROUNDING
+    # With one element and nothing fitted beside it, any change will do: nothing can undo it.
+    level |= size == 1 and not problem.model.profiled().any()
     there = likelihood.log(problem.at_null(z[:, size:]))
     return bool(np.any(level & (np.abs(here - there) > ROUNDING)))
 

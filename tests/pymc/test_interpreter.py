@@ -116,3 +116,10 @@ def test_a_check_inside_a_sum_fails_only_its_own_row():
     term = pm.distributions.dist_math.check_parameters(1 - (x[0] - y) ** 2, x[1] > 0)
     [values] = Program([term.sum()], {x: np.ones(2)}, {})(np.array([[0.0, 1], [0, -1]]))
     np.testing.assert_allclose(values, [2 - 4.25, np.nan])
+
+
+def test_a_sum_keeps_a_constant_that_is_negligible_at_the_example():
+    x, y = pt.dvector(), pt.as_tensor(np.array([3.0, 4.0]))
+    outputs = [(pt.gammaln(y) - pt.exp(x)).sum(), x[(x > 1).sum() - 1]]
+    sums, picked = Program(outputs, {x: np.full(2, 100.0)}, {})(np.array([[0.0, 2.0]]))
+    np.testing.assert_allclose([sums, picked], [[np.log(12) - 1 - np.exp(2)], [0]])

@@ -88,15 +88,15 @@ def _shortcut(node: Any, inputs: list[Slot]) -> Slot | None:
 
 def _summands(slot: Slot, weight: float, depth: int) -> Iterator[tuple[float, Slot]]:
     """The weighted sum of a slot's elements, as weighted sums of those that it is linear in."""
-    name = depth and slot.node and np.size(slot.value) and elemwise_name(slot.node.outputs[0])
-    factors = [s.value.item() for s in slot.inputs if not s.varies and np.size(s.value) == 1]
+    node = slot.node if depth and slot.varies and np.size(slot.value) else None
+    name, varying = node and elemwise_name(node.outputs[0]), [s for s in slot.inputs if s.varies]
+    numbers = [s.value for s in slot.inputs if not s.varies and np.size(s.value) == 1]
     if name in ("Add", "Sub"):
         for i, s in enumerate(slot.inputs):
             copies = np.size(slot.value) / np.size(s.value) * (-1 if name == "Sub" and i else 1)
             yield from _summands(s, weight * copies, depth - 1)
-    elif name == "Mul" and len(factors) == len(slot.inputs) - 1:
-        [s] = (s for s in slot.inputs if s.varies)
-        yield from _summands(s, weight * np.prod(factors), depth - 1)
+    elif name == "Mul" and len(numbers) == len(slot.inputs) - 1:
+        yield from _summands(varying[0], weight * np.prod([x.item() for x in numbers]), depth - 1)
     else:
         yield weight, slot
 
@@ -175,7 +175,7 @@ class Tracer:
         else:
             every = self.record(point_by_point(node, inputs, self.mode, lambda: self.rng), inputs)
             boxes = boxed_outputs(node, inputs)
-        if name == "Sum" and every.node and every.varies and not np.ndim(every.value):
+        if name == "Sum" and every.node and every.varies and node.outputs[0].type == pt.dscalar:
             return [self._summed(inputs[0], every)]
         if not isinstance(every.value, list):
             return [every]
@@ -196,7 +196,7 @@ class Tracer:
         weights, parts = zip(*_summands(slot, 1.0, MAX_DEPTH), *checks)
         found = self.record(weighted_sum(weights), list(parts))
         # The audit sees only operations of the graph, so this one is checked here.
-        return found if found.varies and np.isclose(found.value, plain.value) else plain
+        return found if found.varies and np.isclose(found.value, plain.value, 1e-9) else plain
 
     def record(self, step: Step, inputs: list[Slot], boxed: bool = False) -> Slot:
         """Run a step at the example point, and add it to the program unless it is constant."""
