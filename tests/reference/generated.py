@@ -70,7 +70,7 @@ def real_prior(rng, family, centre, width):
     # Past the bulk of the prior too, where data in conflict with it put the posterior.
     low, high = exact.ppf([1e-7, 1 - 1e-7])
     if family != "Uniform":
-        low, high = min(low, 0) - 60, max(high, 0) + 60
+        low, high = min(low, -width) - 60, max(high, width) + 60
     return Prior(
         family, parameters, exact.logpdf, np.r_[_grid(low, high), exact.ppf([0.1, 0.5, 0.9])]
     )
