@@ -33,7 +33,7 @@ def _is_funnel(fit: Fit, node: Node) -> bool:
         return False
     draws = {name: column[neck] for name, column in fit.draws.items()}
     [standard] = fit.graph.on_draws([node.without_centring().unconstrained.forward], draws)
-    return bool(standard.size > len(neck) and standard.var(axis=0).mean() > PRIOR_SHARE)
+    return bool(standard.var(axis=0).mean() > PRIOR_SHARE)
 
 
 def prepare(fit: Fit, parts: Sequence[Part] = (), null_fit: Fit | None = None) -> Fit:

@@ -3,10 +3,20 @@
 import numpy as np
 import pymc as pm
 import pytest
+from scipy import stats
 
 import pymc_ndc as ndc
 
-from ..helpers import QUIET, assert_close, posterior_trace
+from ..helpers import (
+    QUIET,
+    assert_close,
+    assert_matches,
+    formula_2,
+    log_quad,
+    posterior_trace,
+    run,
+    with_z,
+)
 from ..reference import exact
 
 GROUP = np.arange(120) // 6
@@ -32,3 +42,14 @@ def test_a_marginal_likelihood_has_the_mass_in_the_neck(family, true_spread, fun
     assert_close(found.log_value, found.mcse, fit["log_marginal_likelihood"])
     notes = ndc.hypothesis("alpha", model=model, idata=trace, **QUIET).notes
     assert any("'u' is centred, and makes a funnel" in note for note in notes) == funnel
+
+
+def test_one_coefficient_with_a_hyperprior_is_a_funnel_too():
+    y = with_z(1.0)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("b", 0, pm.Gamma("scale", 2, 10)), 1, observed=y)
+
+    def log_density(scale):
+        return stats.gamma.logpdf(scale, 2, scale=0.1) - formula_2(1.0, scale)
+
+    assert_matches(run("b", model), {"log_bf01": -log_quad(log_density, 1e-9, 5)})
