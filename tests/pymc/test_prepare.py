@@ -22,7 +22,9 @@ from ..reference import exact
 GROUP = np.arange(120) // 6
 FAMILIES = {
     "normal": lambda spread: pm.Normal("u", 0, spread, shape=20),
-    "nearly normal": lambda spread: pm.StudentT("u", nu=1e5, mu=0, sigma=spread, shape=20),
+    "nearly normal": lambda spread: pm.StudentT(
+        "u", nu=np.float64(1e5), mu=0, sigma=spread, shape=20
+    ),
 }
 
 

@@ -304,8 +304,9 @@ class ExpectedInformation:
         """Whether the data alone say nothing, to first order, on some direction of θ."""
         curvature, data = self._curvature(phi, rng), self.terms.from_data.astype(float)
         v = self._profile(curvature)
-        share = np.median(_least_eigenvalue(self._gram(curvature, v, data)))
-        if share > AMPLE_SHARE:
+        share = np.median(_least_eigenvalue(gram := self._gram(curvature, v, data)))
+        # An information that cannot be computed, as where a rate underflows, is not thereby zero.
+        if share > AMPLE_SHARE or np.isnan(gram).any(axis=(1, 2)).mean() > 0.5:
             return False
         # The priors carry the rest. See whether the data would stand without them.
         for _ in range(2):
