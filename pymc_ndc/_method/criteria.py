@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
-from scipy import special
 
 from .._errors import NotApplicable, Refused
 from .._numerics.box import Box
@@ -188,7 +187,9 @@ CRITERIA: dict[str, Callable[[Context], Estimate]] = {
     "bic": bic,
     "fractional": lambda c: c.over(c.training.fractional(c.fraction)),
     "partial": partial_bayes_factor,
-    "intrinsic_arithmetic": partial(intrinsic, lambda x: special.logsumexp(x, -1, 1 / x.shape[-1])),
+    "intrinsic_arithmetic": partial(
+        intrinsic, lambda x: np.logaddexp.reduce(x, -1) - np.log(len(x.T))
+    ),
     "intrinsic_geometric": partial(intrinsic, lambda x: x.mean(axis=-1)),
     "intrinsic_median": partial(intrinsic, partial(np.median, axis=-1)),
     "local": local,

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytensor.tensor as pt
-from scipy import special
 
 from .._method.prior import Spread
 from .._numerics.box import Box
@@ -36,7 +35,9 @@ def _drop(prior: TestedPrior, own: Density, axis: int, at_null: np.ndarray, z: n
         line[:, axis] = values[:, 0]
         logs.append(own.log(line))
     scales = [np.array(logs), np.array(logs) + log_slopes][: 1 + int(inside.item())]
-    return min(special.logsumexp(np.nanmax(x, axis=1)) - special.logsumexp(x[:, 0]) for x in scales)
+    return min(
+        np.logaddexp.reduce(np.nanmax(x, axis=1)) - np.logaddexp.reduce(x[:, 0]) for x in scales
+    )
 
 
 @np.errstate(all="ignore")

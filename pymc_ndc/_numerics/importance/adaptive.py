@@ -178,7 +178,7 @@ class ImportanceSample:
     def log_integral(self) -> Estimate:
         count = len(self.log_weights)
         variance = max(1 / efficiency(self.log_weights) - 1, 0) / count
-        return Estimate(special.logsumexp(self.log_weights) - np.log(count), np.sqrt(variance))
+        return Estimate(np.logaddexp.reduce(self.log_weights) - np.log(count), np.sqrt(variance))
 
     def resample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return _resample(self.points, self.log_weights, count, rng)

@@ -5,7 +5,6 @@ the search for modes to climb.
 """
 
 import numpy as np
-from scipy import special
 
 from ..density import FEW, LOG_2PI, Density, rows, spread_out
 from ..modes.peaks import NormalFit
@@ -90,6 +89,6 @@ def lost_mass(
     # One lucky proposal can overstate a thin tail, so a larger second pass has to agree.
     for size in (count, 8 * count):
         x, shares = propose(density, own, prior, size, rng)
-        if not special.logsumexp(shares) > np.log(MAX_LOST):
+        if not np.logaddexp.reduce(shares) > np.log(MAX_LOST):
             return None
     return x[resample(shares, FEW, rng)]

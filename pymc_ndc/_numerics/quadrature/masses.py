@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import special
 
 from .. import budget
 from ..density import LOG_2PI, UNIT, Density, Estimate, Unreliable
@@ -62,7 +61,7 @@ def elementwise_masses(
             points = x + offsets[some, None] * scale
             terms = logs(points) + log_widths[some, None]
             terms[np.isnan(terms) | (points < lower) | (points > upper)] = -np.inf
-            total = np.logaddexp(total, special.logsumexp(terms, axis=0))
+            total = np.logaddexp(total, np.logaddexp.reduce(terms, axis=0))
         return total + np.log(scale)
 
     nodes = np.arange(len(offsets))

@@ -112,7 +112,7 @@ def efficiency(log_weights: np.ndarray) -> float:
 
 @np.errstate(all="ignore")
 def pareto_k(log_weights: np.ndarray) -> float:
-    """ArviZ's estimate of the shape of the weights' tail (Vehtari et al. 2024).
+    """ArviZ's estimate of the shape of the weights' tail.
 
     It has no scale, so weights that are equal but for rounding can have any k. Here they have 0.
     And one outlier hardly moves it, so here a weight that dominates makes it infinite.
