@@ -1,0 +1,1 @@
+"""Hypotheses as text, parsed into trees. It imports neither PyMC nor PyTensor."""
