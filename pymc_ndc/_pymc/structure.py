@@ -24,7 +24,7 @@ MIN_GROUPS = 10
 CHANGE_TOLERANCE = 1e-11
 
 
-def _location_and_scales(node: Node) -> tuple[list[Any], list[Any]]:
+def location_and_scales(node: Node) -> tuple[list[Any], list[Any]]:
     """A distribution's parameters, split. In a family not listed, all count as locations."""
     parameters = node.parameters
     position = 0 if isinstance(node.op, UnitInformationRV) else LOCATION.get(node.family)
@@ -36,7 +36,7 @@ def _location_and_scales(node: Node) -> tuple[list[Any], list[Any]]:
 
 
 def scales_of(node: Node) -> list[Any]:
-    return _location_and_scales(node)[1]
+    return location_and_scales(node)[1]
 
 
 def is_standard(graph: ModelGraph, name: str, point: Point) -> bool:
@@ -46,7 +46,7 @@ def is_standard(graph: ModelGraph, name: str, point: Point) -> bool:
         return False
     if node.family == "RandomWalk":
         return True
-    location, scales = _location_and_scales(node)
+    location, scales = location_and_scales(node)
     scales = scales[:1] if node.family == "ZeroSumNormal" else scales[-1:]
     values = graph.evaluate([*scales, *location], point)
     return bool(values[0].max() == 1 and not np.any(values[1:]))
@@ -71,7 +71,7 @@ def variance_components(
     """
     locations, scaling = list(graph.potentials.values()), set()
     for node in (graph.free | graph.observed).values():
-        location, scales = _location_and_scales(node)
+        location, scales = location_and_scales(node)
         locations += location + [scale for scale in scales if graph.parents(scale) & set(tested)]
         scaling |= graph.parents(*scales)
     standard = {name for name in graph.free if is_standard(graph, name, point)}
@@ -88,7 +88,7 @@ def variance_components(
 def group_effects(graph: ModelGraph, point: Point, other: Point) -> set[str]:
     """Vectors whose prior has random parents, and standard vectors that a scale multiplies."""
     scales = variance_components(graph, point, other)
-    means = [slot for node in graph.observed.values() for slot in _location_and_scales(node)[0]]
+    means = [slot for node in graph.observed.values() for slot in location_and_scales(node)[0]]
     residual = graph.parents(*(x for node in graph.observed.values() for x in scales_of(node)))
     means += graph.potentials.values()
     standard = {name for name in graph.free if is_standard(graph, name, point)}
