@@ -79,7 +79,7 @@ def bridgesampling(result: ndc.Result, seed: int) -> np.ndarray:
         outcome.evidence,
         outcome.problem.question.is_two_sided,
     )
-    box = problem.prior.support if whole else evidence.m1.boxes[0]
+    box = problem.prior.support if whole else evidence.m1.cells[0]
     draws = outcome.draws.points if whole else evidence.full_draws()
     starts = evidence.main.null_draws(256, rng)
     # Thinned, to be at least as independent as draws by NUTS.

@@ -10,6 +10,7 @@ from ._api.plots import plot_conditional as plot_conditional
 from ._api.plots import plot_inclusion as plot_inclusion
 from ._api.plots import plot_spectrum as plot_spectrum
 from ._api.plots import plot_summary as plot_summary
+from ._api.rank_hypotheses import rank_hypotheses as rank_hypotheses
 from ._api.select import select as select
 from ._api.spectrum import spectrum as spectrum
 from ._api.summary import summary as summary

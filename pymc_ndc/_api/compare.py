@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._errors import WrongType
+from .._method.combining import Answer
 from .._method.outcome import AskedBasis
 from .._pymc.adapt import adapt
 from .._pymc.nesting import tested_names
 from .._pymc.traces import Fit
 from .._result import Result
 from .pipeline import run_test
-from .question import Side
+from .question import Side, ask
 from .results import reported
 from .settings import Potentials, Seed, Settings, generator, working
 from .user_model import user_models
@@ -72,11 +73,12 @@ def compare(
     given = {"null_idata": (null_model, null_idata), "idata": (model, idata)}
     reduced, full = user_models(given, settings, rng)
     names = tested_names(reduced.graph, full.graph, null if isinstance(null, Mapping) else ())
-    asked = full.question(names, None, null, alternative, None)
+    asked = ask(full.parts(full.names(names), None, null), alternative)
+    full.check(asked)
     if null_idata is None and reduced.graph.free:
         # A null model that is not nested is refused before it is sampled.
         adapt(full.fit, asked.parts, rng, False, Fit(reduced.graph))
     fit, null_fit = full.fit, reduced.fit
     with working(settings, "Weighing the evidence") as report:
         outcome = run_test(fit, asked, settings, rng, report, null_fit)
-    return reported(outcome, settings, rng, fit.trace, null_fit.trace)
+    return reported(Answer.of(outcome), settings, rng, fit.trace, null_fit.trace)

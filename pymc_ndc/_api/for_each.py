@@ -10,12 +10,15 @@ import numpy as np
 import pandas as pd
 
 from .._errors import Refused, WrongType
-from .._method.outcome import AskedBasis, Outcome
+from .._method.combining import Answer
+from .._method.outcome import AskedBasis
 from .._pymc.graph import ModelGraph
 from .._pymc.resampler import Resampler
+from .answering import answer
 from .parallel import check_executor, map_items
-from .pipeline import TABLE_DRAWS, run_test
-from .question import Asked, Side
+from .pipeline import TABLE_DRAWS
+from .question import Side
+from .request import Choices, Request
 from .results import row_of, table
 from .settings import Potentials, Seed, Settings, generator, working
 from .user_model import user_models
@@ -26,16 +29,16 @@ class _Job:
     """Tests one data set. It is what a worker is sent, and each compiles the model once."""
 
     graph: ModelGraph
-    asked: Asked
+    request: Request
     settings: Settings
 
     @cached_property
     def _sampler(self) -> Resampler:
         return Resampler(self.graph, self.settings.sample_kwargs)
 
-    def _test(self, data: Mapping[str, Any], rng: np.random.Generator) -> Outcome:
+    def _test(self, data: Mapping[str, Any], rng: np.random.Generator) -> Answer:
         fit = self._sampler(self.graph.with_data(data), rng)
-        return run_test(fit, self.asked, self.settings, rng)
+        return answer(fit, self.request, self.settings, rng)
 
     def __call__(self, data: Mapping[str, Any], rng: np.random.Generator) -> dict[str, Any]:
         return row_of(partial(self._test, data, rng), self.settings)
@@ -46,6 +49,7 @@ def for_each(
     var_names: Any,
     *,
     model: Any = None,
+    against: Any = "complement",
     coords: Mapping[str, Any] | None = None,
     null: Any = None,
     alternative: Side = "two-sided",
@@ -73,7 +77,7 @@ def for_each(
         data.
     executor : concurrent.futures.Executor
         Runs the tests in parallel, with the same results.
-    var_names, model, coords, null, alternative, rope, prior_odds, gamma, information, n
+    var_names, model, against, coords, null, alternative, rope, prior_odds, gamma, information, n
         As in `hypothesis`.
     basis, potentials, mcse, max_time
         As in `hypothesis`. The time is for all data sets together, with their sampling.
@@ -109,8 +113,8 @@ def for_each(
             )
         if unknown := [name for name in data.keys() if name not in valid]:  # noqa: SIM118
             raise Refused(f"Data set {label!r} has {unknown}, but the model's pm.Data are {valid}.")
-    asked = user.question(user.names(var_names), coords, null, alternative, rope)
-    job = _Job(user.graph, asked, replace(settings, first_draws=TABLE_DRAWS))
+    request = user.request(var_names, Choices(coords, null, alternative, rope, against))
+    job = _Job(user.graph, request, replace(settings, first_draws=TABLE_DRAWS))
     with working(settings, "Testing") as report:
         rows = map_items(job, list(map(dict, named.values())), rng, executor, report)
     return table(rows, list(named))

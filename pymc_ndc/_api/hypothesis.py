@@ -5,8 +5,9 @@ from typing import Any
 
 from .._method.outcome import AskedBasis
 from .._result import Result
-from .pipeline import run_test
+from .answering import answer
 from .question import Side
+from .request import Choices
 from .results import reported
 from .settings import Potentials, Seed, Settings, generator, working
 from .user_model import user_models
@@ -17,6 +18,7 @@ def hypothesis(
     *,
     model: Any = None,
     idata: Any = None,
+    against: Any = "complement",
     coords: Mapping[str, Any] | None = None,
     null: Any = None,
     alternative: Side = "two-sided",
@@ -35,21 +37,24 @@ def hypothesis(
     backend: str | None = None,
     **sample_kwargs: Any,
 ) -> Result:
-    """Test whether parameters of a model are at their null values.
+    """Weigh a hypothesis about the parameters of a model.
 
     Parameters
     ----------
-    var_names : str or list of str
-        Free variables, Deterministics that are linear in one, or Bambi terms. They are tested
-        jointly.
+    var_names : str, PyTensor expression, or a list of them
+        M0 as text, such as "mu[a] < mu[b]" or "p / q = 2". Or quantities, which are tested jointly
+        at `null`: variables, labels such as "beta[dose]", Bambi terms, or any smooth expression.
     model : pm.Model or bambi.Model
         By default, the model in context.
     idata : trace
         The model's trace. Without one, the model is sampled.
+    against : str
+        M1: another text, "unconstrained", or by default the "complement" of M0.
     coords : dict
         The labels of the elements to test, by dimension.
     null : float, array or dict
         By default 0, or what a `UnitInformation` prior states. A dict maps names to values.
+        With an interval, it is where the unit-information prior is centred.
     alternative : {"two-sided", "greater", "less"}
         A side applies to every tested element.
     rope : (float, float)
@@ -86,14 +91,14 @@ def hypothesis(
     --------
     >>> with pm.Model():
     ...     _ = pm.Binomial("heads", 200, pm.Beta("p", 1, 1), observed=130)
-    ...     result = ndc.hypothesis("p", null=0.5, random_seed=1, progressbar=False)
+    ...     result = ndc.hypothesis("p = 0.5", random_seed=1, progressbar=False)
     >>> round(result.log_bf01, 1)
     -6.7
     """
     settings, rng = Settings.of(locals()), generator(random_seed)
     [user] = user_models({"idata": (model, idata)}, settings, rng)
-    asked = user.question(user.names(var_names), coords, null, alternative, rope)
+    request = user.request(var_names, Choices(coords, null, alternative, rope, against))
     fit = user.fit
     with working(settings, "Weighing the evidence") as report:
-        outcome = run_test(fit, asked, settings, rng, report)
-    return reported(outcome, settings, rng, fit.trace)
+        found = answer(fit, request, settings, rng, report)
+    return reported(found, settings, rng, fit.trace)

@@ -31,8 +31,9 @@ def run_test(
     null_fit: Fit | None = None,
 ) -> Outcome:
     """One question of one fit. The test that came before a follow-up has audited the density."""
-    model, draws, null_draws = adapt(fit, asked.parts, rng, not settings.follow_up, null_fit)
-    problem = Problem(model, asked.of_independent(model.tested.linear.kept))
+    audit = not settings.follow_up
+    model, draws, null_draws = adapt(fit, asked.parts, rng, audit, null_fit, asked.m0.is_point)
+    problem = Problem(model, asked.of_independent(model.space.independent))
     check_hypotheses(problem)
     if settings.information is not None:
         problem = replace(problem, information=model.stated_information(settings.information))

@@ -9,13 +9,13 @@ import numpy as np
 from .._errors import Refused
 from .._method.hypothesis import Hypothesis, Question
 from .._numerics.box import Box
+from .._pymc.relations import MAX_TESTED
 from .._pymc.target import Part, label_of, per_element
 from .settings import check_choice
 
 Side = Literal["two-sided", "greater", "less"]
-# A test's dense matrices grow with the square of its elements, and an interval's complement has
-# two boxes to sample for each.
-MAX_TESTED, MAX_IN_INTERVAL = 500, 10
+# An interval's complement has two boxes to sample for each element.
+MAX_IN_INTERVAL = 10
 # More elements than this with the same ends are named together.
 MAX_SPELLED = 4
 POINT_WORDS, INTERVAL_WORDS = ("= {:g}", "≠ {:g}"), ("in [{:g}, {:g}]", "outside [{:g}, {:g}]")
@@ -26,18 +26,20 @@ class Asked(Question):
     """A question, with the elements of the model that are its θ."""
 
     parts: Sequence[Part]
+    has_own_null: bool = False
 
     def of_independent(self, kept: np.ndarray) -> Question:
         """The same question of those elements that the others follow from."""
-        if len(kept) == self.m0.box.size:
+        if len(kept) == sum(len(part.labels) for part in self.parts):
             return self
         if not self.is_two_sided:
             raise Refused(
                 f"The elements of {self.label} are tied together, so they cannot all be given a "
                 "side or an interval. Select independent ones with coords=."
             )
-        point = Box(self.m0.box.lower[kept], self.m0.box.upper[kept])
-        return Question(self.label, replace(self.m0, box=point), replace(self.m1, box=point))
+        null = self.m0.boxes[0].lower[kept]
+        m0, m1 = (replace(h, boxes=[Box(null, null)]) for h in (self.m0, self.m1))
+        return Question(self.label, m0, m1)
 
 
 def _words(parts: Sequence[Part], edges: Box, relation: str, of_any: bool = False) -> str:
@@ -80,10 +82,10 @@ def ask(parts: Sequence[Part], alternative: str = "two-sided", rope: Any = None)
     parts, box = (parts, Box(null, null)) if rope is None else _interval(parts, rope)
     inside, outside = POINT_WORDS if rope is None else INTERVAL_WORDS
     below, above = np.full(len(null), -np.inf), np.full(len(null), np.inf)
-    m0 = Hypothesis(box, False, _words(parts, box, inside))
+    m0 = Hypothesis([box], False, _words(parts, box, inside))
     m1 = {
-        "two-sided": Hypothesis(box, True, _words(parts, box, outside, of_any=True)),
-        "greater": Hypothesis(Box(box.upper, above), False, _words(parts, box, "> {1:g}")),
-        "less": Hypothesis(Box(below, box.lower), False, _words(parts, box, "< {0:g}")),
+        "two-sided": Hypothesis(m0.boxes, True, _words(parts, box, outside, of_any=True)),
+        "greater": Hypothesis([Box(box.upper, above)], False, _words(parts, box, "> {1:g}")),
+        "less": Hypothesis([Box(below, box.lower)], False, _words(parts, box, "< {0:g}")),
     }
     return Asked(label_of(parts), m0, m1[alternative], parts)

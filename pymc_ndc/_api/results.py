@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from .._errors import Refused, UnreliableWarning, WrongType
+from .._method.combining import Answer
 from .._method.conditional import conditional_logs
 from .._method.evidence import diagnostics
 from .._method.outcome import Outcome
@@ -18,7 +19,7 @@ from .._method.sampling import Status
 from .._numerics import budget
 from .._numerics.density import rows
 from .._pymc import traces
-from .._pymc.adapter import PyMCModel
+from .._pymc.adapter import model_of
 from .._report.text import grade
 from .._result import Result
 from .settings import Settings, one_thread
@@ -26,22 +27,30 @@ from .settings import Settings, one_thread
 NUMBERS = ["log_ndc01", "log_bf01", "mcse", "prob_null", "tau", "n", "log_evidence01"]
 
 
-def model_of(outcome: Outcome) -> PyMCModel:
-    assert isinstance(outcome.problem.model, PyMCModel)
-    return outcome.problem.model
-
-
 @dataclass(frozen=True)
 class Details:
     """What a result works out only when asked. Nothing is sampled for it."""
 
-    outcome: Outcome
+    answer: Answer
     seed: int
     idata: Any
     given_null_idata: Any = None
 
+    @property
+    def outcome(self) -> Outcome:
+        """Of a question that was one test."""
+        if not self.answer.only:
+            raise Refused(
+                f"{self.answer.label} was weighed by {len(self.answer.outcomes)} tests of "
+                "different quantities, so it has no one prior to vary and no one null model. Ask "
+                "this of each equality, or of the inequalities, alone."
+            )
+        return self.answer.only
+
     @cached_property
     def null_idata(self) -> Any:
+        if not self.answer.only:
+            return None
         evidence, problem = self.outcome.evidence, self.outcome.problem
         if self.given_null_idata is not None or not (evidence and evidence.null.draws.size):
             return self.given_null_idata
@@ -50,7 +59,7 @@ class Details:
 
     @cached_property
     def conditional(self) -> xr.Dataset:
-        if self.outcome.failure or not self.outcome.evidence:
+        if not self.answer.only or self.outcome.failure or not self.outcome.evidence:
             return xr.Dataset()
         with one_thread():
             null, alt = conditional_logs(self.outcome, self.seed)
@@ -62,18 +71,17 @@ class Details:
 
 def _notes(outcome: Outcome) -> list[str]:
     """What was decided automatically."""
-    evidence, goal, draws, notes = outcome.evidence, outcome.options.effort.mcse, outcome.draws, []
+    problem, evidence, draws, notes = outcome.problem, outcome.evidence, outcome.draws, []
     if outcome.no_ndc:
         notes.append(f"No NDC: {outcome.no_ndc}")
-    if goal and evidence and not outcome.failure and outcome.mcse > goal:
-        notes.append(f"The budget ended before the error fell to {goal:g}.")
-    if outcome.problem.prior.improper:
+    if problem.prior.improper:
         notes.append("No Bayes factor: the prior is flat, or its constant cannot be found.")
     if outcome.verdict and outcome.verdict.note:
         notes.append(outcome.verdict.note)
     if outcome.calibration:
-        notes += model_of(outcome).sample_size_notes()
-    if evidence and outcome.problem.question.is_two_sided and evidence.main.full.resampled:
+        automatic = not (problem.information or problem.neutral or outcome.calibration.declared)
+        notes += model_of(outcome).sample_size_notes(automatic, outcome.options.n)
+    if evidence and problem.question.is_two_sided and evidence.main.full.resampled:
         irregular = evidence.main.method == "importance sampling" and draws.status != Status.STARTS
         why = draws.checks.failure or (irregular and "the posterior is far from normal")
         notes.append(
@@ -99,38 +107,36 @@ def warn_unreliable(message: str, depth: int = 1) -> None:
     warnings.warn(message, UnreliableWarning, stacklevel=2 + depth)
 
 
-def _as_result(outcome: Outcome, settings: Settings, details: Details | None = None) -> Result:
-    problem, calibration, verdict = outcome.problem, outcome.calibration, outcome.verdict
-    numbers = {
-        "log_ndc01": float(outcome.log_ndc01.value),
-        "log_bf01": np.nan if problem.prior.improper else float(outcome.log_bf01.value),
-        "mcse": float(outcome.mcse),
-    }
-    failure = {"failure": outcome.failure} if outcome.failure else {}
-    other = verdict and verdict.basis not in ("ndc", "bayes_factor")
+def _as_result(answer: Answer, settings: Settings, details: Details | None = None) -> Result:
+    outcomes, leading, goal = answer.outcomes, answer.leading, settings.mcse
+    numbers = {name: float(getattr(answer, name).value) for name in ("log_ndc01", "log_bf01")}
+    checks = diagnostics(*(outcome.evidence for outcome in outcomes))
+    checks |= {"failure": answer.failure} if answer.failure else {}
+    notes = [*answer.notes, *(note for outcome in outcomes for note in _notes(outcome))]
+    if goal and leading.evidence and not answer.failure and answer.mcse > goal:
+        notes.append(f"The budget ended before the error fell to {goal:g}.")
+    other = answer.basis not in ("ndc", "bayes_factor")
     return Result(
-        problem.question.m0.words,
-        problem.question.m1.words,
-        **withheld(numbers, diagnostics(outcome.evidence) | failure),
-        basis=verdict.basis if verdict else "bayes_factor",
-        tau=calibration.tau if calibration else np.nan,
-        n=calibration.n if calibration else np.nan,
-        nu=problem.size,
+        answer.null_words,
+        answer.alt_words,
+        **withheld(numbers | {"mcse": float(answer.mcse)}, checks),
+        basis=answer.basis,
+        tau=leading.calibration.tau if leading.calibration else np.nan,
+        n=leading.calibration.n if leading.calibration else np.nan,
+        nu=leading.problem.size,
         prior_odds=float(settings.prior_odds),
         gamma=float(settings.gamma),
-        notes=tuple(_notes(outcome)),
-        log_other01=float(verdict.log_evidence01.value) if verdict and other else np.nan,
+        notes=tuple(dict.fromkeys(notes)),
+        log_other01=float(answer.log_evidence01.value) if other else np.nan,
         details=details,
     )
 
 
-def reported(outcome: Outcome, settings: Settings, rng: np.random.Generator, *given: Any) -> Result:
+def reported(answer: Answer, settings: Settings, rng: np.random.Generator, *given: Any) -> Result:
     """What a public call returns, with a warning if it is unreliable. `given` are its traces."""
-    if outcome.failure:
-        label = outcome.problem.question.label
-        warn_unreliable(f"No reliable result for {label}: {outcome.failure}", depth=2)
-    details = Details(outcome, int(rng.integers(2**63)), *given)
-    return _as_result(outcome, settings, details)
+    if answer.failure:
+        warn_unreliable(f"No reliable result for {answer.label}: {answer.failure}", depth=2)
+    return _as_result(answer, settings, Details(answer, int(rng.integers(2**63)), *given))
 
 
 def details_of(result: Result) -> Details:
@@ -154,17 +160,21 @@ def refused_row(reason: str) -> dict[str, Any]:
     return dict.fromkeys(NUMBERS, np.nan) | blank
 
 
-def row_of(test: Callable[[], Outcome], settings: Settings) -> dict[str, Any]:
+def as_row(answer: Answer, settings: Settings) -> dict[str, Any]:
+    result = _as_result(answer, settings)
+    row = {name: getattr(result, name) for name in (*NUMBERS, "basis", "reliable")}
+    notes = result.notes if result.reliable else [result.verdict]
+    return row | {"evidence": grade(result.log_evidence01), "note": " ".join(notes)}
+
+
+def row_of(test: Callable[[], Answer], settings: Settings) -> dict[str, Any]:
     """A test that is refused, or that there is no time left for, keeps its row and says why."""
     if budget.overdue():
         return refused_row(budget.OVERDUE)
     try:
-        result = _as_result(test(), settings)
+        return as_row(test(), settings)
     except Refused as error:
         return refused_row(str(error))
-    row = {name: getattr(result, name) for name in (*NUMBERS, "basis", "reliable")}
-    notes = result.notes if result.reliable else [result.verdict]
-    return row | {"evidence": grade(result.log_evidence01), "note": " ".join(notes)}
 
 
 def table(found: Sequence[dict[str, Any]], index: Sequence[Any]) -> pd.DataFrame:

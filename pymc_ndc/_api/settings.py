@@ -2,7 +2,7 @@
 
 import inspect
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from functools import cache
@@ -41,6 +41,18 @@ def check_positive(name: str, value: Any) -> None:
 def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
     if not (isinstance(value, str) and value in choices):
         raise Refused(f"{name} must be one of {choices}, not {value!r}.")
+
+
+def log_prior_probs(prior_probs: Any, names: Sequence[Any]) -> np.ndarray:
+    """In the order of the names, and up to a constant."""
+    if prior_probs is not None and not hasattr(prior_probs, "keys"):
+        raise WrongType(f"prior_probs must be a dict by name, not {prior_probs!r}.")
+    weights = dict.fromkeys(names, 1.0) if prior_probs is None else dict(prior_probs)
+    if set(weights) != set(names):
+        raise Refused(f"prior_probs must have a value for each of {list(names)}.")
+    for name, weight in weights.items():
+        check_positive(f"prior_probs for {name!r}", weight)
+    return np.log([weights[name] for name in names])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,30 +9,16 @@ from scipy import special
 from .._method.selection import Weighed
 from .._numerics import budget
 from .._numerics.density import rows
+from .._pymc.adapter import model_of
 from .._pymc.graph import ModelGraph
-from .._pymc.target import Part
+from .._pymc.target import Part, joined
 from .._pymc.traces import Fit
 from .pipeline import run_test
 from .question import ask
-from .results import model_of
 from .settings import Settings
 
 # For an improbable sub-model, whose error is multiplied by its probability.
 ROUGH_MCSE, ROUGH_DRAWS = 0.1, 256
-
-
-def _joined(terms: Sequence[Part]) -> list[Part]:
-    """One part for each variable."""
-    groups = ([t for t in terms if t.name == name] for name in dict.fromkeys(t.name for t in terms))
-    return [
-        replace(
-            parts[0],
-            positions=np.concatenate([p.positions for p in parts]),
-            labels=[label for p in parts for label in p.labels],
-            null=np.concatenate([p.null for p in parts]),
-        )
-        for parts in groups
-    ]
 
 
 def element_draws(
@@ -64,7 +50,7 @@ def weigh_submodel(
     settings = replace(settings, follow_up=len(dropped) > 1 or not precise)
     if not precise:
         settings = replace(settings, mcse=ROUGH_MCSE, first_draws=ROUGH_DRAWS)
-    outcome = run_test(fit, ask(_joined(dropped)), settings, rng)
+    outcome = run_test(fit, ask(joined(dropped)), settings, rng)
     problem, verdict, calibration = outcome.problem, outcome.verdict, outcome.calibration
     log_bf01 = np.nan if problem.prior.improper else outcome.log_bf01.value
     n = calibration.n if calibration else np.nan

@@ -1,6 +1,6 @@
 """One test for each element."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
@@ -12,12 +12,15 @@ import pandas as pd
 from .._errors import Refused
 from .._method.outcome import AskedBasis
 from .._pymc.traces import Fit
+from .._text.tree import Statement
+from .answering import answer
 from .parallel import check_executor, map_items
-from .pipeline import TABLE_DRAWS, run_test, shared
-from .question import Asked, Side, ask
-from .results import refused_row, row_of, table
+from .pipeline import TABLE_DRAWS, shared
+from .question import Side
+from .request import Choices, Request
+from .results import row_of, table
 from .settings import Potentials, Seed, Settings, generator, working
-from .user_model import user_models
+from .user_model import UserModel, user_models
 
 # That many tests take the better part of an hour.
 MAX_ROWS = 5000
@@ -26,11 +29,28 @@ FEW_ROWS = 4
 
 
 def _row(
-    fit: Fit, settings: Settings, refusals: dict[str, Any], asked: Asked, rng: np.random.Generator
+    fit: Fit, requests: Sequence[Request], settings: Settings, i: int, rng: np.random.Generator
 ) -> dict[str, Any]:
-    if refusal := refusals[asked.parts[0].name]:
-        return refused_row(str(refusal))
-    return row_of(partial(run_test, fit, asked, settings, rng), settings)
+    return row_of(partial(answer, fit, requests[i], settings, rng), settings)
+
+
+def _requests(user: UserModel, var_names: Any, choices: Choices) -> list[tuple[str, Request]]:
+    """Each row's label and question, in the order in which they were asked."""
+    reader, masks = user.reader(choices), user.default_elements() if var_names is None else {}
+    trees: list[Any] = reader.trees(list(masks) if var_names is None else var_names)
+    quantities = [tree for tree in trees if not isinstance(tree, Statement)]
+    parts = dict(zip(quantities, reader.parts(quantities))) if quantities else {}
+    if (count := len(trees) + sum(len(part.labels) - 1 for part in parts.values())) > MAX_ROWS:
+        raise Refused(f"That is {count} tests, and the limit is {MAX_ROWS}. Narrow var_names.")
+    rows: list[tuple[str, Request]] = []
+    for tree in trees:
+        if tree not in parts:
+            rows.append((tree.text, reader.of_statement(tree)))
+            continue
+        for part in parts[tree].elements():
+            if not masks or masks[part.name].flat[part.positions[0]]:
+                rows.append((part.labels[0], reader.of_parts([part])))
+    return rows
 
 
 def summary(
@@ -38,6 +58,7 @@ def summary(
     *,
     model: Any = None,
     var_names: Any = None,
+    against: Any = "complement",
     coords: Mapping[str, Any] | None = None,
     null: Any = None,
     alternative: Side = "two-sided",
@@ -56,19 +77,21 @@ def summary(
     backend: str | None = None,
     **sample_kwargs: Any,
 ) -> pd.DataFrame:
-    """Test each element of some variables, with all else left in the model.
+    """Test each of some quantities or hypotheses, with all else left in the model.
 
     Parameters
     ----------
     idata : trace
         The model's trace. Without one, the model is sampled.
-    var_names : str or list of str
-        By default the regression-like coefficients, without scales and group effects.
+    var_names : str, PyTensor expression, or a list of them
+        As in `hypothesis`. A quantity has a row for each element, and a hypothesis has one. By
+        default the coefficients, and scalar Deterministics that are contrasts. That leaves out
+        intercepts, cell means, scales and group effects.
     executor : concurrent.futures.Executor
         Runs the tests in parallel, with the same results.
-    model, coords, null, alternative, rope, prior_odds, gamma, information, n, basis, potentials
+    model, against, coords, null, alternative, rope, prior_odds, gamma, information, n
         As in `hypothesis`. Each applies to every row.
-    mcse, max_time
+    basis, potentials, mcse, max_time
         As in `hypothesis`. The time is for all rows together.
     random_seed, progressbar, backend, **sample_kwargs
         As in `pm.sample`.
@@ -90,14 +113,12 @@ def summary(
     settings, rng = Settings.of(locals()), generator(random_seed)
     check_executor(executor)
     [user] = user_models({"idata": (model, idata)}, settings, rng)
-    names = user.names(var_names, strict=False)
-    parts = user.parts(names, coords, null)
-    if (count := sum(len(part.labels) for part in parts)) > MAX_ROWS:
-        raise Refused(f"That is {count} tests, and the limit is {MAX_ROWS}. Narrow var_names.")
-    questions = [ask([element], alternative, rope) for part in parts for element in part.elements()]
-    fit, refusals = user.fit, {name: user.refusal(name) for name in names}
-    settings = replace(settings, first_draws=TABLE_DRAWS if count > FEW_ROWS else None)
+    found = _requests(user, var_names, Choices(coords, null, alternative, rope, against))
+    fit, settings = (
+        user.fit,
+        replace(settings, first_draws=TABLE_DRAWS if len(found) > FEW_ROWS else None),
+    )
     with working(settings, "Testing") as report:
-        row = partial(_row, shared(fit, rng), settings, refusals)
-        rows = map_items(row, questions, rng, executor, report)
-    return table(rows, [asked.parts[0].labels[0] for asked in questions])
+        row = partial(_row, shared(fit, rng), [request for _, request in found], settings)
+        rows = map_items(row, range(len(found)), rng, executor, report)
+    return table(rows, [label for label, _ in found])

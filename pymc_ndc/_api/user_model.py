@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,15 @@ from .._errors import Refused, WrongType
 from .._pymc import traces
 from .._pymc.bambi import Bambi, is_bambi
 from .._pymc.compat import as_tree
+from .._pymc.defaults import default_elements
 from .._pymc.graph import ModelGraph
 from .._pymc.potentials import check_potential_names, prior_potentials
+from .._pymc.quantities import Quantities
 from .._pymc.structure import coefficients, descendants
 from .._pymc.support import supported
 from .._pymc.target import Part, known_names, select_parts
-from .question import Asked, ask
+from .question import Asked
+from .request import Choices, Reader, Request
 from .settings import Settings
 
 # A second point shows which variables matter to which. It is near, so as to stay within bounds.
@@ -69,35 +72,51 @@ class UserModel:
         """Why a variable cannot be tested under that name."""
         return self.bambi.centring_error(name) if self.bambi else None
 
-    def names(self, var_names: Any, strict: bool = True) -> list[str]:
-        """By default, the regression-like coefficients."""
+    def _two_points(self) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+        point = self.point()
+        other = {name: x + NUDGE * np.where(x, x, 1) for name, x in point.items()}
+        return point, other if self.trace is None else self.fit.point(-1)
+
+    def default_elements(self) -> dict[str, np.ndarray]:
+        return default_elements(self.graph, self.bambi, *self._two_points())
+
+    def names(self, var_names: Any) -> list[str]:
+        """Of whole variables. By default, the regression-like coefficients."""
         if var_names is None:
-            point = self.point()
-            other = {name: x + NUDGE * np.where(x, x, 1) for name, x in point.items()}
-            other = other if self.trace is None else self.fit.point(-1)
-            var_names = [k for k in coefficients(self.graph, point, other) if not self.refusal(k)]
+            # At a typical point group effects are zero, and their scales would not show.
+            found = coefficients(self.graph, *self._two_points()[::-1])
+            var_names = [name for name in found if not self.refusal(name)]
         names = known_names(self.graph, var_names, self.prefix)
-        if strict and (error := next(filter(None, map(self.refusal, names)), None)):
+        if error := next(filter(None, map(self.refusal, names)), None):
             raise error
         return names
 
     def parts(self, names: list[str], coords: Any, null: Any) -> list[Part]:
-        return select_parts(self.graph, names, coords, null, self.point())
+        return select_parts(self.graph, dict.fromkeys(names), coords, null, self.point())
 
-    def question(
-        self, names: list[str], coords: Any, null: Any, alternative: str, rope: Any
-    ) -> Asked:
-        """It refuses now what would otherwise be refused only after sampling."""
-        graph, asked = self.graph, ask(self.parts(names, coords, null), alternative, rope)
-        if all(part.whole and part.name in graph.free for part in asked.parts):
-            prior_potentials(graph, descendants(graph, names))
+    def reader(self, choices: Choices | None = None) -> Reader:
+        reported = self.bambi.reported(self.graph) if self.bambi else {}
+        names = Quantities(self.graph, cache(self.point), self.prefix, reported)
+        return Reader(names, choices or Choices())
+
+    def request(self, var_names: Any, choices: Choices) -> Request:
+        default = var_names is None
+        self.check(
+            request := self.reader(choices).request(self.names(None) if default else var_names)
+        )
+        return request
+
+    def check(self, request: Request) -> None:
+        """Refuse now what would otherwise be refused only after sampling."""
+        graph, parts = self.graph, request.parts if isinstance(request, Asked) else []
+        if parts and all(part.whole and part.name in graph.free for part in parts):
+            prior_potentials(graph, descendants(graph, [part.name for part in parts]))
         if self.settings.neutral_data is not None:
             arrays = neutral_arrays(graph, self.settings.neutral_data)
             try:
                 graph.with_data(arrays)
             except Refused as error:
                 raise Refused(f"In neutral_data, {error}") from None
-        return asked
 
 
 def _user_model(argument: str, model: Any, trace: Any, settings: Settings, seed: int) -> UserModel:

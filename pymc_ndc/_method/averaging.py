@@ -138,12 +138,17 @@ def averaged(
         n = fisher.sample_size(design[some], found.log_det_unit[some], rng)
     tilt = mean.value - (log_gamma + log_odds(design) - values).mean()
     variances = np.diagonal(np.linalg.inv(found.total), axis1=1, axis2=2)
+    widths = cache(partial(_widths, problem, design, z, found, tilt))
+    tau, ends = implied_tau(problem, log_gamma - mean.value), problem.question.m0.hull(problem.size)
+    if np.isfinite(tau) and not np.isfinite(ends.upper - ends.lower).all():
+        # The odds of a side are the same at any scale, so its calibration says nothing of τ.
+        tau = float(np.exp(np.mean(widths().logs + widths().drops)))
     return Calibration(
         mean,
         inverse_by(surrogate),
-        implied_tau(problem, log_gamma - mean.value),
+        tau,
         n,
-        widths=cache(partial(_widths, problem, design, z, found, tilt)),
+        widths=widths,
         standard_errors=np.sqrt(np.median(variances, axis=0)),
         draws_mcse=draws_mcse,
     )

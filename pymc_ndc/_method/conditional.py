@@ -17,12 +17,12 @@ GRID = 128
 
 def _log_integral(problem: Problem, integral: Integral, phi: np.ndarray, seed: int) -> np.ndarray:
     """A hypothesis's log likelihood given φ, times M1's prior of φ."""
-    if not integral.boxes:
+    if not integral.cells:
         return pinned(problem.model.rest, problem.null).log(phi)
     logs = []
-    for box, ratio in zip(integral.boxes, integral.ratios):
-        full, density = ratio.full, replace(box, shear=None).restrict(integral.integrand.density)
-        if isinstance(ratio, DirectRatio) and box.size == 1 and not full.fold.modes:
+    for cell, ratio in zip(integral.cells, integral.ratios):
+        full, density = ratio.full, replace(cell, shear=None).restrict(integral.integrand.density)
+        if isinstance(ratio, DirectRatio) and cell.size == 1 and not full.fold.modes:
             theta = np.unique(full.draws[..., 0])
             grid = np.r_[spread_out(theta, GRID), np.linspace(theta[0], theta[-1], GRID // 2)]
             starts = prefixed(np.median(theta, keepdims=True), phi)
@@ -31,7 +31,7 @@ def _log_integral(problem: Problem, integral: Integral, phi: np.ndarray, seed: i
         groups = full.fold.points_by_mode(FEW, np.random.default_rng(seed))
         shares = full.fold.shares(density) or [density]
         for points, share in zip(groups or [thinned(full.draws, FEW)], shares):
-            theta = points[:, : box.size]
+            theta = points[:, : cell.size]
             starts = prefixed(np.median(theta, axis=0), phi)
             logs.append(log_integral(share, starts, theta.std(axis=0)))
     return np.logaddexp.reduce(logs, axis=0) - integral.integrand.log_divisor.value
@@ -51,16 +51,20 @@ def conditional_logs(outcome: Outcome, seed: int) -> tuple[np.ndarray, np.ndarra
         shape = evidence.main.null_sample()[0][0].shape
         null = evidence.main.null_draws(shape[0] * shape[1], rng).reshape(shape)
     full = outcome.draws.points if problem.question.is_two_sided else evidence.full_draws()
+    divisors = [h.integrand.log_divisor.value for h in (evidence.m0, evidence.m1)]
 
     def at(phi: np.ndarray, counterpart: np.ndarray) -> np.ndarray:
         with np.errstate(invalid="ignore"):
             m0, m1 = (_log_integral(problem, h, phi, seed) for h in (evidence.m0, evidence.m1))
+            if evidence.comparison.overlap:
+                gap = m0 - m1 + divisors[0] - divisors[1]
+                m1 = m1 + np.log1p(-np.exp(np.minimum(gap, -1e-12)))
             return m0 - m1 + (calibration.log_inverse(counterpart) if calibration else 0)
 
     def at_full(z: np.ndarray) -> np.ndarray:
-        phi, (box, *others) = z[:, problem.size :], evidence.m1.boxes
+        phi, (cell, *others) = z[:, problem.size :], evidence.m1.cells
         # The unit information belongs at M0's values of φ, never at M1's.
-        return at(phi, phi if others else evidence.m1.ratios[0].images(box.unconstrain(z), rng))
+        return at(phi, phi if others else evidence.m1.ratios[0].images(cell.unconstrain(z), rng))
 
     at_null = np.concatenate([at(phi, phi) for phi in chunks(null)]).reshape(null.shape[:2])
     return at_null, np.concatenate([at_full(z) for z in chunks(full)]).reshape(full.shape[:2])

@@ -80,7 +80,7 @@ class Context:
 
     @cached_property
     def best_fit(self) -> tuple[float, np.ndarray]:
-        support, z = self.outcome.problem.prior.support, self.evidence.pooled_draws(FEW)
+        support, z = self.outcome.problem.prior.support, self.evidence.m1.pooled_draws(FEW)
         return greatest_likelihood(self.likelihood.density, support, z)
 
     @cached_property

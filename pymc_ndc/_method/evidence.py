@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._numerics.box import Box
 from .._numerics.density import Density, Estimate, rows, thinned
 from .._numerics.importance.adaptive import ImportanceSample
+from .._numerics.polytope import Cell
 from .._numerics.ratio.bridged import BridgedRatio
 from .._numerics.ratio.direct import DirectRatio
 from .._numerics.sampling.chains import Checks
@@ -22,14 +22,14 @@ METHODS = ("importance sampling", "annealed", "two traces", "one trace", "exact"
 
 
 class Integrand(NamedTuple):
-    """A hypothesis as a density on (θ, φ), to be integrated over boxes of θ and then divided.
+    """A hypothesis as a density on (θ, φ), to be integrated over cells of θ and then divided.
 
-    With no boxes it is the point null, whose integral is the null density's. The `draws` are of
-    the density before it is cut to the boxes.
+    With no cells it is the point null, whose integral is the null density's. The `draws` are of
+    the density before it is cut to the cells.
     """
 
     density: Density
-    boxes: Sequence[Box]
+    cells: Sequence[Cell]
     draws: Draws
     log_divisor: Estimate
 
@@ -46,27 +46,28 @@ class Comparison(NamedTuple):
     null: np.ndarray
     null_draws: Draws | None = None
     centres: Sequence[np.ndarray] = ()  # guesses at the mean of φ in the null model
+    overlap: bool = False  # M1's cells hold M0's too, whose integral must be taken from theirs
 
     @property
     def size(self) -> int:
         """Of θ."""
-        return self.m1.boxes[0].size
+        return self.m1.cells[0].size
 
 
 class Integral(NamedTuple):
-    """An integrand's boxes, as they were sheared, and the point null's ratio to each."""
+    """An integrand's cells, as they were sheared, and the point null's ratio to each."""
 
     integrand: Integrand
-    boxes: Sequence[Box]
+    cells: Sequence[Cell]
     ratios: Sequence[Ratio]
 
     @property
     def log_shares(self) -> np.ndarray:
-        """Of each box in the posterior."""
-        return np.array([-ratio.estimate.value for ratio in self.ratios]) - self._log_total
+        """Of each cell in the posterior."""
+        return np.array([-ratio.estimate.value for ratio in self.ratios]) - self.log_total
 
     @property
-    def _log_total(self) -> float:
+    def log_total(self) -> float:
         return np.logaddexp.reduce([-r.estimate.value for r in self.ratios]) if self.ratios else 0.0
 
     @property
@@ -77,8 +78,14 @@ class Integral(NamedTuple):
     @property
     def log_value(self) -> Estimate:
         """The hypothesis's log marginal likelihood, less the point null's."""
-        total = Estimate(float(self._log_total), float(np.linalg.norm(self.errors)))
+        total = Estimate(float(self.log_total), float(np.linalg.norm(self.errors)))
         return total.plus(self.integrand.log_divisor, -1)
+
+    def pooled_draws(self, count: int) -> np.ndarray:
+        """Rows (θ, φ), from each cell by its share."""
+        sizes = np.diff((np.r_[0, np.exp(self.log_shares).cumsum()] * count).round()).astype(int)
+        parts = zip(self.cells, self.ratios, sizes)
+        return np.vstack([cell.constrain(thinned(r.full.draws, n))[0] for cell, r, n in parts])
 
 
 @dataclass(frozen=True)
@@ -92,7 +99,17 @@ class Evidence:
     @property
     def log_bf01(self) -> Estimate:
         """For a flat prior, as if its height were 1."""
-        return self.m0.log_value.plus(self.m1.log_value, -1)
+        log, error = self.m0.log_value.plus(self.m1.log_value, -1)
+        added = (self.m1_share**-2 - 1) * (
+            self.m0.errors @ self.m0.errors + self.m1.errors @ self.m1.errors
+        )
+        return Estimate(log - float(np.log(self.m1_share)), float(np.sqrt(error**2 + added)))
+
+    @property
+    def m1_share(self) -> float:
+        """Of the integral over its cells. NaN if the estimates leave it none."""
+        gap = self.m0.log_total - self.m1.log_total if self.comparison.overlap else -np.inf
+        return -np.expm1(gap) if gap < 0 else np.nan
 
     @property
     def mcse(self) -> float:
@@ -105,7 +122,7 @@ class Evidence:
     @property
     def errors(self) -> np.ndarray:
         """What each ratio adds to the error. The rest of it is that of the priors' constants."""
-        return np.r_[self.m1.errors, self.m0.errors]
+        return np.r_[self.m1.errors, self.m0.errors] / self.m1_share
 
     @property
     def main(self) -> Ratio:
@@ -131,23 +148,17 @@ class Evidence:
         m0, m1 = self.m0._replace(ratios=ratios[count:]), self.m1._replace(ratios=ratios[:count])
         return replace(self, m0=m0, m1=m1)
 
-    def pooled_draws(self, count: int) -> np.ndarray:
-        """Rows (θ, φ) of M1, from each of its boxes by its share."""
-        sizes = np.diff((np.r_[0, np.exp(self.m1.log_shares).cumsum()] * count).round()).astype(int)
-        parts = zip(self.m1.boxes, self.m1.ratios, sizes)
-        return np.vstack([box.constrain(thinned(r.full.draws, n))[0] for box, r, n in parts])
-
     def full_draws(self) -> np.ndarray:
-        """Chains of M1's main box, as points (θ, φ)."""
+        """Chains of M1's main cell, as points (θ, φ)."""
         i = int(self.m1.log_shares.argmax())
-        box, draws = self.m1.boxes[i], self.m1.ratios[i].full.draws
-        return box.constrain(rows(draws))[0].reshape(draws.shape) if box.bounded else draws
+        cell, draws = self.m1.cells[i], self.m1.ratios[i].full.draws
+        return cell.constrain(rows(draws))[0].reshape(draws.shape) if cell.bounded else draws
 
 
-def diagnostics(evidence: Evidence | None) -> dict[str, Any]:
+def diagnostics(*every: Evidence | None) -> dict[str, Any]:
     """As a result reports them. With no evidence, nothing was sampled."""
-    ratios = evidence.ratios if evidence else []
-    posteriors = [*(ratio.full for ratio in ratios), *([evidence.null] if evidence else [])]
+    ratios = [ratio for evidence in every if evidence for ratio in evidence.ratios]
+    posteriors = [*(ratio.full for ratio in ratios), *(x.null for x in every if x)]
     checks = reduce(Checks.joined, [posterior.checks for posterior in posteriors], Checks())
     methods = {ratio.method for ratio in ratios} | {"exact"}
     return {

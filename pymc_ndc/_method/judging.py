@@ -42,7 +42,7 @@ def if_unbounded(outcome: Outcome, rng: np.random.Generator) -> Estimate | None:
     assert evidence and calibration and calibration.widths
     if outcome.verdict and outcome.verdict.basis == "unit_information":
         return outcome.verdict.log_evidence01
-    z, size, prior = evidence.pooled_draws(2 * FEW), problem.size, problem.prior
+    z, size, prior = evidence.m1.pooled_draws(2 * FEW), problem.size, problem.prior
     suspects = _suspects(outcome, z)
     if not (len(suspects) and is_unbounded(problem, z, suspects)):
         return None

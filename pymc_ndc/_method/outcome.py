@@ -1,7 +1,7 @@
 """What a test was asked, and all that it found. Spectra, criteria and reports read only this."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -66,7 +66,26 @@ class Outcome:
         return self.log_bf01.plus(calibration.log_mean_inverse) if calibration else UNDEFINED
 
     @property
+    def log_ndc01_of_case(self) -> Estimate:
+        """Where the data rule M0 out, it has no evidence under any prior."""
+        return self.log_ndc01 if self.evidence else self.log_bf01
+
+    @property
+    def log_evidence01(self) -> Estimate:
+        return self.verdict.log_evidence01 if self.verdict else UNDEFINED
+
+    def shifted(self, shift: Estimate) -> "Outcome":
+        """With a correction to its calibration."""
+        calibration = self.calibration
+        assert calibration
+        mean, verdict = calibration.log_mean_inverse.plus(shift), self.verdict
+        if verdict and verdict.basis in ("ndc", "mixed"):
+            verdict = verdict._replace(log_evidence01=verdict.log_evidence01.plus(shift))
+        return replace(
+            self, calibration=replace(calibration, log_mean_inverse=mean), verdict=verdict
+        )
+
+    @property
     def mcse(self) -> float:
         """The largest error of its logs."""
-        verdict = self.verdict.log_evidence01 if self.verdict else UNDEFINED
-        return max(self.log_bf01.mcse, self.log_ndc01.mcse, verdict.mcse, MIN_MCSE)
+        return max(self.log_bf01.mcse, self.log_ndc01.mcse, self.log_evidence01.mcse, MIN_MCSE)

@@ -50,6 +50,8 @@ class Prior:
     closed_form: bool = True
     height_error: float = 0.0
     declared: DeclaredScale | None = None
+    # The null is curved, and `density` varies along it so as to leave M0 the surface's own measure.
+    on_surface: bool = False
 
 
 def normal_prior(null: np.ndarray, precision: np.ndarray, support: Box, leading: int) -> Prior:
@@ -84,7 +86,7 @@ def stretched(prior: Prior, null: np.ndarray, factor: float) -> Prior:
 
     def log_mass(hypothesis: Hypothesis, rng: np.random.Generator) -> tuple[Density, float]:
         assert prior.log_mass
-        return prior.log_mass(replace(hypothesis, box=hypothesis.box.scaled(null, 1 / factor)), rng)
+        return prior.log_mass(hypothesis.scaled(null, 1 / factor), rng)
 
     density, scale = replace(prior.density, log=log, with_gradient=with_gradient), prior.declared
     return replace(

@@ -9,6 +9,7 @@ import numpy as np
 from .._errors import Refused
 from .._numerics.box import ridge
 from .._numerics.density import FEW, Density, Estimate, constant, prefixed, product, thinned
+from .._numerics.polytope import for_chains
 from .evidence import Comparison, Integrand
 from .hypothesis import Hypothesis, Question
 from .model import NestedModel
@@ -19,6 +20,8 @@ from .sampling import Draws, Status
 PROBED_DRAWS = 32
 # A log prior mass that varies less over φ is a constant, but for rounding.
 ROUNDING = 1e-9
+# To take this share from a whole multiplies the error of what is left by 3 at most.
+MAX_SUBTRACTED = 2 / 3
 
 
 @dataclass(frozen=True)
@@ -74,13 +77,10 @@ class Problem:
         """
         if hypothesis.is_point:
             return self.prior.density, self.prior.height_error
-        if hypothesis.is_unconstrained:
+        # A flat prior has no probabilities. Any constant serves, since it cancels in the NDC.
+        if hypothesis.is_unconstrained or not self.prior.log_mass:
             return constant(0.0), 0.0
-        if self.prior.log_mass:
-            return self.prior.log_mass(hypothesis, rng)
-        # A flat prior has no probabilities, but a side of the null is half of it.
-        sides = (hypothesis.box.lower == self.null) | (hypothesis.box.upper == self.null)
-        return constant(-np.log(2) * np.sum(sides & ~self.on_boundary)), 0.0
+        return self.prior.log_mass(hypothesis, rng)
 
 
 def _null_centres(problem: Problem, z: np.ndarray) -> list[np.ndarray]:
@@ -108,17 +108,20 @@ def _data_rule_out_null(problem: Problem, z: np.ndarray, centres: list[np.ndarra
             "group effects have no spread, write them as spread * standard draws."
         )
     if not problem.question.m0.is_point:
-        raise Refused("The data are impossible at null=. Put it further inside the rope.")
+        raise Refused(
+            f"The data are impossible with {label} at {null}, where the unit-information prior is "
+            "centred. For an interval, pass a null= further inside it."
+        )
     return True
 
 
 def check_hypotheses(problem: Problem) -> None:
     question, support = problem.question, problem.prior.support
-    if not all(h.is_point or h.boxes(support) for h in (question.m0, question.m1)):
+    if not all(h.is_point or h.cells(support) for h in (question.m0, question.m1)):
         ends = ", ".join(f"[{a:g}, {b:g}]" for a, b in zip(support.lower, support.upper))
         raise Refused(
             f"One hypothesis is outside the support of {question.label}, which is {ends}. Change "
-            "alternative= or rope=."
+            "its bounds."
         )
 
 
@@ -128,23 +131,29 @@ def _integrand(
     """The joint density on a hypothesis, over what the prior puts on it."""
     mass, error = problem.log_prior(hypothesis, rng)
     if hypothesis.is_point:
-        # A point has no boxes: its integral is that of the null density.
+        # A point has no cells: its integral is that of the null density.
         return Integrand(problem.joint, [], draws, Estimate(0.0, error))
-    boxes, values = (
-        hypothesis.boxes(problem.prior.support),
-        mass.log(thinned(draws.points, PROBED_DRAWS)),
-    )
+    support, values = problem.prior.support, mass.log(thinned(draws.points, PROBED_DRAWS))
+    cells = [for_chains(cell, support, draws.points) for cell in hypothesis.cells(support)]
     if not np.isfinite(values).any():
         raise Refused(
             f"The prior of {problem.question.label} gives one hypothesis no probability. Change "
-            "alternative= or rope=."
+            "its bounds."
         )
     if not np.ptp(values) < ROUNDING:
         density = product(problem.joint, mass, -1)
-        return Integrand(density, boxes, draws.at_most(Status.STARTS), Estimate(0.0))
+        return Integrand(density, cells, draws.at_most(Status.STARTS), Estimate(0.0))
     # A mode that is negligible in the whole posterior may not be in a part of it.
     draws = draws if hypothesis.is_unconstrained else draws.at_most(Status.CONVERGED)
-    return Integrand(problem.joint, boxes, draws, Estimate(float(values[0]), error))
+    return Integrand(problem.joint, cells, draws, Estimate(float(values[0]), error))
+
+
+def _is_most_of_the_posterior(question: Question, m0: Integrand, m1: Integrand) -> bool:
+    """Whether M1 has many pieces, and would be better found as the whole posterior less M0."""
+    if not (question.is_partition and m0.density is m1.density and m1.cells[0].size > 1):
+        return False
+    share = sum(cell.holds(m0.draws.points).mean() for cell in m0.cells)
+    return m0.draws.status >= Status.CONVERGED and share < MAX_SUBTRACTED
 
 
 def comparison(
@@ -152,10 +161,17 @@ def comparison(
 ) -> Comparison | None:
     """The integrals whose ratio is the Bayes factor. None if the data are impossible under M0."""
     model, question, centres = problem.model, problem.question, _null_centres(problem, draws.points)
-    assert question.m0.box.holds(model.null) and not question.m1.is_point
+    assert not question.m1.is_point
     if _data_rule_out_null(problem, draws.points, centres):
         return None
     m0, m1 = (_integrand(problem, h, draws, rng) for h in (question.m0, question.m1))
+    if question.is_partition:
+        # The errors of a probability and of its complement are one error, and so add in full.
+        error = m0.log_divisor.mcse + m1.log_divisor.mcse
+        m0 = m0._replace(log_divisor=Estimate(m0.log_divisor.value, error))
+        m1 = m1._replace(log_divisor=Estimate(m1.log_divisor.value))
+    if overlap := _is_most_of_the_posterior(question, m0, m1):
+        m1 = m1._replace(cells=[problem.prior.support], draws=draws)
     m0 = m0._replace(log_divisor=m0.log_divisor.plus(model.log_offset, -1))
-    nesting = model.truncated, model.null, null_draws, centres
+    nesting = model.truncated, model.null, null_draws, centres, overlap
     return Comparison(model.null_density, m0, m1, model.prior_draws(), *nesting)

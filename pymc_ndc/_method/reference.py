@@ -27,12 +27,13 @@ def log_reference_height(problem: Problem, log_det: np.ndarray) -> np.ndarray:
 
 def log_reference_odds(problem: Problem, unit: np.ndarray, log_det: np.ndarray) -> np.ndarray:
     """Of the unit-information prior, for each of some matrices with their log determinants."""
-    support, edges = problem.prior.support, problem.question.m0.box
-    # It is cut only by those edges of θ's support that M0 touches.
-    cone = Box(
-        np.where(support.lower >= edges.lower, support.lower, -np.inf),
-        np.where(support.upper <= edges.upper, support.upper, np.inf),
-    )
+    support, null = problem.prior.support, problem.null
+    # It is cut only by those edges of θ's support that its centre is on, or that a bound of M0's
+    # reaches. Otherwise the two sides of a null would not be alike.
+    ends, edges = problem.question.m0.hull(problem.size), (support.lower, support.upper)
+    reached = ends.lower <= support.lower, ends.upper >= support.upper
+    cut = np.isfinite([ends.lower, ends.upper]) & reached | (null == edges)
+    cone = Box(*np.where(cut, edges, [[-np.inf], [np.inf]]))
 
     def log_measure(h: Hypothesis) -> np.ndarray:
         if h.is_point:

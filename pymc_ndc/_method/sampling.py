@@ -121,6 +121,8 @@ def by_chains_or_weights(
 
 def completed(density: Density, draws: Draws, prior: np.ndarray, rng: np.random.Generator) -> Draws:
     """Search a posterior, and if need be sample it anew, once for many tests of it."""
+    if draws.status in (Status.COMPLETE, Status.IRREGULAR):
+        return draws
     small = is_small(density, prior.shape[1])
 
     def searched() -> Draws:

@@ -70,7 +70,7 @@ def _reweighted(anchor: Outcome, problem: Problem) -> Estimate:
     """The change in the log Bayes factor. Its error is infinite where reweighting will not do."""
     old, evidence, unusable = anchor.problem, anchor.evidence, Estimate(np.nan, np.inf)
     assert evidence
-    box, ratio = evidence.m1.boxes[0], evidence.main
+    cell, ratio = evidence.m1.cells[0], evidence.main
     # It needs one support at every scale, and prior odds that scale as a height does. Draws that
     # were resampled from weights repeat, and would seem more exact than they are.
     if _ends(old).any() or not old.question.m0.is_point or not isinstance(ratio, BridgedRatio):
@@ -85,7 +85,7 @@ def _reweighted(anchor: Outcome, problem: Problem) -> Estimate:
 
     # If only θ's prior has moved, the rest of the model cancels.
     same, draws = problem.model is old.model, ratio.full.draws
-    after, before = (box.restrict(p.prior.density if same else p.joint) for p in (problem, old))
+    after, before = (cell.restrict(p.prior.density if same else p.joint) for p in (problem, old))
     full = log_change(
         after.log, before.log, ratio.full.density, [draws], [np.zeros(draws.shape[:2])]
     )

@@ -75,7 +75,7 @@ def calibrated(outcome: Outcome, rng: np.random.Generator) -> Outcome:
     problem, options, goal = outcome.problem, outcome.options, outcome.options.effort.mcse
     if not outcome.evidence:
         return outcome
-    z, fisher = outcome.evidence.pooled_draws(FEW), Fisher()
+    z, fisher = outcome.evidence.m1.pooled_draws(FEW), Fisher()
     if not (options.follow_up and (problem.information or _is_declared(outcome))):
         fisher = fisher_information(problem, outcome.evidence, z, options.follow_up, rng)
 
@@ -148,7 +148,7 @@ def run(
 def varied(outcome: Outcome, problem: Problem, share: float, rng: np.random.Generator) -> Outcome:
     """The same test of a changed problem, to a `share` of the error, and with no verdict."""
     assert outcome.evidence
-    starts, mcse = Draws(outcome.evidence.pooled_draws(FEW)[None]), outcome.options.effort.mcse
+    starts, mcse = Draws(outcome.evidence.m1.pooled_draws(FEW)[None]), outcome.options.effort.mcse
     effort = Effort(share * mcse, TRACE // 2) if mcse else Effort(None)
     options = replace(outcome.options, effort=effort, follow_up=True)
     return run(Outcome(problem, starts, None, options), ESTIMATE, rng)
@@ -161,7 +161,7 @@ def log_marginal(
 
     `prior` has draws of the prior. Among the diagnostics may be a `failure`.
     """
-    nothing, evidence = joint._replace(boxes=[], log_divisor=Estimate(0.0)), None
+    nothing, evidence = joint._replace(cells=[], log_divisor=Estimate(0.0)), None
     # Calling it truncated forces a two-sided bridge, which allows for mass beyond M1's support.
     task = Comparison(UNIT, nothing, joint, prior, True, np.empty(0))
     try:

@@ -44,7 +44,7 @@ class Training:
     def of(
         cls, problem: Problem, evidence: Evidence, likelihood: Likelihood, rng: np.random.Generator
     ) -> "Training":
-        z = evidence.pooled_draws(FEW)
+        z = evidence.m1.pooled_draws(FEW)
         if (size := z.shape[1]) > MAX_SIZE:
             raise NotApplicable(f"the model has {size} parameters, and the limit is {MAX_SIZE}.")
         if evidence.modes > 1:

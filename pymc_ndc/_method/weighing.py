@@ -1,6 +1,6 @@
 """Estimate the integrals of a `Comparison`, from draws that miss none of their mass."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from .._numerics.budget import until_precise
 from .._numerics.density import FEW, Density, Unreliable, prefixed, spread_out, thinned
 from .._numerics.importance.adaptive import importance_sample
 from .._numerics.modes.search import with_region
+from .._numerics.polytope import Cell
 from .._numerics.ratio.bridged import TRACE, BridgedRatio, bridged_ratio, first_count
 from .._numerics.ratio.direct import DirectRatio, is_truncated
 from .._numerics.ratio.skew import without_skew
@@ -26,7 +27,7 @@ MAX_MCSE = 0.3
 FIRST_WORK = 4e7
 # With less, the bridge between two posteriors rests on their tails.
 GOOD_OVERLAP = 0.5
-# A box with a smaller share of the draws has too few of them, and is sampled anew.
+# A cell with a smaller share of the draws has too few of them, and is sampled anew.
 MIN_INSIDE = 0.25
 # A side of the null where this many draws are expected is empty by chance 3 times in 10 million.
 # A level density would put about as many on the other side. More than the second number there
@@ -64,22 +65,25 @@ def _is_small(task: Comparison) -> bool:
     return is_small(task.m1.density, task.prior_draws.shape[1])
 
 
-def _sheared(task: Comparison, integrand: Integrand) -> list[Box]:
-    density, z = integrand.density, integrand.draws.points
-    return [box.along_ridge(density, z, task.null) for box in integrand.boxes]
+def _sheared(task: Comparison, integrand: Integrand, cells: Sequence[Cell]) -> list[Cell]:
+    return [
+        cell.along_ridge(integrand.density, integrand.draws.points, task.null) for cell in cells
+    ]
 
 
 def _within(
-    integrand: Integrand, box: Box, null: Fold, rng: np.random.Generator
+    integrand: Integrand, cell: Cell, null: Fold, rng: np.random.Generator
 ) -> tuple[Posterior, list[np.ndarray]]:
-    """The posterior in a box, on unbounded coordinates; and hints from the null's modes."""
-    draws, z = integrand.draws, box.draws_inside(integrand.draws.points)
+    """The posterior in a cell, on unbounded coordinates; and hints from the null's modes."""
+    draws, z = integrand.draws, cell.draws_inside(integrand.draws.points)
     if z.shape[1] < MIN_INSIDE * draws.points.shape[1]:
-        draws, z = draws.at_most(Status.STARTS), box.starts_from(draws.points, rng)[None]
-    theta = thinned(z, HINT_POINTS)[:, : box.size]
-    hints = [box.unconstrain(prefixed(theta, phi)) for phi in null.points_by_mode(HINT_POINTS, rng)]
-    draws = replace(draws, points=box.unconstrain(z))
-    return draws.posterior(box.restrict(integrand.density)), hints
+        draws, z = draws.at_most(Status.STARTS), cell.starts_from(draws.points, rng)[None]
+    theta = thinned(z, HINT_POINTS)[:, : cell.size]
+    hints = [
+        cell.unconstrain(prefixed(theta, phi)) for phi in null.points_by_mode(HINT_POINTS, rng)
+    ]
+    draws = replace(draws, points=cell.unconstrain(z))
+    return draws.posterior(cell.restrict(integrand.density)), hints
 
 
 def _by_weights(task: Comparison, rng: np.random.Generator) -> Evidence:
@@ -92,28 +96,31 @@ def _by_weights(task: Comparison, rng: np.random.Generator) -> Evidence:
         starts = starts + np.linspace(0, 1, FEW)[:, None] * (task.centres[1] - task.centres[0])
     null = importance_sample(task.null_density, starts, task.prior_draws[:, task.size :], rng)
 
-    def ratio(integrand: Integrand, box: Box) -> DirectRatio:
-        (near, hints), prior = _within(integrand, box, null.fold, rng), task.prior_draws
+    def ratio(integrand: Integrand, cell: Cell) -> DirectRatio:
+        (near, hints), prior = _within(integrand, cell, null.fold, rng), task.prior_draws
         full = importance_sample(
-            near.density, near.starts, box.unconstrain(prior), rng, hints[:MAX_HINTS]
+            near.density, near.starts, cell.unconstrain(prior), rng, hints[:MAX_HINTS]
         )
         return DirectRatio(full, null, task.truncated or is_truncated(full) or is_truncated(null))
 
     def integral(integrand: Integrand) -> Integral:
+        # A box's logs and logits tame a long tail, and keep the digits of a pile at a bound.
+        cells = [cell.simplest() for cell in integrand.cells]
         # The ridge of chains that failed is not to be trusted, and a mixture can follow a bent one.
-        failed = integrand.draws.status == Status.FAILED
-        boxes = integrand.boxes if failed else _sheared(task, integrand)
-        return Integral(integrand, boxes, [ratio(integrand, box) for box in boxes])
+        if integrand.draws.status > Status.FAILED or not all(isinstance(c, Box) for c in cells):
+            cells = _sheared(task, integrand, cells)
+        return Integral(integrand, cells, [ratio(integrand, cell) for cell in cells])
 
     return Evidence(task, integral(task.m0), integral(task.m1))
 
 
 def _missed_near_null(evidence: Evidence, rng: np.random.Generator) -> np.ndarray | None:
     """Points by the null, if the estimate says that M1 has mass there that no draw came to."""
-    task, main, box = evidence.comparison, evidence.main, evidence.m1.integrand.boxes[0]
-    if len(task.null) != 1 or len(evidence.ratios) > 1 or not box.lower < task.null < box.upper:
+    task, main, cell = evidence.comparison, evidence.main, evidence.m1.integrand.cells[0]
+    one = len(task.null) == len(evidence.ratios) == 1
+    if not (one and isinstance(cell, Box) and cell.lower < task.null < cell.upper):
         return None
-    gaps = box.constrain(main.full.draws[..., 0].reshape(-1, 1))[0][:, 0] - task.null
+    gaps = cell.constrain(main.full.draws[..., 0].reshape(-1, 1))[0][:, 0] - task.null
     z = prefixed(task.null, main.null_draws(FEW, rng))
     some = spread_out(z, 16)
     prior_heights = task.m1.density.log(some) - task.null_density.log(some[:, 1:])
@@ -133,15 +140,15 @@ def _missed_near_null(evidence: Evidence, rng: np.random.Generator) -> np.ndarra
 
 def _searched(
     task: Comparison, null: Fold, search: Callable, rng: np.random.Generator
-) -> list[tuple[Box, Posterior]]:
-    """Each box of M1 and then of M0, with its posterior, searched from the null's modes too."""
+) -> list[tuple[Cell, Posterior]]:
+    """Each cell of M1 and then of M0, with its posterior, searched from the null's modes too."""
     found = []
     for integrand in (task.m1, task.m0):
-        for box in _sheared(task, integrand):
-            full, hints = _within(integrand, box, null, rng)
+        for cell in _sheared(task, integrand, integrand.cells):
+            full, hints = _within(integrand, cell, null, rng)
             if hints or integrand.draws.status < Status.COMPLETE:
-                full = search(full, box.unconstrain(task.prior_draws), hints=hints)
-            found.append((box, full if len(task.null) else without_skew(full)))
+                full = search(full, cell.unconstrain(task.prior_draws), hints=hints)
+            found.append((cell, full if len(task.null) else without_skew(full)))
     return found
 
 
@@ -155,21 +162,21 @@ def _by_chains(task: Comparison, effort: Effort, rng: np.random.Generator) -> Ev
             full, null, task.size, rng, count, task.centres, task.truncated, effort.mcse
         )
 
-    def bridged(fulls: list[tuple[Box, Posterior]], null: Posterior) -> Evidence:
-        boxes, ratios, split = [box for box, _ in fulls], [], len(task.m1.boxes)
+    def bridged(fulls: list[tuple[Cell, Posterior]], null: Posterior) -> Evidence:
+        cells, ratios, split = [cell for cell, _ in fulls], [], len(task.m1.cells)
         for _, full in fulls:
             ratios.append(bridge(full, null))
             null = ratios[-1].null  # so that it is sampled at most once
-        m0 = Integral(task.m0, boxes[split:], ratios[split:])
-        return Evidence(task, m0, Integral(task.m1, boxes[:split], ratios[:split]))
+        m0 = Integral(task.m0, cells[split:], ratios[split:])
+        return Evidence(task, m0, Integral(task.m1, cells[:split], ratios[:split]))
 
     null, null_prior = Posterior(task.null_density), task.prior_draws[:, task.size :]
     if task.null_draws:
         null = search(task.null_draws.posterior(task.null_density), null_prior)
     fulls = _searched(task, null.fold, search, rng)
-    near = ((box, x) for box, full in fulls for x in full.fold.points_by_mode(HINT_POINTS, rng))
+    near = ((cell, x) for cell, full in fulls for x in full.fold.points_by_mode(HINT_POINTS, rng))
     # M0 is searched before it is sampled, since chains would be slow between modes not yet folded.
-    if hints := [box.constrain(x)[0][:, box.size :] for box, x in near]:
+    if hints := [cell.constrain(x)[0][:, cell.size :] for cell, x in near]:
         null = null if task.null_draws else replace(null, starts=hints[0])
         null = search(null, null_prior, hints=hints)
         fulls = _searched(task, null.fold, search, rng) if null.fold.modes else fulls
@@ -184,9 +191,11 @@ def _by_chains(task: Comparison, effort: Effort, rng: np.random.Generator) -> Ev
         if (missed := _missed_near_null(evidence, rng)) is not None:
             if small:
                 raise Irregular
-            [box], [ratio] = evidence.m1.boxes, evidence.m1.ratios
+            [cell], [ratio] = evidence.m1.cells, evidence.m1.ratios
             assert isinstance(ratio, BridgedRatio)
-            wider = with_region(ratio.full, thinned(ratio.full.draws, FEW), box.unconstrain(missed))
+            wider = with_region(
+                ratio.full, thinned(ratio.full.draws, FEW), cell.unconstrain(missed)
+            )
             evidence = evidence.with_ratios([bridge(wider, ratio.null)])
     # On a small model, chains are kept only if they had an easy time.
     if small and (evidence.failure or any(r.overlap < GOOD_OVERLAP for r in evidence.ratios)):

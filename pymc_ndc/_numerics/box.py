@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -63,6 +63,9 @@ class Box:
         """The intersection."""
         return Box(np.maximum(self.lower, other.lower), np.minimum(self.upper, other.upper))
 
+    def simplest(self) -> "Box":
+        return self
+
     def holds(self, points: np.ndarray) -> np.ndarray:
         theta = points[..., : self.size]
         return np.asarray(((self.lower <= theta) & (theta <= self.upper)).all(axis=-1))
@@ -78,6 +81,17 @@ class Box:
             upper = np.where(before, self.upper, np.inf)
             yield Box(lower, np.where(here, self.lower, upper))
             yield Box(np.where(here, self.upper, lower), upper)
+
+    def padded(self, size: int) -> "Box":
+        """With further coordinates, which have no bounds."""
+        more = np.full(size - self.size, np.inf)
+        return Box(np.r_[self.lower, -more], np.r_[self.upper, more])
+
+    def without(self, other: "Box") -> list["Box"]:
+        """Disjoint boxes that cover all of this one that is outside the other."""
+        if self.within(other).empty:
+            return [self]
+        return [part for box in other.complement() if not (part := self.within(box)).empty]
 
     def _sides(self) -> Iterator[tuple[int, float, float]]:
         """The index and the bounds of each coordinate that has any."""
@@ -124,9 +138,7 @@ class Box:
         """The same box, sheared if it has any bound."""
         if not self.bounded:
             return self
-        # The ratio's estimator leaves the first eighth out, so fitting to it adds little bias.
-        early = draws[:, : max(draws.shape[1] // 8, 64)]
-        return replace(self, shear=Shear(origin, ridge(density, early, self.size)))
+        return replace(self, shear=Shear(origin, ridge(density, early_draws(draws), self.size)))
 
     def restrict(self, density: Density, jacobian: bool = True) -> Density:
         """The density within the box, on coordinates that have no bounds.
@@ -155,7 +167,7 @@ class Box:
         limits = Limits(*np.where(self.has_bound, Limits.of_ends(*ends), [[-np.inf], [np.inf]]))
         return continued(replace(density, log=log, with_gradient=with_gradient), limits)
 
-    def draws_inside(self, draws: np.ndarray) -> np.ndarray:
+    def draws_inside(self: Any, draws: np.ndarray) -> np.ndarray:
         """Each chain's visits to the box, which are a chain of the restricted density."""
         if not self.bounded or (inside := self.holds(draws)).all():
             return draws
@@ -172,6 +184,11 @@ class Box:
         moved = np.where(theta >= self.upper, self.upper - depth, moved)
         follow = (moved - theta) @ self.shear.slopes if self.shear else 0
         return np.hstack([moved, z[:, self.size :] + follow])
+
+
+def early_draws(draws: np.ndarray) -> np.ndarray:
+    """The ratio's estimator leaves the first eighth out, so fitting to it adds little bias."""
+    return draws[:, : max(draws.shape[1] // 8, 64)]
 
 
 def ridge(density: Density, draws: np.ndarray, size: int) -> np.ndarray:

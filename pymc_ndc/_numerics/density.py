@@ -1,6 +1,6 @@
 """The two things that every estimator deals in: a log density, and a number with its error."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -63,6 +63,14 @@ class Estimate(NamedTuple):
     def plus(self, other: "Estimate", sign: float = 1) -> "Estimate":
         """The sum (or difference) of two independent estimates."""
         return Estimate(self.value + sign * other.value, float(np.hypot(self.mcse, other.mcse)))
+
+
+@np.errstate(invalid="ignore")
+def log_sum(logs: Sequence[Estimate]) -> Estimate:
+    """Of estimates that may share their errors, which therefore add in full."""
+    values, errors = np.transpose(logs)
+    total = np.logaddexp.reduce(values)
+    return Estimate(float(total), float(np.nan_to_num(np.exp(values - total)) @ errors))
 
 
 ZERO, UNDEFINED = Estimate(0.0), Estimate(np.nan)

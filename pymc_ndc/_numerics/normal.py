@@ -31,11 +31,26 @@ def _standard_mass(lower: tuple, upper: tuple, correlation: tuple) -> float:
     return mass(RELATIVE_ERROR * min(rough, 1 - rough) + 1e-300)
 
 
+@np.errstate(all="ignore")
+def log_interval_mass(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """The log probability of each interval under a standard normal distribution."""
+    # Each is reflected to the left, where the log CDF keeps its digits.
+    lower, upper = np.where(lower > 0, [-upper, -lower], [lower, upper])
+    below, above = special.log_ndtr([lower, upper])
+    in_tail = above + np.log1p(-np.exp(below - above))
+    central = np.log((special.erf(upper / 2**0.5) - special.erf(lower / 2**0.5)) / 2)
+    return np.where(upper < -1, in_tail, central)
+
+
 @np.errstate(divide="ignore")
-def log_box_mass(box: Box, centre: np.ndarray, precision: np.ndarray) -> float:
-    """The log probability of the box under a multivariate normal distribution."""
-    used = box.has_bound
-    covariance = np.linalg.inv(precision)[np.ix_(used, used)]
+def log_box_mass(
+    box: Box, centre: np.ndarray, precision: np.ndarray, forms: np.ndarray | None = None
+) -> float:
+    """The log probability that a multivariate normal variable, or `forms` of it, is in the box."""
+    used, covariance = box.has_bound, np.linalg.inv(precision)
+    if forms is not None:
+        centre, covariance = forms @ centre, forms @ covariance @ forms.T
+    covariance = covariance[np.ix_(used, used)]
     spread = np.sqrt(np.diag(covariance))
     lower, upper = ((edge - centre)[used] / spread for edge in (box.lower, box.upper))
     correlation = (covariance / np.outer(spread, spread)).round(8)
@@ -46,13 +61,7 @@ def log_box_mass(box: Box, centre: np.ndarray, precision: np.ndarray) -> float:
         lower, upper = lower - more, upper + more
         keys = (tuple(x.ravel().tolist()) for x in (lower, upper, correlation))
         return float(np.log(_standard_mass(*keys)) - np.log(factor).sum())
-    # Independent sides. Each is reflected to the left, where the log CDF keeps its digits.
-    lower, upper = np.where(lower > 0, [-upper, -lower], [lower, upper])
-    below, above = special.log_ndtr([lower, upper])
-    with np.errstate(invalid="ignore"):
-        in_tail = above + np.log1p(-np.exp(below - above))
-    central = np.log((special.erf(upper / 2**0.5) - special.erf(lower / 2**0.5)) / 2)
-    return float(np.where(upper < -1, in_tail, central).sum())
+    return float(log_interval_mass(lower, upper).sum())
 
 
 def normal_density(

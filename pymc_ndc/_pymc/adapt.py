@@ -8,6 +8,8 @@ from .._errors import Refused
 from .._method.sampling import Draws, Status
 from .._numerics.density import spread_out, thinned
 from .adapter import PyMCModel
+from .coordinates import by_correlations, is_lkj
+from .curved import CurvedSpace
 from .linear import linearise
 from .nesting import DeclaredNull
 from .normalisers import examined, is_normalised, log_normaliser
@@ -15,6 +17,7 @@ from .prepare import prepare
 from .prior import TestedPrior
 from .space import ParameterSpace
 from .structure import descendants
+from .surface import SurfacePrior
 from .symmetry import switchable
 from .target import Part, label_of
 from .traces import Fit
@@ -36,13 +39,18 @@ def parameter_space(
     The `audit` checks the density against PyTensor's, at two of the draws and at the null.
     """
     linear = linearise(fit.graph, parts, fit.draws) if parts else None
-    known = examined(fit.graph, linear.shapes if linear else (), fit.draws)
-    space = ParameterSpace(known, fit.draws, linear)
+    graph = examined(fit.graph, linear.shapes if linear else (), fit.draws)
+    nodes = [graph.free[name] for name in linear.shapes] if linear else []
+    graph = graph.with_nodes(by_correlations(graph, node) for node in nodes if is_lkj(node))
+    space = ParameterSpace(graph, fit.draws, linear)
     z = space.encode(fit.draws)
+    if parts and not linear:
+        space = CurvedSpace(space, parts, z)
+        z = space.chart.encode(z)
     points, ends = np.split(spread_out(z, 6), 2)
     steps = STEP * (ends - points)
-    if linear and space.support.holds(linear.null):
-        points[-1, : space.tested] = linear.null
+    if parts and space.support.holds(space.null):
+        points[-1, : space.tested] = space.null
     if audit and not space.audit(points, steps):
         return parameter_space(fit, parts)
     return space, Draws(fit.by_chain(z), fit.status, fit.checks)
@@ -67,7 +75,7 @@ def _check_reaches_data(space: ParameterSpace, label: str) -> None:
 
 def _check_labels(space: ParameterSpace, fit: Fit, parts: Sequence[Part]) -> None:
     """Label switching does no harm to a test that treats all the components alike."""
-    swapping = set(switchable(space.graph, fit)) & set(space.tested_vars)
+    swapping = set(switchable(space.graph, fit)) & set(space.involved)
     if swapping and not all(p.whole and p.name in swapping and np.ptp(p.null) == 0 for p in parts):
         raise Refused(
             f"The data cannot identify {label_of(parts)}: the mixture's components can swap their "
@@ -97,11 +105,17 @@ def _null_draws(model: PyMCModel, draws: Draws, null_fit: Fit) -> Draws:
 
 
 def adapt(
-    fit: Fit, parts: Sequence[Part], rng: np.random.Generator, audit: bool, null_fit: Fit | None
+    fit: Fit,
+    parts: Sequence[Part],
+    rng: np.random.Generator,
+    audit: bool,
+    null_fit: Fit | None,
+    at_point: bool = True,
 ) -> tuple[PyMCModel, Draws, Draws | None]:
     """The model in which `parts` are θ, and the fits' draws as its points.
 
     `null_fit` is of the user's own null model, which must be nested. It need have no draws.
+    `at_point` says that M0 fixes θ, and does not only confine it.
     """
     null_fit = null_fit and prepare(null_fit)
     space, draws = parameter_space(prepare(fit, parts, null_fit), parts, audit)
@@ -112,12 +126,15 @@ def adapt(
     for name in sorted(descendants(graph, tested) & set(graph.free) - tested):
         if not is_normalised(graph.free[name]):
             log_normaliser(graph, name, fit.draws, rng)
-    prior = TestedPrior(space, draws.points, label, rng)
+    if isinstance(space, CurvedSpace):
+        prior: TestedPrior = SurfacePrior(space, draws.points, label, rng, at_point)
+    else:
+        prior = TestedPrior(space, draws.points, label, rng)
     if null_fit is None:
         return PyMCModel(prior, parts, fit.point(-1)), draws, None
     declared, z = DeclaredNull(null_fit.graph), thinned(draws.points, PROBES)
-    z[:, : space.tested] = prior.linear.null
-    if space.support.holds(prior.linear.null):
+    z[:, : space.tested] = space.null
+    if space.support.holds(space.null):
         declared.check_nested(prior, z)
     offset = declared.missing_constant(prior, z, fit.draws, rng)
     model = PyMCModel(prior, parts, fit.point(-1), declared, offset)

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._errors import Refused
 from .._method.model import Likelihood, NestedModel
+from .._method.outcome import Outcome
 from .._method.prior import Prior
 from .._numerics.density import ZERO, Batched, Density, Estimate, pinned
 from .._numerics.information.curvature import Terms
@@ -21,6 +22,7 @@ from .node import LOCATION_SCALE
 from .prior import TestedPrior
 from .structure import scales_of, spreads_of_effects
 from .target import Part, declared_scale, tau_data
+from .unsimulated import information_notes
 from .widths import spread
 
 
@@ -40,8 +42,9 @@ def _prior(tested: TestedPrior, parts: Sequence[Part]) -> Prior:
     shape = density if tested.closed_form else space.density(tested.terms)
     log_mass, widths = None if tested.improper else tested.log_mass, partial(spread, tested, shape)
     known = tested.improper, tested.closed_form, tested.height_error
+    on_surface = not tested.closed_form and len(tested.own) > 1
     declared = declared_scale(space.graph, parts, space.point)
-    return Prior(density, shape, space.support, log_mass, widths, *known, declared)
+    return Prior(density, shape, space.support, log_mass, widths, *known, declared, on_surface)
 
 
 class PyMCModel(NestedModel):
@@ -61,7 +64,7 @@ class PyMCModel(NestedModel):
         self.tested, self.parts, self.other = tested, parts, other
         self.declared_null, self.log_offset = declared_null, log_offset
         self.space = space = tested.space
-        self.null, self.truncated = tested.linear.null, space.truncated
+        self.null, self.truncated = space.null, space.truncated
         self.prior = _prior(tested, parts)
         self.joint, self.rest = space.joint(), space.density(tested.rest)
         declared = declared_null and declared_null.density(space)
@@ -94,8 +97,9 @@ class PyMCModel(NestedModel):
     def advice(self) -> str:
         return advice_for(self.space.graph)
 
-    def sample_size_notes(self) -> list[str]:
-        return [
+    def sample_size_notes(self, automatic: bool, n: float | None) -> list[str]:
+        observed = information_notes(self.tested, n) if automatic else []
+        return observed + [
             f"The factor on the rate of {name!r} was counted as rows. Or pass n=."
             for name, node in self.space.graph.observed.items()
             if pooled_rows(self.space.graph, node, self.space.point) is not None
@@ -141,3 +145,8 @@ class PyMCModel(NestedModel):
         if len(shape) == 2:
             return lambda z: program(z)[0]
         return lambda z: program(z)[0].reshape(len(z), 1, -1) * np.eye(size)
+
+
+def model_of(outcome: Outcome) -> PyMCModel:
+    assert isinstance(outcome.problem.model, PyMCModel)
+    return outcome.problem.model

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import xarray as xr
 
 from .._errors import Refused
+from .graph import ModelGraph
 
 # A predictor with a smaller mean is already centred, up to rounding.
 CENTRED_TOLERANCE = 1e-10
@@ -68,6 +70,20 @@ class Bambi:
                     "center_predictors=False."
                 )
         return None
+
+    def reported(self, graph: ModelGraph) -> dict[str, Any]:
+        """Each intercept that centring has shifted, as the trace shows it."""
+        found = {}
+        for intercept, terms, means in self._centring():
+            if np.abs(means).max() > CENTRED_TOLERANCE:
+                own, shape = graph.dims(intercept), graph.shapes[intercept]
+                columns = []
+                for term in terms:
+                    order = np.argsort([dim not in own for dim in graph.dims(term)], kind="stable")
+                    columns.append(graph.expression(term).transpose(*order).reshape((*shape, -1)))
+                shift = (pt.concatenate(columns, axis=-1) * means).sum(axis=-1)
+                found[intercept] = graph.expression(intercept) - shift
+        return found
 
     def restore(self, posterior: xr.Dataset) -> xr.Dataset:
         """Undo what Bambi does to a trace: it uncentres intercepts and drops the offsets."""

@@ -131,11 +131,3 @@ def default_elements(
     found |= {name: np.array(True) for name in _contrasts(graph, other, parts)}
     means = [name for name in locating if not (bambi and bambi.centring_error(name))]
     return found or {name: np.ones(parts[name].shape, bool) for name in means}
-
-
-def default_names(graph: ModelGraph, bambi: Bambi | None, point: Point, other: Point) -> list[str]:
-    """Coefficients, then scalar Deterministics that are contrasts; or, failing those, the means.
-
-    `point` and `other` are two valid points that differ in every element.
-    """
-    return list(default_elements(graph, bambi, point, other))

@@ -10,8 +10,7 @@ from .._errors import NoCalibration
 from .._numerics.information.curvature import Data, Terms
 from .counts import observation_count, weights
 from .graph import Point, total
-from .linear import substituted
-from .node import Node
+from .node import Node, substituted
 from .prior import TestedPrior
 from .structure import MIN_GROUPS, descendants, group_effects, informing, variance_components
 

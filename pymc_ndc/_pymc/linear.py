@@ -14,14 +14,15 @@ from typing import Any
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from pytensor.graph import graph_replace
 from scipy import linalg
 
 from .._errors import Refused
 from .._numerics.density import spread_out
+from .coordinates import from_coordinates, is_lkj, to_coordinates
 from .graph import ModelGraph
-from .node import Node
-from .target import Part
+from .node import substituted
+from .structure import is_standard
+from .target import Part, label_of
 
 Values = Mapping[str, np.ndarray]
 # Linearity is checked between this many draws. Each costs a Jacobian, and a curve is unlikely to
@@ -41,32 +42,7 @@ NEGLIGIBLE = 1e-12
 NEGLIGIBLE_ENTRY = 1e-13
 
 
-def substituted(graph: Any, replacements: Mapping[Any, Any]) -> Any:
-    """`graph_replace`, with each new variable cast to the type and shape of the old."""
-    fitted = {
-        old: old.type.filter_variable(pt.specify_shape(new.astype(old.dtype), old.type.shape))
-        for old, new in replacements.items()
-    }
-    return fitted[graph] if graph in fitted else graph_replace(graph, fitted, strict=False)
-
-
-def to_coordinates(node: Node) -> Any:
-    """A variable's degrees of freedom, in coordinates that its value is linear in."""
-    if node.kind == "zero sum":
-        return node.as_sampled.forward
-    return node.value[..., :-1] if node.kind == "simplex" else node.value
-
-
-def from_coordinates(node: Node, coordinates: Any) -> Any:
-    """The inverse of `to_coordinates`."""
-    if node.kind == "zero sum":
-        return substituted(node.as_sampled.backward, {node.as_sampled.raw: coordinates})
-    if node.kind == "simplex":
-        return pt.concatenate([coordinates, 1 - coordinates.sum(-1, keepdims=True)], axis=-1)
-    return coordinates
-
-
-def _spans(shapes: Mapping[str, tuple[int, ...]]) -> dict[str, slice]:
+def spans_of(shapes: Mapping[str, tuple[int, ...]]) -> dict[str, slice]:
     """Where arrays of these shapes lie, once they are flattened and joined."""
     edges = np.cumsum([0, *map(prod, shapes.values())]).tolist()
     return dict(zip(shapes, map(slice, edges, edges[1:])))
@@ -102,7 +78,7 @@ class Linear:
 
     def span(self, name: str) -> slice:
         """The positions in c of one tested variable."""
-        return _spans(self.shapes)[name]
+        return spans_of(self.shapes)[name]
 
     def local(self, columns: np.ndarray, name: str) -> np.ndarray:
         """Those of `columns` that belong to a tested variable, counted from its first."""
@@ -110,7 +86,7 @@ class Linear:
         return columns[(columns >= span.start) & (columns < span.stop)] - span.start
 
 
-class _Probe:
+class Probe:
     """θ as a numerical function of c, the joined coordinates of the free variables that it reads.
 
     `c` and `theta` have a row for each of a few draws.
@@ -119,17 +95,21 @@ class _Probe:
     def __init__(self, graph: ModelGraph, theta: Any, names: Sequence[str], draws: Values) -> None:
         self.draws = {name: spread_out(column, PROBE_DRAWS) for name, column in draws.items()}
         self.names, nodes = names, [graph.free[name] for name in names]
-        *values, self.theta = graph.on_draws([*map(to_coordinates, nodes), theta], self.draws)
+        *values, self.theta = graph.on_draws(
+            [*(to_coordinates(graph, n) for n in nodes), theta], self.draws
+        )
         self.shapes = {name: value.shape[1:] for name, value in zip(names, values)}
         self.c = np.hstack([value.reshape(PROBE_DRAWS, -1) for value in values])
-        self.spans = _spans(self.shapes)
+        self.spans = spans_of(self.shapes)
         self.input, weights = pt.dvector(), pt.dvector()
         self.values = {
-            node.value: from_coordinates(node, self.input[span].reshape(self.shapes[node.name]))
+            node.value: from_coordinates(
+                graph, node, self.input[span].reshape(self.shapes[node.name])
+            )
             for node, span in zip(nodes, self.spans.values())
         }
         inputs = {self.input: self.c[0], weights: self.theta[0]}
-        self.program = graph.program([(theta * weights).sum()], inputs, self.values)
+        self.program = graph.program([(theta * weights).sum(), theta], inputs, self.values)
 
     def at(self, c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """θ and its Jacobian, from one reverse pass for each element of θ."""
@@ -153,13 +133,13 @@ class _Probe:
         return True
 
 
-def _tested_vars(graph: ModelGraph, probe: _Probe, label: str) -> tuple[list[str], bool]:
-    """The tested variables, and whether θ's slopes in them are constant."""
+def _tested_vars(graph: ModelGraph, probe: Probe, flat: bool) -> tuple[list[str], bool]:
+    """The tested variables, if there are any, and whether θ's slopes in them are constant."""
     first, second = probe.at(probe.c[0])[1], probe.at(probe.c[1])[1]
     tiny = NEGLIGIBLE * np.abs(np.nan_to_num(first)).max()
     spans = probe.spans
     names = [name for name in probe.names if not np.all(np.abs(first[:, spans[name]]) <= tiny)]
-    if names and probe.linear_in(probe.names):
+    if names and (flat or probe.linear_in(probe.names)):
         return names, True
     # In a non-centred effect, mean + scale × z, the tested variable is z: the one whose slope
     # changes between draws. The mean and the scale act as θ's parents.
@@ -171,16 +151,13 @@ def _tested_vars(graph: ModelGraph, probe: _Probe, label: str) -> tuple[list[str
         and probe.linear_in([name])
     ]
     # The slopes must keep their signs when another unbounded variable is negated. Otherwise θ is a
-    # product or a ratio of two coefficients, which has no single null model.
+    # product or a ratio of two coefficients, and is not linear in either.
     others = [n for n in probe.names if n not in varying and graph.free[n].kind == "identity"]
     flips = (probe.at(probe.c[0] * (1 - 2 * probe.mask([name])))[1] * first < 0 for name in others)
     moved = probe.mask(varying)
     if varying and probe.linear_in(varying) and not any((flip * moved).any() for flip in flips):
         return varying, False
-    raise Refused(
-        f"{label} is not linear in a free variable, so a null value does not define a null "
-        "model. Test the variable that it is made from, or give it a prior of its own."
-    )
+    return [], False
 
 
 def _independent(matrix: np.ndarray) -> np.ndarray:
@@ -193,30 +170,51 @@ def _independent(matrix: np.ndarray) -> np.ndarray:
 def _direct(graph: ModelGraph, parts: Sequence[Part], theta: Any, null: np.ndarray) -> Linear:
     """The case in which θ is simply some elements of free variables."""
     shapes = {part.name: graph.shapes[part.name] for part in parts}
-    starts = np.cumsum([0, *map(prod, shapes.values())])
-    pivots = np.concatenate([start + part.positions for start, part in zip(starts, parts)])
-    matrix = (pivots[:, None] == np.arange(starts[-1])).astype(float)
+    spans = spans_of(shapes)
+    pivots = np.concatenate([spans[part.name].start + part.positions for part in parts])
+    matrix = (pivots[:, None] == np.arange(sum(map(prod, shapes.values())))).astype(float)
     return Linear(theta, null, np.arange(len(null)), shapes, matrix, matrix, pivots, True)
 
 
-def linearise(graph: ModelGraph, parts: Sequence[Part], draws: Values) -> Linear:
-    """Write the parts under test as a linear function of free variables, or refuse."""
-    theta = pt.concatenate([graph.expression(p.name).ravel()[p.positions] for p in parts])
-    null, label = np.concatenate([p.null for p in parts]), ", ".join(repr(p.name) for p in parts)
+def is_non_centred(graph: ModelGraph, names: Sequence[str], draws: Values) -> bool:
+    """Whether these are the standard draws of effects that are written as mean + scale × z."""
+    point = {name: column[0] for name, column in draws.items()}
+    return all(is_standard(graph, name, point, min_size=1) for name in names)
+
+
+def is_plain(graph: ModelGraph, parts: Sequence[Part], draws: Values) -> bool:
+    """Whether the parts are θ as they are: linear, or effects that are written non-centred."""
+    if not (linear := linearise(graph, parts, draws)):
+        return False
+    return linear.constant or all(
+        np.prod(shape) > 1 and is_non_centred(graph, [name], draws)
+        for name, shape in linear.shapes.items()
+    )
+
+
+def linearise(graph: ModelGraph, parts: Sequence[Part], draws: Values) -> Linear | None:
+    """The parts under test as a linear function of free variables, if they are one."""
+    theta = pt.concatenate([part.values(graph) for part in parts])
+    null, label = np.concatenate([part.null for part in parts]), label_of(parts)
     simple = ("identity", "elementwise")
     if all(part.name in graph.free and graph.free[part.name].kind in simple for part in parts):
         return _direct(graph, parts, theta, null)
     involved = [name for name in graph.free if name in graph.parents(theta)]
     if not involved:
         raise Refused(f"{label} does not depend on any free variable, so there is nothing to test.")
-    probe = _Probe(graph, theta, involved, draws)
-    names, constant = _tested_vars(graph, probe, label)
+    probe = Probe(graph, theta, involved, draws)
+    flat = all(part.kind == "flat" or part.name in graph.free for part in parts)
+    flat &= not any(is_lkj(graph.free[part.name]) for part in parts if part.name in graph.free)
+    names, constant = _tested_vars(graph, probe, flat)
+    # To leave the other variables their priors would make a curved null depend on its spelling.
+    # That is right only for hyperparameters, which a centred model would treat so too.
+    surface = any(part.kind == "surface" for part in parts)
+    if not names or (surface and not is_non_centred(graph, names, draws)):
+        return None
     for node in map(graph.free.__getitem__, names):
-        if node.kind == "other" or graph.parents(node.as_sampled.backward) & set(names):
-            raise Refused(
-                f"{label} rests on {node.name!r}, whose elements constrain one another in a way "
-                "that cannot be tested. Give the tested quantity a prior of its own."
-            )
+        other = node.kind == "other" and not is_lkj(node)
+        if other or graph.parents(node.as_sampled.backward) & set(names):
+            return None
     columns = np.concatenate([np.arange(probe.c.shape[1])[probe.spans[name]] for name in names])
     example = probe.at(probe.c[0])[1][:, columns]
     example[np.abs(example) < NEGLIGIBLE_ENTRY * np.abs(example).max(axis=1, keepdims=True)] = 0

@@ -1,5 +1,6 @@
 """One random variable of a model, as graphs over placeholders for the variables' values."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import pytensor.tensor as pt
 from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.distributions.transforms import _default_transform
-from pytensor.graph import FunctionGraph, rewrite_graph
+from pytensor.graph import FunctionGraph, graph_replace, rewrite_graph
 from pytensor.graph.basic import equal_computations
 from pytensor.graph.traversal import ancestors
 from pytensor.scan.op import Scan
@@ -62,6 +63,15 @@ def plain(graphs: list[Any]) -> list[Any]:
         return graphs
     graphs = [g.values if is_labelled(g) else g for g in graphs]
     return rewritten(graphs, "lower_xtensor")
+
+
+def substituted(graph: Any, replacements: Mapping[Any, Any]) -> Any:
+    """`graph_replace`, with each new variable cast to the type and shape of the old."""
+    fitted = {
+        old: old.type.filter_variable(pt.specify_shape(new.astype(old.dtype), old.type.shape))
+        for old, new in replacements.items()
+    }
+    return fitted[graph] if graph in fitted else graph_replace(graph, fitted, strict=False)
 
 
 def family_of(op: Any) -> str | None:
@@ -125,6 +135,7 @@ class Node:
     # Set by `normalisers.examined`, for a density whose family does not tell.
     separable: bool = False
     integrates_to_one: bool = False
+    by_correlations: bool = False  # set by `coordinates.by_correlations`
 
     @cached_property
     def dist(self) -> Any:
@@ -162,7 +173,8 @@ class Node:
     @property
     def kind(self) -> str:
         """What the transform does to the elements: one of the values of `KINDS`, or "other"."""
-        return KINDS.get(type(self.transform).__name__, "other")
+        own = KINDS.get(type(self.transform).__name__, "other")
+        return "correlations" if self.by_correlations else own
 
     @cached_property
     def own_transform(self) -> bool:

@@ -1,6 +1,9 @@
 """The tested parameter's own prior, given its parents. Dividing by it gives the null model."""
 
+from collections.abc import Collection
 from copy import copy
+from dataclasses import replace
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -10,13 +13,16 @@ import pytensor.tensor as pt
 from .._errors import Refused
 from .._method.hypothesis import Hypothesis
 from .._numerics.box import Box
-from .._numerics.density import Density, Estimate, spread_out, thinned
-from .._numerics.normal import RELATIVE_ERROR, log_box_mass
+from .._numerics.density import Density, Estimate, log_sum, spread_out, thinned
+from .._numerics.normal import RELATIVE_ERROR
+from .._numerics.polytope import Cell
+from .._numerics.quadrature.masses import MAX_ERROR
+from .coordinates import lkj_parts
 from .distribution import UnitInformationRV
 from .elliptical import Tails
-from .graph import total
-from .linear import substituted
-from .node import Node
+from .graph import ModelGraph, Point, total
+from .linear import Linear
+from .node import Node, substituted
 from .normalisers import ancestry, integrate, is_normalised
 from .potentials import prior_potentials
 from .space import ParameterSpace
@@ -34,6 +40,24 @@ FACTORS = np.array([0, 1e-3, -1, 30, -30, 1e3, -1e3, 1e9, -1e9])
 WIDENING, MAX_WIDENING = 30, 1e200
 # Two estimates of one prior probability are further apart, in errors, once in two million.
 MAX_GAP = 5
+# Draws of the prior for a probability that has no closed form, within a limit on their elements.
+PRIOR_DRAWS, PRIOR_ELEMENTS = 2**19, 2**23
+# With a larger error in its log, that probability is integrated instead.
+DRAWS_ERROR = 0.004
+# Array elements for θ at those draws, which is some tenths of a second.
+MAX_WORK = 200_000_000
+
+
+def draws_of_prior(
+    graph: ModelGraph, names: Collection[str], point: Point, count: int
+) -> dict[str, np.ndarray]:
+    """Of some variables and their ancestors only."""
+    part = copy(graph)
+    needed = ancestry(graph, names)
+    part.free = {name: graph.free[name] for name in needed}
+    # A shape may be read from any variable.
+    part.data = graph.data | graph.givens({k: x for k, x in point.items() if k not in needed})
+    return part.prior_draws({name: point[name] for name in needed}, count)
 
 
 def _elliptical(node: Node, shape: tuple[int, ...]) -> tuple[Any, Any, Tails] | None:
@@ -77,34 +101,31 @@ class TestedPrior:
     def __init__(
         self, space: ParameterSpace, z: np.ndarray, label: str, rng: np.random.Generator
     ) -> None:
-        assert space.linear
-        self.space, self.linear, self.label = space, space.linear, label
-        self._z = thinned(z, STARTS)
-        graph, linear = space.graph, space.linear
-        self.nodes = [graph.free[name] for name in space.tested_vars]
-        bearing = descendants(graph, space.tested_vars) - self._unmoved()
+        self.space, self.label, graph = space, label, space.graph
+        self._z, variables = thinned(z, STARTS), self._variables()
+        self.nodes = [graph.free[name] for name in variables]
+        bearing = descendants(graph, variables) - self._unmoved()
         self.potentials = prior_potentials(graph, bearing)
         self.likelihood_potentials = sorted(bearing & set(graph.potentials) - set(self.potentials))
         self.improper = any(node.flat for node in self.nodes)
         parents = graph.parents(*(node.dist for node in self.nodes))
-        self._entangled = bool(parents & set(space.tested_vars))
-        self.parents = sorted(
-            (parents | graph.parents(linear.theta)) & set(graph.free) - set(space.tested_vars)
-        )
+        self._entangled = bool(parents & set(variables))
+        self.parents = sorted((parents | set(space.involved)) & set(graph.free) - set(variables))
         # Variables that a Potential ties to θ in one prior.
-        self.joined = [k for k in ancestry(graph, self.potentials) if k not in space.tested_vars]
+        self.joined = [name for name in ancestry(graph, self.potentials) if name not in variables]
         self.height_error = 0.0
         self.closed_form = True
         self._masses: dict[bytes, Estimate] = {}
+        self._wholes: dict[bytes, Estimate | None] = {}
         terms = space.terms()
-        names = (*space.tested_vars, *self.joined, *self.potentials)
+        names = (*variables, *self.joined, *self.potentials)
         self.terms = [term for name in names for term in terms.pop(name)]
         others = [term for group in terms.values() for term in group]
         known = all(is_normalised(n) or (n.flat and not n.own_transform) for n in self.nodes)
-        normalised = known and not self.potentials
+        normalised = known and not self.potentials and space.linear is not None
         self.separate = (
             normalised
-            and len(linear.used) == space.tested
+            and len(self.linear.used) == space.tested
             and all(node.independent or self._all_pivots(node) for node in self.nodes)
         )
         self.ellipse = self._joint_ellipse() if normalised and not self._entangled else None
@@ -117,24 +138,36 @@ class TestedPrior:
             self.own = [tails.logp(distance, space.tested), -pt.log(pt.diag(root))]
         else:
             self.closed_form = False
-            found = None if self.improper and known and not self.potentials else self._height(rng)
+            flat = self.improper and known and not self.potentials
+            found, varying = (None, []) if flat else self._without_closed_form(rng)
             # The NDC does not need the constant.
             self.improper, height = found is None, found or Estimate(0.0)
-            self.own, self.height_error = [pt.constant(np.float64(height.value))], height.mcse
+            self.own = [pt.constant(np.float64(height.value)), *varying]
+            self.height_error = height.mcse
         if not self.separate:
             self.remainder = [*self.terms, -total(self.own)]
         self.rest = others + self.remainder
 
+    @property
+    def linear(self) -> Linear:
+        assert self.space.linear
+        return self.space.linear
+
+    def _variables(self) -> list[str]:
+        """Those whose priors make up θ's."""
+        return self.space.tested_vars
+
     def on(self, space: ParameterSpace) -> "TestedPrior":
         other = copy(self)
         other.space = space
-        other._masses = {}
+        other._masses, other._wholes = {}, {}
         return other
 
     def _unmoved(self) -> set[str]:
         """Potentials that read only other, independent elements of θ's variables."""
         space, graph = self.space, self.space.graph
-        if not (graph.potentials and self.linear.direct and all(n.independent for n in self.nodes)):
+        direct = space.linear and space.linear.direct
+        if not (graph.potentials and direct and all(n.independent for n in self.nodes)):
             return set()
         below = descendants(graph, space.tested_vars) - set(space.tested_vars)
         if below & set(graph.free) or graph.parents(*(n.dist for n in self.nodes)) & set(
@@ -197,44 +230,82 @@ class TestedPrior:
                 scale = scale + (blocks @ matrices @ blocks.mT).sum(axis=0)
         return offset, scale, tails
 
-    def _integral(
-        self, box: Box | None, base: np.ndarray, rng: np.random.Generator
-    ) -> Estimate | None:
-        """The tested_vars' prior integrated over θ in a box, or with θ at the null."""
-        space, linear, columns = self.space, self.linear, []
+    def _columns(self) -> list[int]:
+        """The coordinates of φ that θ's prior is integrated over. Independent ones are spared."""
+        space, linear, columns = self.space, self.linear, list[int]()
         for node in self.nodes:
-            own = np.arange(space.size)[space.spans[node.name]]
-            kept = space.kept[node.name]
-            spare = node.independent and not self.potentials and not self._entangled
-            columns += list(
-                own[np.isin(kept, linear.local(linear.used, node.name))] if spare else own
+            own, used = (
+                np.arange(space.size)[space.spans[node.name]],
+                linear.local(linear.used, node.name),
             )
-        columns += [i for name in self.joined for i in range(space.size)[space.spans[name]]]
+            parts = np.zeros(np.prod(linear.shapes[node.name], dtype=int), int)
+            if node.kind == "correlations" and not self.potentials:
+                parts = lkj_parts(space.graph, node)
+            elif node.independent and not self.potentials and not self._entangled:
+                parts = np.arange(len(parts))
+            columns += list(own[np.isin(parts[space.kept[node.name]], parts[used])])
+        return columns + [i for name in self.joined for i in range(space.size)[space.spans[name]]]
+
+    def _integral(
+        self, cell: Cell | None, base: np.ndarray, rng: np.random.Generator
+    ) -> Estimate | None:
+        """The variables' prior integrated over θ in a cell, or with θ at the null."""
+        space, columns = self.space, self._columns()
         density, starts, base = space.density(self.terms), self._z.copy(), base.copy()
-        if box is None:
-            base[: space.tested] = linear.null
+        if cell is None:
+            base[: space.tested] = space.null
         else:
-            density, columns = box.restrict(density), [*range(space.tested), *columns]
-            starts = box.unconstrain(box.starts_from(starts[None], rng))
+            cell = cell if isinstance(cell, Box) else cell.fitted(starts[None])
+            density, columns = cell.restrict(density), [*range(space.tested), *columns]
+            starts = cell.unconstrain(cell.starts_from(starts[None], rng))
         others = np.delete(np.arange(space.size), np.array(columns, int))
         starts[:, others] = base[others]
         return integrate(density, starts, columns, rng)
 
     def _share(
-        self, box: Box | None, base: np.ndarray, rng: np.random.Generator
+        self, cell: Cell | None, base: np.ndarray, rng: np.random.Generator
     ) -> Estimate | None:
-        whole = self._integral(self.space.support, base, rng)
-        part = whole and self._integral(box, base, rng)
+        if (key := base.tobytes()) not in self._wholes:
+            self._wholes[key] = self._integral(self.space.support, base, rng)
+        part = (whole := self._wholes[key]) and self._integral(cell, base, rng)
         return part.plus(whole, -1) if whole and part else None
 
-    def _height(self, rng: np.random.Generator) -> Estimate | None:
-        """None if the prior is improper, or cannot be integrated."""
+    def _without_closed_form(self, rng: np.random.Generator) -> tuple[Estimate | None, list[Any]]:
+        """Its log height at the null, and any terms by which that varies with φ.
+
+        The first is None if the prior is improper, or cannot be integrated.
+        """
         if self.parents:
             raise Refused(
                 f"The prior of {self.label} has no closed form, and depends on {self.parents}. "
                 "Use normal priors, or give the tested quantity a prior of its own."
             )
-        return self._share(None, self._z[0], rng)
+        return self._share(None, self._z[0], rng), []
+
+    @cached_property
+    def prior_draws(self) -> dict[str, np.ndarray] | None:
+        """Many draws of the variables, if those are sure to follow their prior."""
+        sound = all(node.easy_to_draw and is_normalised(node) for node in self.nodes)
+        if self.parents or self.potentials or not sound:
+            return None
+        space, names = self.space, self._variables()
+        count = min(PRIOR_DRAWS, PRIOR_ELEMENTS // sum(np.size(space.point[k]) for k in names))
+        drawn = draws_of_prior(space.graph, names, space.point, max(count, STARTS))
+        # A variable that could not be drawn has one value.
+        return (
+            drawn
+            if all(np.any(x[0] != x[-1]) or np.ptp(x, axis=0).any() for x in drawn.values())
+            else None
+        )
+
+    @cached_property
+    def _drawn_theta(self) -> np.ndarray:
+        space, drawn = self.space, self.prior_draws
+        assert drawn
+        inputs = {space.graph.free[name].value: space.point[name] for name in drawn}
+        program = space.graph.program([space.quantity], inputs, space.graph.givens(space.point))
+        count = max(MAX_WORK // program.cost, 16 * STARTS)
+        return program(*(x[:count] for x in drawn.values()))[0]
 
     def _log_cdfs(self, theta: np.ndarray) -> Any:
         """Of each element of θ, from the model's own distributions."""
@@ -246,12 +317,12 @@ class TestedPrior:
         return pt.concatenate([log.ravel() for log in logs])[linear.pivots]
 
     def _marginal_log_cdfs(self, theta: np.ndarray) -> Any | None:
-        finite, slopes = np.where(np.isfinite(theta), theta, self.linear.null), self.linear.example
+        finite = np.where(np.isfinite(theta), theta, self.space.null)
         if self.ellipse:
             offset, scale, tails = self.ellipse
             logs = tails.logcdf((finite - self.space.theta + offset) / pt.sqrt(pt.diag(scale)))
         elif self.separate and not self._entangled and all(n.independent for n in self.nodes):
-            square = slopes[:, self.linear.pivots]
+            square = self.linear.example[:, self.linear.pivots]
             if np.any(square != np.diag(np.abs(np.diag(square)))):
                 return None
             try:
@@ -280,18 +351,24 @@ class TestedPrior:
     def _log_cdfs_at_ends(self, box: Box) -> list[Any]:
         return [self._marginal_log_cdfs(edge) for edge in (box.upper, box.lower)]
 
-    def log_mass(self, hypothesis: Hypothesis, rng: np.random.Generator) -> tuple[Density, float]:
-        """The log prior probability of a hypothesis given θ's parents, and its error."""
-        box, outside = hypothesis.box, hypothesis.outside
+    def _log_box_mass(self, box: Box) -> Any | None:
+        """In closed form, for elements that are independent."""
         wide, log_factor = self._with_digits(box)
         upper, lower = self._log_cdfs_at_ends(wide)
-        mass = Estimate(0.0)
-        if upper is not None and self._uncorrelated():
-            log = _log_difference(upper, lower).sum() - log_factor
+        return None if upper is None else _log_difference(upper, lower).sum() - log_factor
+
+    def log_mass(self, hypothesis: Hypothesis, rng: np.random.Generator) -> tuple[Density, float]:
+        """The log prior probability of a hypothesis given θ's parents, and its error."""
+        outside, mass = hypothesis.outside, Estimate(0.0)
+        apart = hypothesis.forms is None and self._uncorrelated()
+        logs = [self._log_box_mass(box) if apart else None for box in hypothesis.boxes]
+        if all(log is not None for log in logs):
+            log = reduce(pt.logaddexp, logs)
         else:
             # The Bayes factor and the calibration must have one value, so that it cancels.
-            if (key := np.array([box.lower, box.upper]).tobytes()) not in self._masses:
-                self._masses[key] = self._constant_mass(box, rng)
+            key = np.array([(box.lower, box.upper) for box in hypothesis.boxes]).tobytes()
+            if key not in self._masses:
+                self._masses[key] = self._constant_mass(replace(hypothesis, outside=False), rng)
             mass = self._masses[key]
             log = pt.constant(np.float64(mass.value))
         error = mass.mcse / np.expm1(-mass.value) if outside and mass.mcse else mass.mcse
@@ -305,18 +382,36 @@ class TestedPrior:
         diagonal = np.allclose(scale / np.outer(spread, spread), np.eye(len(scale)), atol=1e-9)
         return diagonal and self.ellipse[2].gaussian
 
-    def _constant_mass(self, box: Box, rng: np.random.Generator) -> Estimate:
+    def _counted(self, hypothesis: Hypothesis) -> Estimate:
+        """The log share of the prior's draws that a hypothesis holds of."""
+        theta = self._drawn_theta[~np.isnan(self._drawn_theta).any(axis=1)]
+        count = sum(
+            cell.holds(theta).sum() for cell in hypothesis.cells(Box.everything(theta.shape[1]))
+        )
+        if not 0 < count < len(theta):
+            return Estimate(np.nan, np.inf)
+        return Estimate(
+            float(np.log(count / len(theta))), float(np.sqrt(1 / count - 1 / len(theta)))
+        )
+
+    def _constant_mass(self, hypothesis: Hypothesis, rng: np.random.Generator) -> Estimate:
         def at(base: np.ndarray) -> Estimate:
+            size = self.space.tested
             if self.ellipse and self.ellipse[2].gaussian:
                 [offset], [scale] = self.space.program(self.ellipse[:2])(base[None])
-                centre = base[: box.size] - offset
-                return Estimate(log_box_mass(box, centre, np.linalg.inv(scale)), RELATIVE_ERROR / 3)
-            if (share := self._share(box.within(self.space.support), base, rng)) is None:
+                normal = base[:size] - offset, np.linalg.inv(scale), Box.everything(size)
+                return Estimate(hypothesis.normal_log_mass(*normal), RELATIVE_ERROR / 3)
+            counted = self._counted(hypothesis) if self.prior_draws else Estimate(np.nan, np.inf)
+            if counted.mcse < DRAWS_ERROR:
+                return counted
+            shares = [self._share(cell, base, rng) for cell in hypothesis.cells(self.space.support)]
+            found = log_sum(list(filter(None, shares))) if all(shares) else counted
+            if not (best := min(found, counted, key=lambda x: x.mcse)).mcse < MAX_ERROR * 2:
                 raise Refused(
                     f"The prior probability of that range of {self.label} cannot be found. Test "
                     "fewer elements at a time, or a point null."
                 )
-            return share
+            return best
 
         mass = at(self._z[0])
         if self.parents:

@@ -12,10 +12,11 @@ from .._errors import Refused
 from .._numerics.box import Box
 from .._numerics.density import Density
 from .._numerics.tails import Limits, continued
-from .graph import SATURATION, ModelGraph, total
+from .coordinates import ELEMENTWISE, coordinate_bounds, from_coordinates, to_coordinates
+from .graph import ModelGraph, total
 from .interpreter import Program, audit
-from .linear import NEGLIGIBLE, Linear, Values, from_coordinates, substituted, to_coordinates
-from .node import Node
+from .linear import NEGLIGIBLE, Linear, Values
+from .node import Node, substituted
 
 # How many coordinates besides θ's count as `Density.leading`. The estimators spend more on each of
 # those, so this trades their cost against room for a model's scales and intercepts.
@@ -72,7 +73,13 @@ class ParameterSpace:
     def __init__(self, graph: ModelGraph, draws: Values, linear: Linear | None = None) -> None:
         self.graph, self.linear, self.z = graph, linear, pt.dvector("z")
         self.tested_vars = list(linear.shapes) if linear else []
-        self.tested = len(linear.null) if linear else 0
+        self.null = linear.null if linear else np.empty(0)
+        # Which of the elements that were asked about are θ's. The others follow from them.
+        self.independent = linear.kept if linear else np.empty(0, int)
+        self.tested, self.quantity = len(self.null), linear and linear.theta
+        self.involved = [
+            name for name in graph.free if linear and name in graph.parents(linear.theta)
+        ]
         self.theta = self.z[: self.tested]
         self.point = {name: column[0] for name, column in draws.items()}
         self.givens: dict[Any, Any] = {}
@@ -123,8 +130,8 @@ class ParameterSpace:
 
     def _forward(self, node: Node) -> Any:
         """A variable's coordinates from its value. They must be linear where pivots are solved."""
-        linear = node.name in self.tested_vars and node.kind != "elementwise"
-        return to_coordinates(node) if linear else node.unconstrained.forward
+        linear = node.name in self.tested_vars and node.kind not in ELEMENTWISE
+        return to_coordinates(self.graph, node) if linear else node.unconstrained.forward
 
     def _without_pivots(self, node: Node, raw: np.ndarray, own: Any) -> Any:
         """A tested variable's flat coordinates from its part of φ, with zeros for the pivots.
@@ -136,7 +143,7 @@ class ParameterSpace:
         if node.kind not in ("identity", "zero sum"):
             outside = pt.isnan(bijection.forward).any()
             self.truncations[node.name] = pt.switch(outside, -np.inf, 0)
-        if node.kind != "elementwise":
+        if node.kind not in ELEMENTWISE:
             return flat
         self.givens[bijection.raw] = flat.reshape(raw.shape)
         if not len(kept):
@@ -151,11 +158,17 @@ class ParameterSpace:
 
         def values(flats: Mapping[str, Any]) -> dict[Any, Any]:
             shaped = (flats[name].reshape(shape) for name, shape in linear.shapes.items())
-            return {node.value: from_coordinates(node, x) for node, x in zip(nodes, shaped)}
+            return {
+                node.value: from_coordinates(self.graph, node, x) for node, x in zip(nodes, shaped)
+            }
 
         self.pivots = self.theta
         if not linear.direct:
-            self.offset = substituted(linear.theta, values(unpivoted))
+            if linear.constant:
+                rest = pt.dot(linear.example, pt.concatenate(list(unpivoted.values())))
+                self.offset = rest + self._constant(linear, nodes)
+            else:
+                self.offset = substituted(linear.theta, values(unpivoted))
             square = pt.as_tensor(linear.matrix)[:, linear.pivots]
             self.pivots = pt.dot(pt.linalg.inv(square), self.theta - self.offset)
             self.log_slope = pt.log(pt.abs(pt.linalg.det(square)))
@@ -167,32 +180,32 @@ class ParameterSpace:
         self.givens |= values(self.coordinates)
         self.support = self._support(linear, nodes)
 
+    def _constant(self, linear: Linear, nodes: Sequence[Node]) -> np.ndarray:
+        """θ where all the tested variables' coordinates are zero."""
+        outputs = [*(to_coordinates(self.graph, node) for node in nodes), linear.theta]
+        *values, theta = self.graph.evaluate(outputs, self.point)
+        offset = theta - linear.example @ np.concatenate([value.ravel() for value in values])
+        return np.where(np.abs(offset) < NEGLIGIBLE * np.abs(theta), 0, offset)
+
     def _support(self, linear: Linear, nodes: Sequence[Node]) -> Box:
         """A box around θ's range. It sets `truncated` if the range may not fill the box."""
-        lower, upper = [], []
+        bounds = []
         for node in nodes:
-            ends, shape = np.array([-np.inf, np.inf]), linear.shapes[node.name]
-            raw, backward = node.unconstrained.raw, node.unconstrained.backward
-            if node.kind == "elementwise" and not self.graph.parents(backward):
-                far = (pt.full(shape, x) for x in (-SATURATION, SATURATION))
-                graphs = [substituted(backward, {raw: x}) for x in far]
-                ends = np.sort(self.graph.evaluate(graphs, self.point), axis=0)
-            elif node.kind == "simplex":
-                ends, self.truncated = np.array([0.0, 1.0]), True
-            else:
-                self.truncated |= node.name in self.truncations
-            lower.append(np.broadcast_to(ends[0], shape).ravel())
-            upper.append(np.broadcast_to(ends[1], shape).ravel())
-        low, high = np.concatenate(lower), np.concatenate(upper)
+            ends = coordinate_bounds(self.graph, node, self.point)
+            anywhere = np.outer(
+                [-np.inf, np.inf], np.ones(np.prod(linear.shapes[node.name], dtype=int))
+            )
+            bounds.append(anywhere if ends is None else ends)
+            # The correlations of three variables or more cannot all take any value.
+            several = node.kind == "correlations" and ends is not None and np.sum(ends[0] < 0) > 1
+            self.truncated |= ends is None or node.kind == "simplex" or bool(several)
+        low, high = np.hstack(bounds)
         if linear.direct:
             return Box(low[linear.pivots], high[linear.pivots])
         self.truncated |= bool(self.truncations) and len(linear.used) > self.tested
         if not linear.constant:
             return Box.everything(self.tested)
-        outputs = [*map(to_coordinates, nodes), linear.theta]
-        *values, theta = self.graph.evaluate(outputs, self.point)
-        offset = theta - linear.example @ np.concatenate([value.ravel() for value in values])
-        offset[np.abs(offset) < NEGLIGIBLE * np.abs(theta)] = 0
+        offset = self._constant(linear, nodes)
         # Interval arithmetic. A coordinate that θ does not use adds nothing, even if unbounded.
         with np.errstate(invalid="ignore"):
             ends = linear.example * np.stack([low, high])[:, None]

@@ -39,10 +39,10 @@ def scales_of(node: Node) -> list[Any]:
     return location_and_scales(node)[1]
 
 
-def is_standard(graph: ModelGraph, name: str, point: Point) -> bool:
+def is_standard(graph: ModelGraph, name: str, point: Point, min_size: int = 2) -> bool:
     """Whether a variable is the zero-mean, unit-scale vector of a non-centred effect."""
     node = graph.free[name]
-    if node.family not in LOCATION or np.size(point[name]) < 2 or graph.parents(node.dist):
+    if node.family not in LOCATION or np.size(point[name]) < min_size or graph.parents(node.dist):
         return False
     if node.family == "RandomWalk":
         return True

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -23,20 +23,54 @@ MAX_SELECTED = 5000
 
 @dataclass(frozen=True)
 class Part:
-    """Some elements of one free variable or Deterministic, or the `whole` of it."""
+    """Some elements of one free variable or Deterministic, or the `whole` of it.
+
+    Any other quantity has no name, but a `graph`. Its `kind` may be known: "flat" if it is linear,
+    and "surface" if it is fixed at a null that is curved.
+    """
 
     name: str
     positions: np.ndarray  # in the flattened variable
     labels: list[str]
     null: np.ndarray
     whole: bool
+    graph: Any = None
+    kind: Literal["unknown", "flat", "surface"] = "unknown"
+
+    @property
+    def title(self) -> str:
+        return self.name or self.labels[0]
+
+    def values(self, graph: ModelGraph) -> Any:
+        own = graph.expression(self.name) if self.graph is None else self.graph
+        return own.ravel()[self.positions]
 
     def elements(self) -> list["Part"]:
         single = self.whole and len(self.labels) == 1
         return [
-            Part(self.name, self.positions[[i]], [label], self.null[[i]], single)
+            replace(
+                self,
+                positions=self.positions[[i]],
+                labels=[label],
+                null=self.null[[i]],
+                whole=single,
+            )
             for i, label in enumerate(self.labels)
         ]
+
+
+def joined(parts: Sequence[Part]) -> list[Part]:
+    """One part for each variable."""
+    groups = ([p for p in parts if p.name == name] for name in dict.fromkeys(p.name for p in parts))
+    return [
+        replace(
+            group[0],
+            positions=np.concatenate([p.positions for p in group]),
+            labels=[label for p in group for label in p.labels],
+            null=np.concatenate([p.null for p in group]),
+        )
+        for group in groups
+    ]
 
 
 def label_of(parts: Sequence[Part]) -> str:
@@ -48,18 +82,22 @@ def _listed(values: Sequence[Any], most: int = 30) -> str:
     return ", ".join(map(repr, values[:most])) + (", ..." if len(values) > most else "")
 
 
+def testable(graph: ModelGraph) -> list[str]:
+    return [*graph.free, *(d.name for d in graph.model.deterministics)]
+
+
 def known_names(graph: ModelGraph, var_names: Any, prefix: str = "") -> list[str]:
     one = isinstance(var_names, str) or hasattr(var_names, "owner")
     if not (one or isinstance(var_names, Iterable)):
         raise WrongType(f"var_names must be a name or a list of names, not {var_names!r}.")
     names = [getattr(v, "name", v) for v in ([var_names] if one else var_names)]
-    valid = [*graph.free, *(d.name for d in graph.model.deterministics)]
+    valid = testable(graph)
     names = [f"{prefix}{name}" if f"{prefix}{name}" in valid else name for name in names]
     for name in names:
         if not isinstance(name, str):
             raise WrongType(f"var_names must be the names of variables, not {name!r}.")
         if name not in valid:
-            hint = " To test some elements, pass coords=." if "[" in str(name) else ""
+            hint = " To choose some elements, pass coords=." if "[" in str(name) else ""
             raise Refused(
                 f"{name!r} is not a free variable or a Deterministic of the model. Choose from "
                 f"{_listed(valid)}.{hint}"
@@ -69,11 +107,21 @@ def known_names(graph: ModelGraph, var_names: Any, prefix: str = "") -> list[str
     return list(dict.fromkeys(names))
 
 
-def _axes(graph: ModelGraph, name: str, shape: tuple[int, ...]) -> dict[str, pd.Index]:
+def axes_of(graph: ModelGraph, name: str, shape: tuple[int, ...]) -> dict[str, pd.Index]:
     return {
         dim: pd.RangeIndex(n) if graph.coords.get(dim) is None else pd.Index(graph.coords[dim])
         for dim, n in zip(graph.dims(name), shape)
     }
+
+
+def element_labels(name: str, axes: Iterable[pd.Index], positions: Iterable[int]) -> list[str]:
+    """As ArviZ prints them."""
+    axes = list(axes)
+    cells = (np.unravel_index(position, list(map(len, axes))) for position in positions)
+    inside = [
+        ", ".join(str(axis[i : i + 1].tolist()[0]) for axis, i in zip(axes, cell)) for cell in cells
+    ]
+    return [f"{name}[{text}]" if axes else name for text in inside]
 
 
 def _is_array(value: Any) -> bool:
@@ -105,15 +153,15 @@ def per_element(value: Any, part: Part, shape: tuple[int, ...], argument: str) -
     try:
         values = np.asarray(value, float)
     except (TypeError, ValueError):
-        raise WrongType(f"{argument} for {part.name!r} must be numbers, not {value!r}.") from None
+        raise WrongType(f"{argument} for {part.title!r} must be numbers, not {value!r}.") from None
     if np.isnan(values).any():
-        raise Refused(f"{argument} for {part.name!r} has a missing value.")
+        raise Refused(f"{argument} for {part.title!r} has a missing value.")
     if values.size in (1, len(part.positions)):
         return np.broadcast_to(values.ravel(), len(part.positions)).copy()
     if values.shape == shape:
         return values.ravel()[part.positions]
     raise Refused(
-        f"{argument} for {part.name!r} has {values.size} values, but {len(part.positions)} "
+        f"{argument} for {part.title!r} has {values.size} values, but {len(part.positions)} "
         "elements are tested. Give one value, or one for each."
     )
 
@@ -140,8 +188,8 @@ def declared_null(graph: ModelGraph, name: str, point: Point) -> np.ndarray:
 
 def declared_scale(graph: ModelGraph, parts: Sequence[Part], point: Point) -> DeclaredScale | None:
     """None unless every part has a UnitInformation prior that is centred on the tested null."""
-    log_taus, log_height = [], 0.0
-    for part in parts:
+    log_taus, log_height = {}, 0.0
+    for part in joined(parts):
         if not declared(graph, part.name):
             return None
         node = graph.free[part.name]
@@ -157,9 +205,9 @@ def declared_scale(graph: ModelGraph, parts: Sequence[Part], point: Point) -> De
         tau, *heights = graph.evaluate(
             [node.parameters[2], *(tails.logp(pt.zeros(()), k) for k in sizes)], point
         )
-        log_taus += [np.log(tau.item())] * len(part.labels)
+        log_taus[part.name] = np.log(tau.item())
         log_height += float(sum(heights))
-    return DeclaredScale(np.array(log_taus), log_height)
+    return DeclaredScale(np.array([log_taus[p.name] for p in parts for _ in p.labels]), log_height)
 
 
 def tau_data(graph: ModelGraph, parts: Sequence[Part]) -> dict[str, np.ndarray]:
@@ -176,25 +224,29 @@ def tau_data(graph: ModelGraph, parts: Sequence[Part]) -> dict[str, np.ndarray]:
 
 
 def select_parts(
-    graph: ModelGraph, names: Sequence[str], coords: Any, null: Any, point: Point
+    graph: ModelGraph, items: Mapping[str, Part | None], coords: Any, null: Any, point: Point
 ) -> list[Part]:
-    """`null` is None, numbers, or a mapping from names to numbers."""
+    """The `items` with their nulls. One that is None is the variable of that name, cut by `coords`.
+
+    `null` is None, numbers, or a mapping to numbers from the items' keys.
+    """
+    names = [name for name, part in items.items() if part is None]
     if coords is not None and not isinstance(coords, Mapping):
         raise WrongType(f"coords must be a dict from dimensions to labels, not {coords!r}.")
     if null is not None and not isinstance(null, Mapping):
         null = as_numbers(null, "null")
     shapes = [value.shape for value in graph.evaluate(list(map(graph.expression, names)), point)]
-    every_axis = [_axes(graph, name, shape) for name, shape in zip(names, shapes)]
+    every_axis = [axes_of(graph, name, shape) for name, shape in zip(names, shapes)]
     dims = list(dict.fromkeys(dim for axes in every_axis for dim in axes))
     for dim in coords or {}:
         if dim not in dims:
             raise Refused(
-                f"In coords, {dim!r} is not a dimension of {_listed(names)}. Choose from: "
+                f"In coords, {dim!r} is not a dimension of {_listed([*items])}. Choose from: "
                 f"{_listed(dims)}."
             )
-    if isinstance(null, Mapping) and (unknown := [name for name in null if name not in names]):
-        raise Refused(f"null names {_listed(unknown)}, but the test is of {_listed(names)}.")
-    parts = []
+    if isinstance(null, Mapping) and (unknown := [name for name in null if name not in items]):
+        raise Refused(f"null names {_listed(unknown)}, but the test is of {_listed([*items])}.")
+    found = dict(items)
     for name, shape, axes in zip(names, shapes, every_axis):
         picks = [
             _chosen(index, coords[dim], dim) if coords and dim in coords else range(len(index))
@@ -209,22 +261,22 @@ def select_parts(
         if not cells:
             raise Refused(f"{name!r} has no elements to test.")
         positions = np.array([np.ravel_multi_index(cell, shape) if cell else 0 for cell in cells])
-        texts = [[str(label) for label in index] for index in axes.values()]
-        inside = [", ".join(text[i] for text, i in zip(texts, cell)) for cell in cells]
-        labels = [f"{name}[{text}]" if shape else name for text in inside]
-        parts.append(Part(name, positions, labels, np.empty(0), len(cells) == np.prod(shape)))
+        labels = element_labels(name, axes.values(), positions)
+        found[name] = Part(name, positions, labels, np.empty(0), len(cells) == np.prod(shape))
+    parts = list(filter(None, found.values()))
     if np.ndim(null) == 1 and len(parts) > 1 and len(null) == sum(len(p.labels) for p in parts):
         edges = np.cumsum([len(part.labels) for part in parts])[:-1]
-        null = dict(zip(names, np.split(np.asarray(null), edges)))
+        null = dict(zip(items, np.split(np.asarray(null), edges)))
 
-    def with_null(part: Part, shape: tuple[int, ...]) -> Part:
-        value = null.get(part.name) if isinstance(null, Mapping) else null
+    def with_null(key: str, part: Part) -> Part:
+        shape = shapes[names.index(key)] if key in names else ()
+        value = null.get(key) if isinstance(null, Mapping) else null
         if declared(graph, part.name):
             stated = declared_null(graph, part.name, point).ravel()[part.positions]
             value = stated if value is None else value
         values = per_element(0 if value is None else value, part, shape, "null")
         if np.isinf(values).any():
-            raise Refused(f"null for {part.name!r} must be finite.")
+            raise Refused(f"null for {part.title!r} must be finite.")
         return replace(part, null=values)
 
-    return list(map(with_null, parts, shapes))
+    return list(map(with_null, items, parts))

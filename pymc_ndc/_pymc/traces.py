@@ -17,7 +17,7 @@ from .compat import as_trace, as_tree, backend_arguments
 from .convergence import MAX_ROUNDED, assess
 from .graph import ModelGraph, total
 from .interpreter import Program, audit
-from .linear import substituted
+from .node import substituted
 from .space import ParameterSpace
 
 # Statistics of samplers that leave the log density of a draw unrecorded or partial.

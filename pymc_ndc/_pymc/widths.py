@@ -44,7 +44,7 @@ def _drop(prior: TestedPrior, own: Density, axis: int, at_null: np.ndarray, z: n
 def spread(prior: TestedPrior, shape: Density, phi: np.ndarray, z: np.ndarray) -> Spread:
     """`shape` is θ's prior up to a constant. `phi` and `z` are draws of M0 and of M1."""
     space, size = prior.space, prior.space.tested
-    at_null = prefixed(prior.linear.null, phi[: 8 if prior.parents else 1])
+    at_null = prefixed(space.null, phi[: 8 if prior.parents else 1])
     if prior.ellipse:
         offsets, scales = space.program(prior.ellipse[:2])(at_null)
         root = np.linalg.cholesky(scales.mean(axis=0))
@@ -54,10 +54,10 @@ def spread(prior: TestedPrior, shape: Density, phi: np.ndarray, z: np.ndarray) -
             [(top, here)] = space.graph.evaluate([prior.ellipse[2].logp(squares, size)], {})
             offset *= np.sqrt(2 * (top - here) / (offset @ offset))
         return Spread(root, offset)
-    if not prior.separate and len(prior.linear.used) > size:
+    if not space.linear or (not prior.separate and len(space.linear.used) > size):
         # No density of θ alone is at hand, so its draws have to serve.
         drawn = space.prior_draws[:, :size]
-        offset = (prior.linear.null - np.nanmean(drawn, axis=0)) / np.nanstd(drawn, axis=0)
+        offset = (space.null - np.nanmean(drawn, axis=0)) / np.nanstd(drawn, axis=0)
         return Spread(None, np.nan_to_num(offset, posinf=0, neginf=0))
     drops = np.nan_to_num([_drop(prior, shape, axis, at_null, z) for axis in range(size)], posinf=0)
     offset = np.sqrt(2 * np.maximum(drops, 0))

@@ -1,7 +1,7 @@
 """From a text to a tree, with Python's precedence. Nothing in the text is ever evaluated."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import pandas as pd
 from .._errors import Refused, WrongType
 from .spelling import mistake
 from .tokens import FUNCTIONS, Scanner, Token
-from .tree import And, Call, Expression, Name, Not, Number, Or, Relation, Statement
+from .tree import And, Call, Expression, Name, Not, Number, Operator, Or, Relation, Statement
 
 __all__ = ["FUNCTIONS", "MAX_DEPTH", "MAX_LENGTH", "parse"]
 
@@ -23,7 +23,7 @@ MAX_DEPTH = 100
 OR, AND, NOT, RELATION, SUM, PRODUCT, SIGN, POWER = range(1, 9)
 BINDING = {
     **{"or": OR, "and": AND, "+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT, "^": POWER},
-    **dict.fromkeys(["=", "!=", "<", ">"], RELATION),
+    **dict.fromkeys(get_args(Operator), RELATION),
 }
 ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "/": "div", "^": "pow"}
 REDUCTIONS = ("mean", "sum")

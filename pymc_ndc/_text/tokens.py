@@ -8,7 +8,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from math import isfinite, pi
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import pandas as pd
 
@@ -25,6 +25,7 @@ from .spelling import (
     nearest,
     word_end,
 )
+from .tree import Operator
 
 # Each function's number of arguments.
 FUNCTIONS: dict[str, int] = {
@@ -45,8 +46,8 @@ INFIX = {
     **{symbol: symbol for symbol in ("+", "-", "*", "/", "^", "<", ">", "=", "!=", ",", ")")},
     **dict.fromkeys(DASHES, "-"),
     **dict.fromkeys("×·⋅∗", "*"),
-    **dict.fromkeys(["<=", "≤", "⩽"], "<"),
-    **dict.fromkeys([">=", "≥", "⩾"], ">"),
+    **dict.fromkeys(["<=", "≤", "⩽"], "<="),
+    **dict.fromkeys([">=", "≥", "⩾"], ">="),
     **dict.fromkeys(["and", "&", "&&"], "and"),
     **dict.fromkeys(["or", "|", "||"], "or"),
     **{"**": "^", "÷": "/", "==": "=", "≠": "!="},
@@ -222,7 +223,7 @@ class Scanner:
         # The tokens that run up to here with no space may be the start of a misspelt name.
         starts = [at]
         for token in reversed(taken):
-            if token.end != starts[-1] or token.labels or token.value in ("=", "!=", "<", ">"):
+            if token.end != starts[-1] or token.labels or token.value in get_args(Operator):
                 break
             starts.append(token.start)
         if place.operand:

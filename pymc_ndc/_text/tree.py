@@ -1,11 +1,11 @@
 """What a text parses to. Each node's `text` is its span of the source."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-Operator = Literal["=", "!=", "<", ">"]
+Operator = Literal["=", "!=", "<", ">", "<=", ">="]
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,14 @@ class Name:
         return hash((self.name, self.text))
 
 
+@dataclass(frozen=True, eq=False)
+class Given:
+    """A quantity that was passed as a graph, and not as text."""
+
+    value: Any
+    text: str
+
+
 @dataclass(frozen=True)
 class Call:
     """A function, or one of the operators "add", "sub", "mul", "div", "pow" and "neg"."""
@@ -47,8 +55,6 @@ class Call:
 
 @dataclass(frozen=True)
 class Relation:
-    """`<=` is `<` here, since a continuous quantity has no probability of being on the edge."""
-
     operator: Operator
     left: "Expression"
     right: "Expression"
@@ -75,5 +81,5 @@ class Not:
     text: str
 
 
-Expression = Number | Name | Call
+Expression = Number | Name | Given | Call
 Statement = Relation | And | Or | Not

@@ -117,9 +117,10 @@ class Gaussian(NestedModel):
             normal = stats.multivariate_normal(centre, spread, seed=0, abseps=1e-7)
 
             def log_measure(h):
-                if np.array_equal(h.box.lower, h.box.upper):
-                    return 0.0 if h.outside else normal.logpdf(h.box.lower)
-                inside = normal.cdf(h.box.upper, lower_limit=h.box.lower)
+                [box] = h.boxes
+                if np.array_equal(box.lower, box.upper):
+                    return 0.0 if h.outside else normal.logpdf(box.lower)
+                inside = normal.cdf(box.upper, lower_limit=box.lower)
                 return np.log(1 - inside if h.outside else inside)
 
             return log_measure(question.m0) - log_measure(question.m1)
@@ -137,7 +138,7 @@ def gaussian(effect=(0.3,), sd=10.0, seed=0, x=None):
 
 
 def box(lower, upper, size=1, outside=False):
-    return Hypothesis(Box(np.full(size, float(lower)), np.full(size, float(upper))), outside)
+    return Hypothesis([Box(np.full(size, float(lower)), np.full(size, float(upper)))], outside)
 
 
 INTERVAL = Question("θ", box(-0.1, 0.1), box(-0.1, 0.1, outside=True))

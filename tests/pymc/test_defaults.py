@@ -11,7 +11,7 @@ import pytest
 
 from pymc_ndc._api.user_model import NUDGE
 from pymc_ndc._pymc.bambi import Bambi
-from pymc_ndc._pymc.defaults import default_elements, default_names
+from pymc_ndc._pymc.defaults import default_elements
 from pymc_ndc._pymc.graph import ModelGraph
 
 RNG = np.random.default_rng(0)
@@ -30,12 +30,12 @@ def points(graph):
 def names_of(model, bambi=None):
     graph = ModelGraph(model)
     point, other = points(graph)
-    names = default_names(graph, bambi, point, other)
+    names = list(default_elements(graph, bambi, point, other))
     # With a trace, the points are two draws.
     draws = graph.prior_draws(point, 2)
     if not bambi and not any(node.kind == "ordered" for node in graph.free.values()):
         pair = ({name: x[i] for name, x in draws.items()} for i in range(2))
-        assert default_names(graph, bambi, *pair) == names
+        assert list(default_elements(graph, bambi, *pair)) == names
     return " ".join(names)
 
 
@@ -283,5 +283,5 @@ def test_many_group_effects_take_little_time(spread):
         pm.Deterministic("first_two", u[0] - u[1])
     graph = ModelGraph(model)
     pair, started = points(graph), time.process_time()
-    assert default_names(graph, None, *pair) == ["b", "first_two"]
+    assert list(default_elements(graph, None, *pair)) == ["b", "first_two"]
     assert time.process_time() - started < 0.5

@@ -7,6 +7,7 @@ how much each part holds. A defensive share of the proposals comes from the prio
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -174,7 +175,7 @@ class ImportanceSample:
     def checks(self) -> Checks:
         return Checks(draws=len(self.points))
 
-    @property
+    @cached_property
     def log_integral(self) -> Estimate:
         count = len(self.log_weights)
         variance = max(1 / efficiency(self.log_weights) - 1, 0) / count

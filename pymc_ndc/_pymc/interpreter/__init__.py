@@ -4,8 +4,9 @@ Compiling a model costs about as much as sampling it, and a test should cost les
 interpreted instead, on batches large enough to hide the interpreter's overhead.
 """
 
+from .external import External
 from .program import Program
 from .sampling import operations
-from .step import elemwise_name, is_rng, library_name
+from .step import Step, elemwise_name, is_rng, library_name
 
-__all__ = ["Program", "elemwise_name", "is_rng", "library_name", "operations"]
+__all__ = ["External", "Program", "Step", "elemwise_name", "is_rng", "library_name", "operations"]

@@ -15,6 +15,7 @@ from pytensor.tensor.elemwise import Elemwise
 
 from .arrays import RULES, check, weighted_sum
 from .elementwise import elementwise
+from .external import External
 from .fallback import box, boxed_outputs, point_by_point
 from .linalg import LINALG_RULES
 from .sampling import draws_in_a_loop, sampling
@@ -150,6 +151,8 @@ class Tracer:
         boxed = any(slot.boxed for slot in inputs)
         if name in IDENTITIES:
             return inputs[:1]
+        if isinstance(op, External):
+            return [self.record(op.step, inputs)]
         if not boxed and (step := sampling(node, inputs, lambda: self.rng)):
             drawn = self.record(step, inputs)
             return [self.marker if is_rng(v) else drawn for v in node.outputs]

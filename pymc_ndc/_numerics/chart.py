@@ -1,0 +1,93 @@
+"""Coordinates that begin with a nonlinear function θ, which takes the place of some of the others.
+
+Those are the *pivots*. They are found from θ and the rest by Newton's method.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from .density import prefixed
+from .roots import find_roots
+
+# θ (point, element) and its Jacobian (point, element, coordinate) at some points.
+WithJacobian = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+# In standard deviations. A central difference over it is exact to about ten digits.
+STEP = 1e-4
+# A pivot that comes back within this many standard deviations is the same root.
+SAME_ROOT = 1e-5
+
+
+@np.errstate(all="ignore")
+def log_volume(function: WithJacobian, x: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """log √det(J Jᵀ), for the Jacobian J in coordinates that are measured in `scales`."""
+    slopes = function(x)[1] * scales
+    sizes = np.abs(slopes).max(axis=2, keepdims=True)
+    unit = slopes / sizes
+    return np.linalg.slogdet(unit @ unit.mT)[1] / 2 + np.log(sizes).sum(axis=(1, 2))
+
+
+@np.errstate(all="ignore")
+def log_volume_gradient(
+    function: WithJacobian, x: np.ndarray, scales: np.ndarray, spreads: np.ndarray
+) -> np.ndarray:
+    """It is a product of each element's Hessian with a vector, and so a difference of gradients."""
+    slopes = np.nan_to_num(function(x)[1] * scales, posinf=0, neginf=0)
+    sizes = np.abs(slopes).max(axis=2, keepdims=True)
+    vectors = np.linalg.pinv(np.nan_to_num(slopes / sizes)).mT / sizes * scales
+    lengths = np.abs(vectors / spreads).max(axis=2, keepdims=True) / STEP
+    ends = x[:, None] + np.array([1, -1])[:, None, None, None] * vectors / lengths
+    moved = function(ends.reshape(-1, x.shape[1]))[1].reshape(*ends.shape[:3], -1, x.shape[1])
+    ahead, behind = np.einsum("spiic->spic", moved)
+    return ((ahead - behind) * lengths).sum(axis=1) / 2
+
+
+@dataclass(frozen=True)
+class Chart:
+    """The map from z = (θ, the coordinates that are kept) back to the original coordinates x.
+
+    Newton's method starts from `centre`. Its pivots are the same function of z in every call.
+    """
+
+    function: WithJacobian
+    pivots: np.ndarray
+    centre: np.ndarray
+    spreads: np.ndarray
+
+    @property
+    def kept(self) -> np.ndarray:
+        return np.delete(np.arange(len(self.centre)), self.pivots)
+
+    def encode(self, x: np.ndarray) -> np.ndarray:
+        return prefixed(self.function(x)[0], x[:, self.kept])
+
+    def decode(self, z: np.ndarray) -> np.ndarray:
+        """The pivots are NaN where no value of them gives θ."""
+        pivots, size = self.pivots, len(self.pivots)
+        x = np.tile(self.centre, (len(z), 1))
+        x[:, self.kept] = z[:, size:]
+
+        def system(values: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            points = x[rows]
+            points[:, pivots] = values
+            theta, slopes = self.function(points)
+            return theta - z[rows, :size], slopes[..., pivots]
+
+        x[:, pivots] = find_roots(system, x[:, pivots], self.spreads[pivots]).points
+        return x
+
+    @np.errstate(all="ignore")
+    def pulled_back(self, x: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """A gradient in x as one in z, by the implicit function theorem."""
+        slopes = self.function(x)[1]
+        square = slopes[..., self.pivots]
+        regular = np.isfinite(np.linalg.slogdet(square)[1])
+        square[~regular] = np.eye(len(self.pivots))
+        of_theta = np.linalg.solve(square.mT, gradient[:, self.pivots, None])
+        return np.hstack([of_theta[..., 0], (gradient - (of_theta * slopes).sum(1))[:, self.kept]])
+
+    def covers(self, x: np.ndarray) -> np.ndarray:
+        """Which points it reaches. Others have a second root, which it takes in their place."""
+        gaps = (self.decode(self.encode(x)) - x) / (self.spreads + np.abs(x - self.centre))
+        return np.abs(gaps).max(axis=1) < SAME_ROOT

@@ -1,0 +1,90 @@
+"""A statement as a tree whose leaves each compare one number of the model with a constant."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytensor.tensor as pt
+
+from .._errors import Refused
+from .._method.constraints import MIRRORED, NEGATED
+from .._text.tree import And, Call, Not, Relation, Statement
+from .quantities import Quantities
+
+# A test's dense matrices grow with the square of its elements.
+MAX_TESTED = 500
+
+
+class Bound(NamedTuple):
+    """One element of the vector `quantity` stands in this relation to a `value`."""
+
+    quantity: Any
+    element: int
+    operator: str
+    value: float
+    text: str  # of the element
+
+    @property
+    def key(self) -> str:
+        """The same for two bounds on one quantity."""
+        return "".join(self.text.split())
+
+
+class Joined(NamedTuple):
+    """All of the `parts` hold, or else any one."""
+
+    every: bool
+    parts: list["Joined | Bound"]
+
+    def bounds(self) -> Iterator[Bound]:
+        for part in self.parts:
+            yield from [part] if isinstance(part, Bound) else part.bounds()
+
+    def negated(self) -> "Joined":
+        parts = [
+            p._replace(operator=NEGATED[p.operator]) if isinstance(p, Bound) else p.negated()
+            for p in self.parts
+        ]
+        return Joined(not self.every, parts)
+
+
+def _of_relation(names: Quantities, tree: Relation) -> Joined:
+    """A relation between vectors holds of every element, and they differ if any one does."""
+    graph, left, right, operator = names.graph, tree.left, tree.right, str(tree.operator)
+    varies = [bool(graph.parents(names.graph_of(x)) & set(graph.free)) for x in (left, right)]
+    if varies == [False, True]:
+        left, right, operator = right, left, MIRRORED[operator]
+    quantity, text, values = names.graph_of(left), left.text, np.zeros(())
+    if all(varies):
+        subtracted = f"({right.text})" if isinstance(right, Call) else right.text
+        quantity, text = quantity - names.graph_of(right), f"{left.text} - {subtracted}"
+    elif not np.isfinite(values := names.constant(right)).all():
+        raise Refused(f"In {tree.text!r}, {right.text!r} is not a finite number.")
+    # A bound on a size is an interval, whose quantity is smooth.
+    interval = operator[0] in "<>" and bool(np.all(values > 0))
+    if interval := interval and isinstance(left, Call) and left.function == "abs":
+        [inner] = left.arguments  # type: ignore[union-attr]
+        quantity, text = names.graph_of(inner), inner.text
+    shape = np.broadcast_shapes(names.shape(quantity), values.shape)
+    if not 0 < (count := int(np.prod(shape))) <= MAX_TESTED:
+        raise Refused(
+            f"{tree.text!r} is about {count} elements, and the limit is {MAX_TESTED}. Name some by "
+            "their labels."
+        )
+    vector = pt.broadcast_to(quantity, shape).ravel()
+    parts: list[Any] = [
+        Bound(vector, i, operator, float(value), text if count == 1 else f"({text})[{i}]")
+        for i, value in enumerate(np.broadcast_to(values, shape).ravel())
+    ]
+    if interval:
+        mirrored = (p._replace(operator=MIRRORED[operator], value=-p.value) for p in parts)
+        parts = [Joined("<" in operator, list(pair)) for pair in zip(mirrored, parts)]
+    return Joined(operator != "!=", parts)
+
+
+def as_bounds(names: Quantities, tree: Statement) -> Joined:
+    if isinstance(tree, Relation):
+        return _of_relation(names, tree)
+    if isinstance(tree, Not):
+        return as_bounds(names, tree.term).negated()
+    return Joined(isinstance(tree, And), [as_bounds(names, term) for term in tree.terms])
