@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from pytensor.graph.traversal import ancestors
 
 from .._errors import Refused
 from .._numerics.density import Density, Estimate, pinned
-from .graph import ModelGraph, total
+from .graph import ModelGraph, Point, total
+from .interpreter import library_name
 from .likelihood import without_likelihood
 from .linear import Values
+from .node import LOCATION_SCALE, Node
 from .normalisers import is_normalised, log_normaliser
 from .prior import TestedPrior
 from .space import ParameterSpace
@@ -42,8 +45,42 @@ def _not_nested(reason: str) -> Refused:
     )
 
 
+def _location(node: Node) -> list[Any]:
+    """Of centred effects. It is empty for those that sum to zero."""
+    return node.parameters[: LOCATION_SCALE[node.family]][-1:]
+
+
+def _are_coefficients(graph: ModelGraph, name: str, at_zero: Point) -> bool:
+    """Whether a vector multiplies a design matrix, with a hyperprior that keeps it off zero.
+
+    Its prior then has a finite height there, so it can be tested itself, and has an NDC.
+    """
+    node, nodes = graph.free[name], [v.owner for v in ancestors(graph.terms().values()) if v.owner]
+    products = (n for n in nodes if library_name(getattr(n.op, "core_op", n.op)) == "Dot")
+    if not any(name in graph.parents(*n.inputs) for n in products):
+        return False
+    priors = [graph.free[parent].logp for parent in graph.parents(node.scale) & set(graph.free)]
+    return not graph.parents(*_location(node)) and not (
+        graph.evaluate([total(priors)], at_zero)[0] > -np.inf
+    )
+
+
+def _spreads(graph: ModelGraph, name: str, extra: Collection[str], point: Point) -> list[str]:
+    """The `extra` variables at whose zero a vector of centred effects has no spread, if any."""
+    scale = graph.free[name].scale
+    if scale is None or np.size(point[name]) < 2:
+        return []
+    bounded = [k for k in extra if k in graph.parents(scale) if graph.free[k].kind == "elementwise"]
+    # One global scale is enough, and the local ones beside it then keep their priors.
+    for names in [*([k] for k in sorted(bounded, key=lambda k: np.size(point[k]))), bounded]:
+        at_zero = {**point, **{k: 0 * point[k] for k in names}}
+        if not graph.evaluate([scale], at_zero)[0].any():
+            return [] if _are_coefficients(graph, name, at_zero) else names
+    return []
+
+
 def tested_names(null: ModelGraph, full: ModelGraph, named: Collection[str]) -> list[str]:
-    """What M1 has in addition, less hyperparameters and non-centred vectors that go with it."""
+    """What M1 has in addition, less hyperparameters, and effects that go with a tested spread."""
     check_same_data(null, full, ("The null model", "the model"))
     for name, node in null.free.items():
         if name not in full.free:
@@ -62,8 +99,13 @@ def tested_names(null: ModelGraph, full: ModelGraph, named: Collection[str]) -> 
     stated = [name for name in extra if name in named or declared(full, name)]
     # A variable that only the extra priors read is a hyperparameter of theirs.
     outside = full.parents(*(term for name, term in full.terms().items() if name not in extra))
-    tested = [name for name in extra if name in stated or name in outside]
-    point = full.typical_point()
+    point, idle = full.typical_point(), set()
+    # Centred effects stand for their spread and their location. A model lists those before them.
+    for name in reversed(extra):
+        if name in outside and name not in stated and (found := _spreads(full, name, extra, point)):
+            outside |= {*found, *full.parents(*_location(full.free[name]))}
+            idle.add(name)
+    tested = [name for name in extra if name in stated or name in outside - idle]
     unscaled = [name for name in tested if name in stated or not is_standard(full, name, point)]
     scales = any(full.free[name].kind == "elementwise" for name in unscaled)
     return (unscaled if scales else tested) or extra

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 
 from .._method.sampling import Status
@@ -36,11 +37,22 @@ def _is_funnel(fit: Fit, node: Node) -> bool:
     return bool(standard.var(axis=0).mean() > PRIOR_SHARE)
 
 
+def _standardised(node: Node) -> Node:
+    """Effects with the density of their standard coordinates, which exists at a scale of zero."""
+    eased = node.without_centring(allow_zero_scale=True)
+    if "Normal" in node.family:
+        return eased
+    shape = {"nu": node.parameters[0]} if node.family == "StudentT" else {"mu": 0}
+    scale = {"StudentT": "sigma", "Laplace": "b", "Logistic": "s"}[node.family]
+    standard = getattr(pm, node.family).dist(**shape, **{scale: 1.0})
+    return replace(eased, logp=pm.logp(standard, eased.unconstrained.raw))
+
+
 def prepare(fit: Fit, parts: Sequence[Part] = (), null_fit: Fit | None = None) -> Fit:
     """The fit, with its model in the form in which `parts` are best tested.
 
-    Effects are non-centred if they make a funnel here or in the prepared `null_fit`. So are normal
-    ones whose scale is tested at zero, where they would have no density.
+    Effects are non-centred if they make a funnel here or in the prepared `null_fit`. So are those
+    whose scale is tested at zero, where they would have no density.
     """
     graph, tested = fit.graph, {part.name for part in parts}
     centred = [node for node in graph.free.values() if node.scale is not None]
@@ -52,6 +64,6 @@ def prepare(fit: Fit, parts: Sequence[Part] = (), null_fit: Fit | None = None) -
     bounded = {name for name, node in graph.free.items() if node.kind == "elementwise"}
     vanishing = {part.name for part in parts if np.any(part.null == 0)} & bounded
     nodes = [node.without_centring() for node in centred if node in funnels or node.name in eased]
-    for node in (node for node in centred if "Normal" in node.family and node.name not in tested):
-        nodes += [node.without_centring(True)] if vanishing & graph.parents(node.scale) else []
+    for node in (node for node in centred if node.name not in tested):
+        nodes += [_standardised(node)] if vanishing & graph.parents(node.scale) else []
     return replace(fit, graph=graph.with_nodes(nodes))
