@@ -15,6 +15,7 @@ from ..helpers import (
     formula_2,
     normal_mean,
     posterior_trace,
+    rough_trace,
     run,
     run_pair,
     with_z,
@@ -178,6 +179,49 @@ def test_group_effects_that_only_the_alternative_has():
         y = case.model.rvs_to_values[case.model["y"]].data
         pm.Normal("y", pm.Normal("alpha", 0, 10), pm.HalfNormal("sigma", 5), observed=y)
     assert_matches(run_pair(m0, case.model, near={"sigma": 1}), case.exact())
+
+
+GROUP = np.arange(60) // 6
+EFFECTS = {
+    "about zero": lambda alpha, s: alpha + pm.Normal("u", 0, s, shape=10),
+    "about the mean": lambda alpha, s: pm.Normal("u", alpha, s, shape=10),
+    # Beside a wide intercept, the constraint changes the evidence by less than 0.001.
+    "zero sum": lambda alpha, s: alpha + pm.ZeroSumNormal("u", s, shape=10),
+    "nearly normal": lambda alpha, s: pm.StudentT(
+        "u", np.float64(1e5), mu=alpha, sigma=s, shape=10
+    ),
+}
+
+
+@pytest.mark.parametrize("form", EFFECTS)
+def test_centred_effects_are_tested_by_their_spread(form):
+    rng = np.random.default_rng(1)
+    y = 2 + 0.45 * rng.normal(size=10)[GROUP] + rng.normal(size=60)
+
+    def build(effects):
+        with pm.Model() as model:
+            mean = pm.Normal("alpha", 0, 10)
+            mean = effects(mean, pm.HalfNormal("spread", 1))[GROUP] if effects else mean
+            pm.Normal("y", mean, pm.HalfNormal("sigma", 5), observed=y)
+        return model
+
+    data, priors = (y, np.ones((60, 1)), np.empty((60, 0))), {"nuisance_sd": 1, "sigma_sd": 5}
+    m0, m1 = (
+        exact.gaussian(*data, sd=10, **priors, **groups)["log_marginal_likelihood"]
+        for groups in ({}, {"groups": GROUP, "group_sd": 1})
+    )
+    result = run_pair(build(None), build(EFFECTS[form]), trace=rough_trace)
+    assert_matches(result, {"log_bf01": m0 - m1})
+    assert result.nu == 1
+    assert np.isnan(result.log_ndc01)
+
+
+def test_coefficients_with_a_hyperprior_are_still_tested_themselves():
+    y, x = with_z(1), np.random.default_rng(1).normal(size=(100, 2))
+    m1 = normal_mean(y, lambda: x @ pm.Normal("beta", 0, pm.LogNormal("s", 0, 0.3), shape=2))
+    result = run_pair(normal_mean(y, lambda: 0), m1)
+    assert result.nu == 2
+    assert np.isfinite(result.log_ndc01)
 
 
 def test_an_ordered_prior_in_one_model_is_normalised():
