@@ -7,13 +7,15 @@ import pytensor.tensor as pt
 
 from .._errors import PASS_INFORMATION as CURE
 from .._errors import NoCalibration
-from .._numerics.information.curvature import Data, Terms
+from .._numerics.density import Batched
+from .._numerics.information.curvature import Data, Terms, Unsimulated, Variable
 from .counts import observation_count, weights
 from .graph import Point, total
 from .linear import substituted
 from .node import Node
 from .prior import TestedPrior
-from .structure import MIN_GROUPS, descendants, group_effects, informing, variance_components
+from .structure import MIN_GROUPS, descendants, group_effects, variance_components
+from .unsimulated import Sample, sample_of
 
 
 def _expected_prior(node: Node) -> tuple[Any, Any, Any]:
@@ -52,20 +54,47 @@ def roles_in(prior: TestedPrior, other: Point) -> Roles:
     return Roles(effects, [t for name in names for t in terms[name]], profiled[space.tested :])
 
 
+def _unsimulated(prior: TestedPrior, roles: Roles, sample: Sample, n: float) -> Unsimulated | None:
+    if not sample.actual:
+        return None
+    space, graph = prior.space, prior.space.graph
+
+    def by_row(logp: Any) -> Batched:
+        program = space.program([logp.ravel()])
+        return lambda z: program(z)[0]
+
+    read, place = graph.parents(*map(graph.terms().get, sample.actual)), np.arange(space.size)
+    variables = []
+    for name in (name for name in graph.free if name in read):
+        mask = np.isin(place, place[space.spans[name]])[space.tested :] & roles.profiled
+        variables += [Variable(mask, graph.free[name].kind == "elementwise")] if mask.any() else []
+    uncounted = (
+        f"the observations in {sample.uncounted[0]!r} cannot be counted. Pass n=, "
+        "the sample size, to get one from the observed information."
+        if sample.uncounted
+        else None
+    )
+    return Unsimulated(
+        len(sample.actual),
+        [by_row(logp) for rows in sample.actual.values() for logp in rows.logps],
+        variables,
+        sample.continuous,
+        n < space.tested + roles.profiled.sum() and not roles.effects,
+        uncounted,
+    )
+
+
 def information_terms(prior: TestedPrior, roles: Roles, example: np.ndarray) -> Terms:
     """`example` is a point of M0's posterior."""
     space, graph, point = prior.space, prior.space.graph, prior.space.point
-    if hidden := prior.likelihood_potentials:
-        raise NoCalibration(
-            f"the Potential {hidden[0]!r} has no sampling distribution to take the unit "
-            f"information from. {CURE}"
-        )
-    effects, groups = roles.effects, space.terms()
-    nodes = [graph.observed[name] for name in informing(graph, space.tested_vars)]
+    effects, groups, sample = roles.effects, space.terms(), sample_of(prior)
+    nodes = sample.simulated
     simulated = {node.value: node.value for node in nodes}
     # Each term's graph, its count, and whether it stands for data rather than a fixed prior.
     terms = [(total(groups.pop(n.name)), observation_count(graph, n, point), True) for n in nodes]
     drawn_terms = list(range(len(terms)))
+    for name, rows in sample.actual.items():
+        terms.append((total(groups.pop(name)), rows.observations, True))
     spare = sum(len(space.kept[name]) for name in space.tested_vars)
     if spare and prior.closed_form:
         terms.append((total(prior.remainder), spare, bool(effects & set(space.tested_vars))))
@@ -124,11 +153,12 @@ def information_terms(prior: TestedPrior, roles: Roles, example: np.ndarray) -> 
     return Terms(
         gradient,
         simulate,
-        np.array(counts, float),
+        np.ones(len(counts)) if sample.uncounted else np.array(counts, float),
         np.array(from_data),
         roles.profiled,
         program.cost + simulator.cost // 10,
         np.isin(np.arange(len(terms)), drawn_terms),
         len(nodes),
         (every[every > 0].min(), every.max()) if custom else None,
+        _unsimulated(prior, roles, sample, sum(counts[: len(nodes) + len(sample.actual)])),
     )

@@ -228,13 +228,13 @@ def test_given_information_and_sample_size():
         run("theta", model, information=-1)
 
 
-def test_a_likelihood_in_a_potential_asks_for_the_information():
+def test_a_likelihood_in_a_potential():
     y = with_z(2)
     with pm.Model() as model:
         pm.Potential("likelihood", pm.logp(pm.Normal.dist(pm.Normal("theta", 0, 10)), y))
     result = run("theta", model)
     assert_matches(result, {"log_bf01": formula_2(2, 10)})
-    assert "information=" in result.notes[0]
+    assert_matches(result, {"log_ndc01": formula_2(2, 10) - np.log(10)})
     assert_matches(run("theta", model, information=1), {"log_ndc01": formula_2(2, 10) - np.log(10)})
 
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from ..density import Batched
 
 # In standard errors. The longer step straddles the kinks of a likelihood such as Laplace's; the
 # shorter is for a curvature that is the same on any data, and so has none.
@@ -21,6 +23,24 @@ MIN_SCORES, MAX_SCORES = 512, 2048
 Data = list[np.ndarray]
 
 
+class Variable(NamedTuple):
+    """One of the model's parameters, among the coordinates of φ."""
+
+    mask: np.ndarray
+    bounded: bool
+
+
+class Unsimulated(NamedTuple):
+    """Terms of the likelihood that are read at the actual data. They follow the observed ones."""
+
+    terms: int
+    rows: list[Batched]  # their parts, each as (point, row)
+    variables: list[Variable]  # the profiled ones that they read
+    continuous: bool  # whether an outcome is known to be, and so is no count
+    too_few_rows: bool  # for any design to identify θ
+    uncounted: str | None  # why the sample size is unknown
+
+
 @dataclass(frozen=True)
 class Terms:
     """The observed variables and the nuisance priors, as functions of points (θ, φ)."""
@@ -35,6 +55,12 @@ class Terms:
     observed: int  # how many of the first terms are observed variables that may inform θ
     # The least and the greatest weight on an observation, if the density is a user's own.
     weight_range: tuple[float, float] | None
+    unsimulated: Unsimulated | None = None
+
+    @property
+    def informing(self) -> int:
+        """How many of the first terms are data that may inform θ, simulated or not."""
+        return self.observed + (self.unsimulated.terms if self.unsimulated else 0)
 
 
 class Curvature:
@@ -86,7 +112,7 @@ class Curvature:
     def is_representative(self) -> np.ndarray:
         """False where the outcomes that matter are so rare that hardly any were simulated."""
         observed = self._simulated[: self.terms.observed]
-        if any(y.dtype.kind == "f" for y in observed):
+        if not observed or any(y.dtype.kind == "f" for y in observed):
             return np.ones(len(self.z), bool)
         outcomes = np.concatenate([y.reshape(*y.shape[:3], -1) for y in observed], axis=3)
         usual = np.median(outcomes, axis=2, keepdims=True)

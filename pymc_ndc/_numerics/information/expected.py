@@ -5,6 +5,7 @@ which needs no table of families. Only products of it with vectors are formed, s
 group effects cost no dense matrix.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -96,7 +97,7 @@ class ExpectedInformation:
         self.room = np.where(room > 0, room, np.inf)
         self.repeats: int | None = None
         self._kind: type[Curvature] = Curvature
-        self.counts = terms.counts if terms.observed < 2 else None
+        self.counts = terms.counts if terms.informing < 2 else None
 
     def _scores(self, phi: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
         """The likelihood's gradient on data sets that were simulated at one point."""
@@ -133,7 +134,7 @@ class ExpectedInformation:
 
     def _count_informing(self, curvature: Curvature, v: np.ndarray) -> np.ndarray:
         """The observed variables that hold information on θ are one sample, of their joint size."""
-        first, terms = np.eye(len(self.ones))[: self.terms.observed], self.terms
+        first, terms = np.eye(len(self.ones))[: self.terms.informing], self.terms
         parts = np.array([np.linalg.trace(self._gram(curvature, v, w)) for w in first])
         shares = np.nan_to_num(parts / parts.sum(axis=0)).mean(axis=1)
         informing = np.flatnonzero(shares > (NO_SHARE if self.repeats == 1 else NO_NOISY_SHARE))
@@ -145,6 +146,12 @@ class ExpectedInformation:
         """The information at another value of θ."""
         other = ExpectedInformation(self.terms, theta, self.support, self.metric, self.spread)
         other.counts = self.counts
+        return other
+
+    def holding(self, held: np.ndarray) -> "ExpectedInformation":
+        """The information with these coordinates of φ held too."""
+        other = self.about(self.null)
+        other.terms = replace(self.terms, profiled=self.terms.profiled & ~held)
         return other
 
     def _whiten(self, v: np.ndarray) -> np.ndarray:
@@ -233,9 +240,9 @@ class ExpectedInformation:
             return 1
         # Along the ridge most of the information is profiled away, and the noise is not.
         noise = max(noise, self._noise(z, self._profile(first)[:, :MAX_RECHECKED], rng))
-        unweighted = self.terms.weight_range in (None, (1, 1))
+        scored = self.terms.observed and self.terms.weight_range in (None, (1, 1))
         cheap = self.terms.cost * MIN_SCORES <= MAX_ELEMENTS
-        if noise > (NOISY_IF_CHEAP if cheap else NOISY) and z.shape[1] <= MAX_SCORED and unweighted:
+        if noise > (NOISY_IF_CHEAP if cheap else NOISY) and z.shape[1] <= MAX_SCORED and scored:
             self._kind = ScoreCovariance
         # Noise biases a log determinant by about its variance times the matrix's entries.
         entries = self.size * (self.size + 1 + 2 * self.terms.profiled.sum())
