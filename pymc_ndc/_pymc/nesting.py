@@ -158,6 +158,12 @@ class DeclaredNull:
         null, full = space.program(outputs, givens=self._givens(space.graph))(z)
         if not np.allclose(null, full, RTOL, ATOL, equal_nan=True):
             assert space.linear
+            if space.tested > 1 and set(prior.parents) & set(self.orphans(space)):
+                raise Refused(
+                    f"The null model is not nested in the model at {prior.label} = null. If those "
+                    "are group effects, write them as mean + spread * standard draws, with a "
+                    "prior on the spread itself. Otherwise set null=, or use rank()."
+                )
             raise _not_nested(
                 f"with {space.tested_vars} at {space.linear.null.tolist()} their log likelihoods "
                 f"differ by {np.abs(null - full).max():.3g}"

@@ -216,6 +216,15 @@ def test_centred_effects_are_tested_by_their_spread(form):
     assert np.isnan(result.log_ndc01)
 
 
+def test_effects_whose_spread_cannot_be_zero_are_refused_with_a_cure():
+    def effects():
+        return pm.Normal("u", pm.Normal("alpha"), pm.math.exp(pm.Normal("log_s")), shape=10)[GROUP]
+
+    pair = (normal_mean(with_z(2, 60), mean) for mean in (lambda: pm.Normal("alpha"), effects))
+    with pytest.raises(ndc.Refused, match=r"spread \* standard draws"):
+        run_pair(*pair, trace=rough_trace)
+
+
 def test_coefficients_with_a_hyperprior_are_still_tested_themselves():
     y, x = with_z(1), np.random.default_rng(1).normal(size=(100, 2))
     m1 = normal_mean(y, lambda: x @ pm.Normal("beta", 0, pm.LogNormal("s", 0, 0.3), shape=2))
