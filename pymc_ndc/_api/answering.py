@@ -108,7 +108,9 @@ def _answer_statements(
             f"{asked.label} takes {count} tests of different quantities, so one information= "
             "cannot serve. Leave it out, or pass n=."
         )
-    fit = shared(fit, rng) if count > 1 else fit
+    # Many tests need one search for modes. So does a chart, in which a search is slow.
+    if count > 1 or any(form.weights is None for form in forms.forms):
+        fit = shared(fit, rng)
     # The errors of a chain add, and those of a union's cases are averaged.
     depth = sum(max(map(len, chains)) for chains in plan)
     settings = replace(settings, mcse=settings.mcse and settings.mcse / np.sqrt(2 * depth - 1))

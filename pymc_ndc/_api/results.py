@@ -72,6 +72,8 @@ class Details:
 def _notes(outcome: Outcome) -> list[str]:
     """What was decided automatically."""
     problem, evidence, draws, notes = outcome.problem, outcome.evidence, outcome.draws, []
+    if summed := sorted(model_of(outcome).space.graph.summed):
+        notes.append(f"Summed out: {', '.join(summed)}.")
     if outcome.no_ndc:
         notes.append(f"No NDC: {outcome.no_ndc}")
     if problem.prior.improper:

@@ -4,12 +4,13 @@ Those are the *pivots*. They are found from θ and the rest by Newton's method.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .box import Box
 from .density import prefixed
-from .roots import find_roots
+from .roots import MAX_ITERATIONS, find_roots
 
 # θ (point, element) and its Jacobian (point, element, coordinate) at some points.
 WithJacobian = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -54,6 +55,8 @@ class Chart:
     pivots: np.ndarray
     centre: np.ndarray
     spreads: np.ndarray
+    support: Box  # of θ
+    iterations: int = MAX_ITERATIONS
 
     @property
     def kept(self) -> np.ndarray:
@@ -62,19 +65,26 @@ class Chart:
     def encode(self, x: np.ndarray) -> np.ndarray:
         return prefixed(self.function(x)[0], x[:, self.kept])
 
+    @np.errstate(all="ignore")
     def decode(self, z: np.ndarray) -> np.ndarray:
         """The pivots are NaN where no value of them gives θ."""
         pivots, size = self.pivots, len(self.pivots)
         x = np.tile(self.centre, (len(z), 1))
         x[:, self.kept] = z[:, size:]
+        # With θ unbounded too, the equations are often linear, as that of an odds ratio is.
+        wanted = self.support.unconstrain(z[:, :size])
 
         def system(values: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             points = x[rows]
             points[:, pivots] = values
             theta, slopes = self.function(points)
-            return theta - z[rows, :size], slopes[..., pivots]
+            free = self.support.unconstrain(theta)
+            stretch = self.support.constrain(free)[2][..., None]
+            return free - wanted[rows], slopes[..., pivots] / stretch
 
-        x[:, pivots] = find_roots(system, x[:, pivots], self.spreads[pivots]).points
+        x[:, pivots] = find_roots(
+            system, x[:, pivots], self.spreads[pivots], iterations=self.iterations
+        ).points
         return x
 
     @np.errstate(all="ignore")
@@ -91,3 +101,15 @@ class Chart:
         """Which points it reaches. Others have a second root, which it takes in their place."""
         gaps = (self.decode(self.encode(x)) - x) / (self.spreads + np.abs(x - self.centre))
         return np.abs(gaps).max(axis=1) < SAME_ROOT
+
+    def shortened(self, x: np.ndarray) -> "Chart":
+        """With twice the iterations that these points need.
+
+        A search for modes goes where no pivot has the digits to give θ, and every batch would
+        otherwise wait for those rows.
+        """
+        covered = self.covers(x).mean()
+        for count in (2, 4, 8, 16):
+            if replace(self, iterations=count).covers(x).mean() == covered:
+                return replace(self, iterations=2 * count)
+        return self

@@ -32,6 +32,11 @@ KINK = 0.1
 MAX_FAVOUR = 1e3
 
 
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    vectors = vectors / np.abs(vectors).max(axis=1, keepdims=True)
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
 class Plane(NamedTuple):
     """The points x with normal @ x = offset."""
 
@@ -93,12 +98,16 @@ class LevelSet:
 
         scales = MAX_FAVOUR ** np.random.default_rng(0).uniform(size=self.probes.shape)
         scales[::2] = 1
+        scales /= scales.max(axis=1, keepdims=True)
         x, slopes = find_roots(system, self.probes, scales, self.support.lower, self.support.upper)
-        normals = slopes[:, 0] / np.abs(slopes[:, 0]).max(axis=1, keepdims=True)
-        normals /= np.linalg.norm(normals, axis=1, keepdims=True)
-        if (kept := np.isfinite(x + normals).all(axis=1)).any():
+        if (kept := np.isfinite(x + slopes[:, 0]).all(axis=1)).any():
             kept[kept] = self.is_valid(x[kept])
-        x, normals = x[kept], normals[kept]
+        x, normals = x[kept], _unit(slopes[kept, 0])
+        # The gradient at a root is more exact than the last on the way, unless it is zero there.
+        exact = _unit(self.function(x)[1])
+        normals = np.where(
+            np.abs(exact - normals).max(axis=1, keepdims=True) < ACROSS, exact, normals
+        )
         across = self._across(x, normals)
         kept = (np.abs(across[0]) > self.noise) & (across[1] / across[0] > MIN_GROWTH)
         # A spread times a coefficient is also zero with no spread, but that is not what is asked.

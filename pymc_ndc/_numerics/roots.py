@@ -14,8 +14,9 @@ MAX_ITERATIONS = 80
 # A step this short, in units of the coordinates' scales, ends the search. It is still taken, which
 # at a simple root leaves only rounding.
 SHORT = 1e-9
-# The first step is at most this long. The limit then grows or shrinks by the same factor.
-GROWTH = 4.0
+# The first step is whole. If it fails, steps are limited to the first length, and that limit then
+# grows or shrinks by the factor.
+RADIUS, GROWTH = 16.0, 4.0
 # A step that leaves more of the residual is on a slow slope, such as an exponential's. The next
 # goes twice as far.
 SLOW = 0.2
@@ -44,13 +45,14 @@ def find_roots(
     scales: np.ndarray,
     lower: np.ndarray | float = -np.inf,
     upper: np.ndarray | float = np.inf,
+    iterations: int = MAX_ITERATIONS,
 ) -> Roots:
     """With more coordinates than equations, each step is the shortest in units of `scales`."""
     at, x = np.arange(len(starts)), starts
     scales, (residuals, jacobians) = np.broadcast_to(scales, x.shape), system(x, at)
     found = Roots(np.full(x.shape, np.nan), np.full(jacobians.shape, np.nan))
-    radius, haste, direction = np.full(len(x), GROWTH), np.ones(len(x)), np.zeros(x.shape)
-    for _ in range(MAX_ITERATIONS):
+    radius, haste, direction = np.full(len(x), np.inf), np.ones(len(x)), np.zeros(x.shape)
+    for left in reversed(range(iterations + 1)):
         step = _shortest_steps(residuals, jacobians * scales[at, None])
         length = np.sqrt((step**2).sum(axis=1))
         done = length <= SHORT * (1 + 1e-4 * np.abs(x / scales[at]).max(axis=1))
@@ -58,7 +60,7 @@ def find_roots(
         found.jacobians[at[done]] = jacobians[done]
         direction = np.where(np.isfinite(length)[:, None], step / length[:, None], direction)
         going = ~done & (radius > SHORT) & np.isfinite(residuals).all(1) & direction.any(axis=1)
-        if not going.any():
+        if not (left and going.any()):
             break
         state = at, x, residuals, jacobians, direction, length, radius, haste
         at, x, residuals, jacobians, direction, length, radius, haste = (a[going] for a in state)
@@ -69,10 +71,12 @@ def find_roots(
         units = np.abs(jacobians * scales[at, None]).max(axis=2)
         units /= units.max(axis=1, keepdims=True)
         share = np.linalg.norm(new / units, axis=1) / np.linalg.norm(residuals / units, axis=1)
-        better = share <= 1
+        # A whole step that lands on a plateau may be far past the root.
+        better = (share <= 1) & (np.isfinite(radius) | (share < SLOW) | (length < RADIUS))
         slow = better & (share > SLOW) & ((new * residuals).sum(axis=1) > 0)
         haste = np.where(slow, 2 * haste, 1)
-        radius = np.where(better, np.maximum(radius, GROWTH * length), length / GROWTH)
+        shrunk = np.minimum(length / GROWTH, np.where(np.isinf(radius), RADIUS, np.inf))
+        radius = np.where(better, np.maximum(radius, GROWTH * length), shrunk)
         sloping = better & np.isfinite(slopes).all(axis=(1, 2)) & slopes.any(axis=2).all(axis=1)
         x, residuals = (np.where(better[:, None], *pair) for pair in ((tried, x), (new, residuals)))
         jacobians = np.where(sloping[:, None, None], slopes, jacobians)

@@ -11,7 +11,7 @@ from scipy import linalg
 from .._errors import Refused
 from .._numerics.box import Box
 from .._numerics.chart import Chart, WithJacobian, log_volume, log_volume_gradient
-from .._numerics.density import FEW, prefixed, spread_out
+from .._numerics.density import FEW, MIN_POINTS, prefixed, spread_out
 from .._numerics.linear_bounds import TOLERANCE
 from .._numerics.roots import find_roots
 from .._numerics.tails import Limits
@@ -26,20 +26,25 @@ MAX_TRIES = 5
 PREFERENCE = 30
 # A part of the null that is this much lower in log density than its best may be left out.
 NEGLIGIBLE = 12
-# The evaluations that Newton's method usually takes, with that of the Jacobian after it.
-EVALUATIONS = 16
-# A pivot this far out, on the scale of a log or a logit, has reached its bound to all its digits.
-FAR = 1e3
+# The most evaluations that Newton's method usually takes near the posterior.
+EVALUATIONS = 8
+# A pivot is swept over sinh(±this) of its standard deviations, which takes a ratio to its limit.
+SWEEP = 25
 
 
 def with_jacobian(program: Program) -> WithJacobian:
     """For a program whose outputs are θ @ weights and θ, and whose second input is the weights."""
     size = len(program.examples[1])
+    last: list[Any] = [(np.empty(0), None)]
 
     def function(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        weights = np.tile(np.eye(size), (len(x), 1))
-        values, slopes = program.with_gradient(np.repeat(x, size, axis=0), weights)
-        return values.reshape(len(x), size), slopes.reshape(len(x), size, x.shape[1])
+        # Several steps of one evaluation ask at the same points.
+        if not np.array_equal((known := last[0])[0], x, equal_nan=True):
+            weights = np.tile(np.eye(size), (len(x), 1))
+            values, slopes = program.with_gradient(np.repeat(x, size, axis=0), weights)
+            found = values.reshape(len(x), size), slopes.reshape(len(x), size, x.shape[1])
+            last[0] = known = x.copy(), found
+        return known[1]
 
     return function
 
@@ -85,6 +90,24 @@ def _pivots(slopes: np.ndarray, preference: np.ndarray) -> Iterator[np.ndarray]:
         steadiness[order[0]] = 0
 
 
+@np.errstate(all="ignore")
+def _range(function: WithJacobian, pivots: np.ndarray, x: np.ndarray) -> Box:
+    """θ's ends, where a far pivot shows the same one whatever the other coordinates are."""
+    if len(pivots) > 1:
+        return Box.everything(len(pivots))
+    some, slack = spread_out(x, MIN_POINTS), TOLERANCE * function(x)[0].std()
+    steps = x[:, pivots].mean() + x[:, pivots].std() * np.sinh(np.linspace(-SWEEP, SWEEP, FEW))
+    sweep = np.tile(some, (FEW, 1))
+    sweep[:, pivots] = np.repeat(steps, len(some))[:, None]
+    seen = function(sweep)[0].reshape(FEW, -1)
+    seen = seen[np.isfinite(seen).all(axis=1)]
+    ends = [row[0] * (abs(row[0]) > slack) for row in seen[[0, -1]] if np.ptp(row) < slack]
+    # An end is a bound only if it is not passed on the way there, as it is at a ratio's pole.
+    lower = [end for end in ends if seen.min() >= end - slack]
+    upper = [end for end in ends if seen.max() <= end + slack]
+    return Box(np.array([max(lower, default=-np.inf)]), np.array([min(upper, default=np.inf)]))
+
+
 def _chart(
     base: ParameterSpace, function: WithJacobian, x: np.ndarray, null: np.ndarray, label: str
 ) -> Chart:
@@ -102,7 +125,8 @@ def _chart(
         preference[base.spans[name]] /= PREFERENCE**flaws
     found, spreads, tried = [], x.std(axis=0), False
     for pivots in _pivots(function(points)[1] * spreads, preference):
-        chart, tried = Chart(function, pivots, np.median(x, axis=0), spreads), True
+        chart = Chart(function, pivots, np.median(x, axis=0), spreads, _range(function, pivots, x))
+        tried = True
         if chart.covers(points).all():
             reached = np.isfinite(chart.decode(prefixed(null, x[:FEW, chart.kept]))).all(axis=1)
             found.append((reached.mean(), chart))
@@ -117,29 +141,8 @@ def _chart(
             f"No parameter can be solved for from {label}: each has two values that give the same "
             "result, as in a² + b². Write the model with that quantity as a variable of its own."
         )
-    return max(found, key=lambda pair: pair[0])[1]
-
-
-def _range(chart: Chart, x: np.ndarray) -> Box:
-    """θ's ends, where a far pivot shows the same one whatever the other coordinates are."""
-    if len(chart.pivots) > 1:
-        return Box.everything(len(chart.pivots))
-    ends, theta = [], chart.function(x)[0]
-    for sign in (-1, 1):
-        # Short of overflow, so that a ratio of odds still has a value.
-        far = np.tile(x, (2, 1))
-        far[:, chart.pivots] = sign * np.repeat([FAR, FAR / 30], len(x))[:, None]
-        values = chart.function(far)[0].reshape(2, -1)
-        values = np.where(np.isfinite(values[0]), values[0], values[1])
-        ends += [values[0]] if np.ptp(values) < TOLERANCE * theta.std() else []
-    # It is a bound only if it is not passed on the way there, or between the poles of a ratio.
-    sweep = np.tile(x[:8], (FEW, 1))
-    steps = np.repeat(np.sinh(np.linspace(-10, 10, FEW)), 8)[:, None]
-    sweep[:, chart.pivots] = chart.centre[chart.pivots] + chart.spreads[chart.pivots] * steps
-    seen, slack = chart.function(sweep)[0], TOLERANCE * theta.std()
-    lower = [end - slack for end in ends if np.nanmin(seen) >= end - slack]
-    upper = [end + slack for end in ends if np.nanmax(seen) <= end + slack]
-    return Box(np.array([max(lower, default=-np.inf)]), np.array([min(upper, default=np.inf)]))
+    drawn = base.prior_draws[np.isfinite(base.prior_draws).all(axis=1)]
+    return max(found, key=lambda pair: pair[0])[1].shortened(np.vstack([points, drawn]))
 
 
 class CurvedSpace(ParameterSpace):
@@ -162,7 +165,9 @@ class CurvedSpace(ParameterSpace):
         self.chart = chart = _chart(base, function, x, self.null, label_of(parts))
         self.cost = size * program.cost
         solve = Step(
-            chart.decode, lambda _, g, x, z: chart.pulled_back(x, g), EVALUATIONS * self.cost
+            chart.decode,
+            lambda _, g, x, z: chart.pulled_back(x, g),
+            min(chart.iterations, EVALUATIONS) * self.cost,
         )
         self.z = pt.dvector("z")
         self.theta = self.z[:size]
@@ -176,7 +181,7 @@ class CurvedSpace(ParameterSpace):
         self.spans = {k: slice(place(s.start), place(s.stop)) for k, s in base.spans.items()}
         self.kept = {k: np.flatnonzero(on_pivots[span] == 0) for k, span in base.spans.items()}
         self.tested_vars = [name for name in graph.free if on_pivots[base.spans[name]].any()]
-        self.leading, self.support = place(base.leading), _range(chart, x[:: len(x) // 32])
+        self.leading, self.support = place(base.leading), chart.support
         ends = zip((-np.inf, np.inf), base.limits)
         self.limits = Limits(*(np.r_[np.full(size, end), own[chart.kept]] for end, own in ends))
         self._encoders = [self.quantity, pt.concatenate(base._encoders)[chart.kept]]

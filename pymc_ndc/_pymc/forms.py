@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pytensor.tensor as pt
-from scipy import linalg
 
 from .._errors import Refused
 from .._method.constraints import (
@@ -145,7 +144,9 @@ class Forms:
             return ALWAYS if HOLDS[operator](0, value) else []
         index, factor = self._form_of(weights, text)
         # Adding zero takes the sign from a negative zero.
-        return [(Constraint(index, operator if factor > 0 else MIRRORED[operator], value / factor + 0),)]
+        return [
+            (Constraint(index, operator if factor > 0 else MIRRORED[operator], value / factor + 0),)
+        ]
 
     def _element(self, column: int) -> tuple[str, int] | None:
         """The variable and the position of a coordinate that is one of its elements."""
@@ -266,9 +267,8 @@ class Forms:
         )
         used, spreads = weights.any(axis=0), np.array([form.spread for form in self.forms])
         slopes = np.zeros((len(linear), used.sum() + (~linear).sum()))
-        slopes[np.r_[np.flatnonzero(linear), np.flatnonzero(~linear)]] = linalg.block_diag(
-            (weights * probes.spreads)[:, used], np.diag(spreads[~linear])
-        )
+        slopes[linear, : used.sum()] = (weights * probes.spreads)[:, used]
+        slopes[~linear, used.sum() :] = np.diag(spreads[~linear])
         support = Box(probes.support.lower[used], probes.support.upper[used])
         means = np.array([form.mean for form in self.forms])
         return Geometry(means, slopes, support.padded(slopes.shape[1]))

@@ -53,7 +53,8 @@ class Quantities(Mapping[str, list[pd.Index]]):
         object.__setattr__(self, "_axes", cache(self._axes))
 
     def __iter__(self) -> Iterator[str]:
-        names = [*testable(self.graph), *(v.name for v in self.graph.model.data_vars)]
+        graph = self.graph
+        names = [*testable(graph), *(v.name for v in graph.model.data_vars), *sorted(graph.summed)]
         return iter(dict.fromkeys([*names, *(name.removeprefix(self.prefix) for name in names)]))
 
     def __len__(self) -> int:
@@ -69,7 +70,8 @@ class Quantities(Mapping[str, list[pd.Index]]):
         return list(axes_of(self.graph, name, self.shape(self.graph.expression(name))).values())
 
     def full_name(self, name: str) -> str:
-        return self.prefix + name if self.prefix + name in self.graph.model.named_vars else name
+        known = {*self.graph.model.named_vars, *self.graph.summed}
+        return self.prefix + name if self.prefix + name in known else name
 
     def shape(self, expression: Any) -> tuple[int, ...]:
         return self.graph.evaluate([expression], self.point())[0].shape

@@ -165,7 +165,7 @@ class ParameterSpace:
         self.pivots = self.theta
         if not linear.direct:
             if linear.constant:
-                rest = pt.dot(linear.example, pt.concatenate(list(unpivoted.values())))
+                rest = pt.dot(linear.example, pt.concatenate([unpivoted[k] for k in linear.shapes]))
                 self.offset = rest + self._constant(linear, nodes)
             else:
                 self.offset = substituted(linear.theta, values(unpivoted))

@@ -97,15 +97,16 @@ class SurfacePrior(TestedPrior):
             near = on_null(chart.function, drawn[np.isfinite(drawn).all(axis=1)], space.null)
         if len(columns) > MAX_SIZE or len(near) < FEW or chart.covers(near).mean() < 1 - MAX_MISSED:
             return None
-        z = np.vstack([chart.encode(near), self._z])
+        z = chart.encode(near)
         z[:, : space.tested] = space.null
         if len(columns) > MAX_COORDINATES:
-            return integrate(density, z[: len(near)], list(columns), rng)
-        starts, seen = np.split(z[:, columns], [len(near)])
+            return integrate(density, z, list(columns), rng)
+        starts = z[:, columns]
         try:
             with budget.limited(MAX_WORK):
+                # The starts are all over the surface already, so no peaks are searched for.
                 sample = importance_sample(
-                    held(density, z[0], columns), starts, starts, rng, [seen]
+                    held(density, z[0], columns), starts, starts, rng, peaks=[]
                 )
                 while sample.log_integral.mcse > DRAWS_ERROR and (more := sample.grown(2, rng)):
                     sample = more
