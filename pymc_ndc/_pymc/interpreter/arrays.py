@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .step import Operand, Step, expanded, library_name, perform, same_batch, with_ndim
+from .step import MOVES, Operand, Step, expanded, library_name, perform, same_batch, with_ndim
 
 # NumPy reduces slowly along a short axis, such as a few classes. A Python loop over that axis makes
 # a call for each element of it, so it pays only if the axis is short and the array large.
@@ -25,22 +25,28 @@ def _positions(value: Any, start: int = 0) -> np.ndarray:
     return np.arange(start, start + np.size(value)).reshape(np.shape(value))
 
 
-def _take(index: np.ndarray, shape: tuple[int, ...]) -> Step:
+def take(index: np.ndarray, shape: tuple[int, ...]) -> Step:
     """Read the flat positions `index` from an array of the given shape."""
     flat, size = index.ravel().astype(np.intp), int(np.prod(shape))
     consecutive = len(flat) > 0 and bool(np.all(np.diff(flat) == 1))
     where = slice(flat[0], flat[-1] + 1) if consecutive else flat
     # The gradient adds up the cotangents of a position that is read more than once.
-    adder = None
-    if len(np.unique(flat)) < len(flat):
-        adder = sparse.csr_array((np.ones(len(flat)), (flat, _positions(flat))), (size, len(flat)))
+    # That is set up on first use, since many steps are dead code or are never differentiated.
+    adders: list[Any] = []
+
+    def make_adder() -> Any:
+        if len(np.unique(flat)) == len(flat):
+            return None
+        return sparse.csr_array((np.ones(len(flat)), (flat, _positions(flat))), (size, len(flat)))
 
     def forward(x: np.ndarray, *_: Any) -> np.ndarray:
         taken = _flat(x)[:, where] if consecutive else _flat(x).take(flat, axis=1)
         return taken.reshape(len(x), *index.shape)
 
     def backward(i: int, g: np.ndarray, *_: Any) -> np.ndarray:
-        if adder is not None:
+        if not adders:
+            adders.append(make_adder())
+        if (adder := adders[0]) is not None:
             return (adder @ _flat(g).T).T.reshape(len(g), *shape)
         total = np.zeros((len(g), size))
         total[:, where] = _flat(g)
@@ -55,7 +61,7 @@ def gather(node: Any, operands: list[Operand]) -> Step | None:
     values = [o.value for o in indexers]
     if not any(o.varies for o in indexers):
         [index] = perform(node, [positions, *values])
-        return _take(np.asarray(index), positions.shape)
+        return take(np.asarray(index), positions.shape)
 
     entries = getattr(node.op, "idx_list", ())
     cut = any(isinstance(entry, slice) and entry != slice(None) for entry in entries)
@@ -90,6 +96,11 @@ def gather(node: Any, operands: list[Operand]) -> Step | None:
     return Step(forward, backward)
 
 
+def gather_in_blocks(node: Any, operands: list[Operand]) -> Step | None:
+    """A Blockwise that only moves elements, as when a graph that indexes has been vectorised."""
+    return None if any(o.varies for o in operands[1:]) else gather(node, operands)
+
+
 def scatter(node: Any, operands: list[Operand]) -> Step | None:
     """Set or increment some elements of x with those of y."""
     if any(o.varies for o in operands[2:]):
@@ -104,7 +115,7 @@ def scatter(node: Any, operands: list[Operand]) -> Step | None:
     if counts.max(initial=0) > 1:
         return None
     touched = np.flatnonzero(source)
-    read, replaces = _take(source.ravel()[touched] - 1, np.shape(y)), node.op.set_instead_of_inc
+    read, replaces = take(source.ravel()[touched] - 1, np.shape(y)), node.op.set_instead_of_inc
 
     def forward(x: np.ndarray, y: np.ndarray, *_: Any) -> np.ndarray:
         out = np.empty((max(len(x), len(y)), blank.size), np.result_type(x, y))
@@ -288,3 +299,10 @@ RULES = {
     "Join": join,
     "CumOp": cumulative,
 }
+
+
+def rule_for(node: Any) -> Any:
+    """The rule in this module for a node, or None."""
+    if (name := library_name(node.op)) != "Blockwise":
+        return RULES.get(name)
+    return gather_in_blocks if library_name(node.op.core_op) in MOVES else None

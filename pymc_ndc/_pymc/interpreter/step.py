@@ -10,6 +10,8 @@ from pytensor.tensor.random.type import RandomType
 # Roughly the time of one call of an operation from Python. Work is counted in array elements, not
 # in seconds, so that a seed gives the same result on any machine.
 PYTHON_CALL = 10_000
+# Operations that only move the elements of their first input.
+MOVES = {"Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1", "Alloc", "Reshape"}
 
 
 @dataclass(eq=False)
@@ -64,8 +66,19 @@ def is_rng(variable: Any) -> bool:
     return isinstance(variable.type, RandomType)
 
 
+def _block_by_block(node: Any, values: list[Any]) -> np.ndarray:
+    """Blockwise's own loop would compile its core, and take only the declared dtypes."""
+    core, batch = node.op._create_dummy_core_node(node.inputs), node.op.batch_ndim(node)
+    shape = np.broadcast_shapes(*(np.shape(x)[:batch] for x in values))
+    arrays = [np.broadcast_to(x, shape + np.shape(x)[batch:]) for x in values]
+    blocks = [perform(core, [x[(*at, ...)] for x in arrays])[0] for at in np.ndindex(shape)]
+    return np.reshape(blocks, shape + np.shape(blocks[0]))
+
+
 def perform(node: Any, values: list[Any]) -> list[Any]:
     """Run a node's own Python implementation on one point."""
+    if library_name(node.op) == "Blockwise" and library_name(node.op.core_op) in MOVES:
+        return [_block_by_block(node, values)]
     storage: list[list[Any]] = [[None] for _ in node.outputs]
     node.op.perform(node, values, storage)
     return [cell[0] for cell in storage]

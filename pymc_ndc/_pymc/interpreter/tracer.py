@@ -13,10 +13,21 @@ from pytensor.graph.op import HasInnerGraph
 from pytensor.scalar.basic import Composite, ScalarOp
 from pytensor.tensor.elemwise import Elemwise
 
-from .arrays import RULES, check, weighted_sum
+from .arrays import (
+    RULES,
+    check,
+    dimshuffle,
+    gather,
+    gather_in_blocks,
+    rule_for,
+    take,
+    weighted_sum,
+)
+from .blocks import without_blocks
 from .elementwise import elementwise
 from .fallback import box, boxed_outputs, point_by_point
 from .linalg import LINALG_RULES
+from .repeats import Repeats, classes, combinations, most_distinct, reduced
 from .sampling import draws_in_a_loop, sampling
 from .step import Operand, Step, core_op, elemwise_name, is_rng, library_name, perform
 
@@ -41,6 +52,7 @@ class Slot(Operand):
     step: Step | None = None
     inputs: Sequence["Slot"] = ()
     node: Any = None  # set where one of our own rules stands in for PyTensor
+    repeats: Repeats | None = None  # set where few of its elements are distinct
 
     @property
     def batch(self) -> Any:
@@ -67,11 +79,18 @@ def _pick(position: int, count: int) -> Step:
     return Step(lambda outputs: outputs[position], backward)
 
 
-def _on_arrays(node: Any, inputs: list[Slot]) -> Any:
+def _on_arrays(op: Any, variables: Sequence[Any], inputs: list[Slot]) -> Any:
     """A scalar operation, such as a part of a fused one, as the Elemwise that it amounts to."""
     shapes = ([1 if n == 1 else None for n in np.shape(slot.value)] for slot in inputs)
-    tensors = (pt.tensor(dtype=v.dtype, shape=shape) for v, shape in zip(node.inputs, shapes))
-    return Elemwise(node.op).make_node(*tensors)
+    tensors = (pt.tensor(dtype=v.dtype, shape=shape) for v, shape in zip(variables, shapes))
+    return Elemwise(op).make_node(*tensors)
+
+
+def _as_repeats(slot: Slot) -> Repeats:
+    """Any slot in that form, if only with each element for itself."""
+    return slot.repeats or Repeats(
+        slot, np.arange(np.size(slot.value)).reshape(np.shape(slot.value))
+    )
 
 
 def _shortcut(node: Any, inputs: list[Slot]) -> Slot | None:
@@ -157,12 +176,18 @@ class Tracer:
             return self.trace(op.inner_outputs, dict(zip(op.inner_inputs, inputs)), {})
         if isinstance(fused := getattr(op, "scalar_op", op), Composite):
             return self.trace(fused.outputs, dict(zip(fused.inputs, inputs)), {})
+        if not boxed and (equivalent := without_blocks(node)):
+            return self.trace(equivalent[1:], dict(zip(equivalent[0], inputs)), {})
         if isinstance(op, ScalarOp):
-            return self.apply(_on_arrays(node, inputs), inputs)
+            return self.apply(_on_arrays(op, node.inputs, inputs), inputs)
         if not boxed and (shortcut := _shortcut(node, inputs)) is not None:
             return [shortcut]
         constant = not any(o.varies for o in inputs)
-        rule: Any = RULES.get(name) or LINALG_RULES.get(library_name(core_op(node)))
+        if not (constant or boxed or op in self.distrusted) and (
+            found := self._on_distinct(node, inputs)
+        ):
+            return [found]
+        rule: Any = rule_for(node) or LINALG_RULES.get(library_name(core_op(node)))
         if isinstance(op, Elemwise):
             rule = elementwise
         elif (name in ("Shape", "Shape_i") and not boxed) or (
@@ -183,6 +208,64 @@ class Tracer:
             self.marker if value is None else self.record(_pick(j, len(boxes)), [every], boxes[j])
             for j, value in enumerate(every.value)
         ]
+
+    def _repeated(self, distinct: Slot, index: np.ndarray) -> Slot:
+        """The whole array. Its step is dead code unless something reads more than `distinct`."""
+        whole = self.record(take(index, np.shape(distinct.value)), [distinct])
+        whole.repeats = Repeats(distinct, index)
+        return whole
+
+    def _on_distinct(self, node: Any, inputs: list[Slot]) -> Slot | None:
+        """A node's output from the distinct elements of its inputs, if those are few."""
+        name, (first, *others) = library_name(node.op), inputs
+        rule = rule_for(node)
+        if isinstance(node.op, Elemwise) and len(node.outputs) == 1:
+            return self._elementwise_on_distinct(node, inputs)
+        if (
+            rule in (gather, gather_in_blocks)
+            and node.outputs[0].ndim > 1
+            and not any(s.varies for s in others)
+        ):
+            distinct, index = _as_repeats(first)
+            [index] = perform(node, [index, *(slot.value for slot in others)])
+            few = 0 < np.size(distinct.value) <= most_distinct(index.shape)
+            return self._repeated(distinct, index) if few else None
+        if not first.repeats:
+            return None
+        distinct, index = first.repeats
+        if rule is dimshuffle:
+            return self._repeated(distinct, dimshuffle(node, inputs).forward(index[None])[0])
+        if rule is check:
+            return self._repeated(self.record(check(node, []), [distinct, *others]), index)
+        if name in ("All", "Any") or (name == "Sum" and first.value.dtype.kind == "f"):
+            return self.record(reduced(name, index, node.op.axis, distinct.value.size), [distinct])
+        return None
+
+    def _elementwise_on_distinct(self, node: Any, inputs: list[Slot]) -> Slot | None:
+        shape = np.broadcast_shapes(*(np.shape(slot.value) for slot in inputs))
+        if not (most := most_distinct(shape)):
+            return None
+        varying = {slot: _as_repeats(slot) for slot in inputs if slot.varies}
+        if any(np.size(distinct.value) > most for distinct, _ in varying.values()):
+            return None
+        fixed = [classes(np.asarray(slot.value), most) for slot in inputs if not slot.varies]
+        indices = [index for _, index in varying.values()] + [x for x in fixed if x is not None]
+        if any(x is None for x in fixed) or not (found := combinations(indices, most)):
+            return None
+        index, places = found
+
+        def picked(slot: Slot) -> Slot:
+            distinct, source = varying.get(slot, (slot, np.asarray(slot.value)))
+            chosen = source.ravel() if source.size == 1 else np.broadcast_to(source, shape)[places]
+            if not slot.varies:
+                return Slot(chosen)
+            if np.array_equal(chosen, _as_repeats(distinct).where):
+                return distinct
+            return self.record(take(chosen, np.shape(distinct.value)), [distinct])
+
+        few = list(map(picked, inputs))
+        [distinct] = self.apply(_on_arrays(node.op.scalar_op, node.inputs, few), few)
+        return self._repeated(distinct, index) if distinct.varies else Slot(distinct.value[index])
 
     def _summed(self, slot: Slot, plain: Slot) -> Slot:
         """A sum, taken before the constants are added and multiplied in, and before any check.
