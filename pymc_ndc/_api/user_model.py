@@ -12,7 +12,7 @@ from .._errors import Refused, WrongType
 from .._pymc import traces
 from .._pymc.bambi import Bambi, is_bambi
 from .._pymc.compat import as_tree
-from .._pymc.graph import ModelGraph
+from .._pymc.graph import ModelGraph, summed_refusal
 from .._pymc.potentials import check_potential_names, prior_potentials
 from .._pymc.structure import coefficients, descendants
 from .._pymc.support import supported
@@ -34,6 +34,13 @@ def neutral_arrays(graph: ModelGraph, neutral_data: Any) -> dict[str, Any]:
     if unknown := [name for name in dict(neutral_data) if name not in valid]:
         raise Refused(f"neutral_data names {unknown}. Choose from {valid}.")
     return dict(neutral_data)
+
+
+def _refuse_summed(graph: ModelGraph, var_names: Any, prefix: str) -> None:
+    for variable in var_names if isinstance(var_names, list | tuple) else [var_names]:
+        name = str(getattr(variable, "name", variable))
+        if found := graph.summed & {name, prefix + name}:
+            raise summed_refusal(min(found))
 
 
 @dataclass(frozen=True)
@@ -76,6 +83,7 @@ class UserModel:
             other = {name: x + NUDGE * np.where(x, x, 1) for name, x in point.items()}
             other = other if self.trace is None else self.fit.point(-1)
             var_names = [k for k in coefficients(self.graph, point, other) if not self.refusal(k)]
+        _refuse_summed(self.graph, var_names, self.prefix)
         names = known_names(self.graph, var_names, self.prefix)
         if strict and (error := next(filter(None, map(self.refusal, names)), None)):
             raise error

@@ -1,6 +1,7 @@
 """How many observations an observed variable holds, however its likelihood is written."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -80,9 +81,27 @@ def observation_count(graph: ModelGraph, node: Node, point: Point) -> float:
 
     Each counts as often as its weight says.
     """
-    data, logp = graph.evaluate([node.value, node.logp], point)
-    by_row = logp.size > 1 and node.family not in SERIES
-    each = np.ones(logp.shape if by_row else data.shape)
+    if not node.marginal:
+        return _count(graph, node, graph.evaluate([node.logp], point)[0].shape, point)
+    # pymc-extras puts the joint log density in the first variable's term, so all count there.
+    together = graph.summed_with(node)
+    if node is not together[0]:
+        return 0.0
+    count = 0.0
+    for member in together:
+        plain = replace(member.unsummed[0], value=member.value)
+        shape = graph.evaluate([plain.value], point)[0].shape
+        count += _count(
+            graph, plain, shape[: len(shape) - getattr(plain.op, "ndim_supp", 0)], point
+        )
+    return count
+
+
+def _count(graph: ModelGraph, node: Node, rows: tuple[int, ...], point: Point) -> float:
+    """`rows` is the shape of the log density, before any latent ties its elements together."""
+    [data] = graph.evaluate([node.value], point)
+    by_row = np.prod(rows) > 1 and node.family not in SERIES
+    each = np.ones(rows if by_row else data.shape)
     if "Multinomial" in node.families and "DirichletMultinomial" not in node.families:
         each = data.sum(axis=-1)
     elif "BetaBinomial" not in node.families and (trials := list(_trials(node.dist))):

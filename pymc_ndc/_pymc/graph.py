@@ -1,7 +1,9 @@
 """A read-only snapshot of a user's model: its log density's terms, and its data."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import copy
 from functools import cached_property
 from typing import Any
@@ -43,6 +45,23 @@ def _value_inputs(variable: Any) -> list[Any]:
     return masks + [o.inputs[0] for o in owners if library_name(o.op) == "Nonzero"]
 
 
+@contextmanager
+def joint_terms_allowed() -> Iterator[None]:
+    """Without pymc-extras' warning that several variables share a term, which is allowed for."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "There are multiple dependent variables")
+        yield
+
+
+def summed_refusal(name: str) -> Refused:
+    """For a question about a variable in `ModelGraph.summed`."""
+    return Refused(
+        f"{name!r} is a discrete latent variable or depends on one, so it is summed out and cannot "
+        "be used here. Ask about continuous parameters. The posterior probability of one of its "
+        "values is that value's share of the draws of pm.sample."
+    )
+
+
 class ModelGraph:
     """A PyMC model as separate log-density terms, over a placeholder for each random variable.
 
@@ -50,23 +69,41 @@ class ModelGraph:
     "cut" a graph is to replace its random variables by their placeholders. `free` and `observed`
     hold a `Node` for each variable, `data` the values of the shared variables, and `roles` whether
     each Potential was declared prior or likelihood. The model itself is never changed.
+
+    If `model` is a copy of an `original` with its discrete latent variables summed out, `summed`
+    names those and the Deterministics that went with them. Expressions of either model can be cut.
+    Without `rewrite` it is quicker to make, and is only for reading the model's structure.
     """
 
-    def __init__(self, model: pm.Model, backend: str | None = None, potentials: Any = None) -> None:
+    def __init__(
+        self,
+        model: pm.Model,
+        backend: str | None = None,
+        potentials: Any = None,
+        original: pm.Model | None = None,
+        rewrite: bool = True,
+    ) -> None:
         self.model, self.mode = model, compile_mode(backend)
         rvs = model.basic_RVs
         values = {rv: pt.TensorType(rv.dtype, rv.type.shape)(rv.name) for rv in rvs}
         self._placeholders = {rv: labelled_like(value, rv) for rv, value in values.items()}
         self._names = {value: rv.name for rv, value in values.items()}
         self._parents: dict[Any, set[str]] = {}
+        self.summed: set[str] = set()
+        self._latents: set[Any] = set()
+        if original is not None:
+            self._stand_for(original)
         # One node can make several variables, as when part of a vector is missing.
         owners = {rv.owner: self._cut_node(rv.owner) for rv in rvs}
         dists = {rv: owners[rv.owner].outputs[rv.index] for rv in rvs}
-        logps = conditional_logp({dists[rv]: self._placeholders[rv] for rv in rvs})
+        with joint_terms_allowed():
+            logps = conditional_logp({dists[rv]: self._placeholders[rv] for rv in rvs})
         terms = [logps[self._placeholders[rv]] for rv in rvs] + self._cut_graphs(model.potentials)
         written = plain(terms)
         # These rewrites keep logs of probabilities finite, as they are in a compiled model.
-        terms = rewritten(written, "canonicalize", "stabilize", "specialize")
+        terms = (
+            rewritten(written, "canonicalize", "stabilize", "specialize") if rewrite else written
+        )
         self.potentials = {p.name: term for p, term in zip(model.potentials, terms[len(rvs) :])}
         self.free: dict[str, Node] = {}
         self.observed: dict[str, Node] = {}
@@ -93,6 +130,28 @@ class ModelGraph:
         self._distrusted: set[Any] = set()
         # The limits of transforms that read no variable and no data. Copies share this too.
         self._fixed_limits: dict[tuple[Any, tuple[int, ...]], Limits] = {}
+
+    def _stand_for(self, original: pm.Model) -> None:
+        """Let the original's variables and data be cut as their namesakes in the copy are."""
+        model = self.model
+        self.summed = set(original.named_vars) - set(model.named_vars)
+        self._latents = {rv for rv in original.free_RVs if rv.name in self.summed}
+        pairs = [
+            (v, model.named_vars[v.name])
+            for v in (*original.basic_RVs, *original.data_vars)
+            if v.name not in self.summed
+        ]
+        lengths = original.dim_lengths.items()
+        pairs += [
+            (v, model.dim_lengths[dim]) for dim, v in lengths if isinstance(v, SharedVariable)
+        ]
+        self._placeholders |= {old: self._placeholders.get(new, new) for old, new in pairs}
+
+    def summed_with(self, node: Node) -> list[Node]:
+        """The variables that one sum ties to this one, and itself. The first has their term."""
+        nodes = (self.free | self.observed).values()
+        together = [other for other in nodes if other.original.owner is node.original.owner]
+        return sorted(together, key=lambda other: not self.parents(other.logp))
 
     def _as_weighted(self, logp: Any) -> Weighted | None:
         """A log density's two factors, if it is a fixed weight times one other term."""
@@ -158,10 +217,16 @@ class ModelGraph:
         """An expression of the model's variables, rewritten in terms of their placeholders."""
         if not hasattr(expression, "owner"):
             return pt.as_tensor(np.asarray(expression, float))
+        if self._latents:
+            read = ancestors([expression], blockers=[*self._placeholders, *self._latents])
+            if found := self._latents.intersection(read):
+                raise summed_refusal(min(rv.name for rv in found))
         return plain(self._cut_graphs([expression]))[0]
 
     def expression(self, name: str) -> Any:
         """A named variable or Deterministic, in terms of the placeholders."""
+        if name in self.summed:
+            raise summed_refusal(name)
         return self.cut(self.model.named_vars[name])
 
     def parents(self, *graphs: Any) -> set[str]:

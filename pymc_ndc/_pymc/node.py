@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.distributions.transforms import _default_transform
-from pytensor.graph import FunctionGraph, rewrite_graph
+from pytensor.graph import FunctionGraph, clone_replace, rewrite_graph
 from pytensor.graph.basic import equal_computations
 from pytensor.graph.traversal import ancestors
 from pytensor.scan.op import Scan
@@ -64,11 +64,36 @@ def plain(graphs: list[Any]) -> list[Any]:
     return rewritten(graphs, "lower_xtensor")
 
 
+def is_marginal(op: Any) -> bool:
+    """Whether pymc-extras made it. Its outputs are a latent, and then those that depend on it."""
+    return type(op).__module__.startswith("pymc_extras.model.marginal")
+
+
+def is_markov_chain(op: Any) -> bool:
+    """Whether it is pymc-extras' DiscreteMarkovChain."""
+    return (
+        type(op).__module__.startswith("pymc_extras.")
+        and type(op).__name__ == "DiscreteMarkovChainRV"
+    )
+
+
+def _unsummed(dist: Any) -> list[Any]:
+    """A distribution as it was before any latents were summed out of it, and then those latents."""
+    if not is_marginal(op := dist.owner.op):
+        return [dist]
+    if hasattr(op.fgraph, "bind"):  # an inner graph is frozen in PyTensor 3
+        outputs = op.fgraph.bind(list(dist.owner.inputs))
+    else:
+        outputs = clone_replace(op.inner_outputs, dict(zip(op.inner_inputs, dist.owner.inputs)))
+    return [*_unsummed(outputs[dist.index]), *_unsummed(outputs[0])]
+
+
 def family_of(op: Any) -> str | None:
     """A random operation's distribution, such as "Normal". A user's own density is "Custom"."""
     if not isinstance(op, RandomVariable | SymbolicRandomVariable):
-        marginal = type(op).__module__.startswith("pymc_extras.model.marginal")
-        return "Marginal" if marginal else None
+        return "Marginal" if is_marginal(op) else None
+    if is_markov_chain(op):
+        return "Categorical"  # at each step
     if isinstance(op, UnitInformationRV):
         return "UnitInformation"
     if isinstance(op, CustomSymbolicDistRV) and op.inline_logprob:
@@ -136,7 +161,20 @@ class Node:
         return self.dist.owner.op
 
     @property
+    def marginal(self) -> bool:
+        """Whether a latent variable was summed out of it."""
+        return is_marginal(self.op)
+
+    @cached_property
+    def unsummed(self) -> list["Node"]:
+        """Its distribution given any such latents, and then theirs. Those are drawn, not cut."""
+        return [Node(self.name, x.type(), x, None) for x in _unsummed(self.dist)]
+
+    @property
     def family(self) -> str:
+        if self.marginal and (self.logp.ndim or not self.value.ndim):
+            # Its rows choose their components one by one, unlike those of a change point.
+            return "MarginalMixture"
         return family_of(self.op) or type(self.op).__name__
 
     @cached_property
@@ -156,6 +194,9 @@ class Node:
     @property
     def parameters(self) -> list[Any]:
         """The distribution's parameters; or all of its inputs, if it has no signature."""
+        if self.marginal:
+            # Its own inputs are bare variables, which would not show what scales what.
+            return [parameter for part in self.unsummed for parameter in part.parameters]
         described = getattr(self.op, "signature", None)
         return list(self.op.dist_params(self.dist.owner) if described else self.dist.owner.inputs)
 
@@ -192,7 +233,10 @@ class Node:
     @property
     def independent(self) -> bool:
         """Whether the elements are independent given the parents."""
-        scalar = self.from_library and self.logp.ndim == self.value.ndim
+        known = (
+            all(part.from_library for part in self.unsummed) if self.marginal else self.from_library
+        )
+        scalar = known and self.logp.ndim == self.value.ndim
         return self.separable or (scalar and self.kind in ("identity", "elementwise"))
 
     @cached_property

@@ -11,7 +11,7 @@ from pytensor.compile import SharedVariable
 
 from .._errors import Refused, WrongType
 from .compat import as_tree
-from .graph import ModelGraph, total
+from .graph import ModelGraph, joint_terms_allowed, total
 from .traces import Fit, read
 
 # Shorter than pm.sample's run, since it is repeated for every data set. Chains that fail their
@@ -30,7 +30,8 @@ class Resampler:
     """A model that nutpie has compiled once, to be sampled with one data set after another."""
 
     def __init__(self, graph: ModelGraph, arguments: Mapping[str, Any]) -> None:
-        self._compiled = nutpie.compile_pymc_model(graph.model, var_names=list(graph.free))
+        with joint_terms_allowed():
+            self._compiled = nutpie.compile_pymc_model(graph.model, var_names=list(graph.free))
         self._held = _data_names(self._compiled) - {None}
         self._shapes = graph.shapes
         self._arguments: dict[str, Any] = DEFAULTS | dict(arguments)

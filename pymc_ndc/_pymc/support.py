@@ -5,6 +5,7 @@ import pymc as pm
 from pytensor.graph.traversal import ancestors
 
 from .._errors import Refused
+from .discrete import check_marginal_priors, summed_out
 from .graph import ModelGraph
 from .node import Node
 
@@ -17,15 +18,8 @@ ATOM_DRAWS = 256
 ATOM_ELEMENTS = 100
 
 
-def _refuse_discrete_or_random(model: pm.Model) -> None:
-    """Refuse discrete latent variables, and likelihoods that are themselves random."""
-    for rv in model.free_RVs:
-        if "float" not in rv.dtype:
-            raise Refused(
-                f"{rv.name!r} is a discrete latent variable, so the model has no gradient. "
-                "Marginalise it: use pm.Mixture or pymc_extras.marginalize, or drop the rows "
-                "whose discrete outcome is missing."
-            )
+def _refuse_random(model: pm.Model) -> None:
+    """Refuse likelihoods that are themselves random."""
     for rv in model.observed_RVs:
         nodes = (v.owner for v in ancestors([rv, model.rvs_to_values[rv]]) if v.owner)
         # Both words have nine letters, and begin the names of several classes.
@@ -48,9 +42,10 @@ def _has_atom(graph: ModelGraph, node: Node) -> bool:
 
 
 def supported(model: pm.Model, backend: str | None, potentials: object) -> ModelGraph:
-    """The model's graph, if every free variable has a continuous density."""
-    _refuse_discrete_or_random(model)
-    graph = ModelGraph(model, backend, potentials)
+    """The model's graph, with discrete latents summed out, if every other has a density."""
+    _refuse_random(model)
+    graph = summed_out(model, backend, potentials)
+    check_marginal_priors(graph)
     for name, node in graph.free.items():
         if not (node.flat or node.transform or name in graph.parents(node.logp)):
             raise Refused(

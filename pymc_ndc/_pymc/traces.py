@@ -15,7 +15,7 @@ from .._numerics.density import spread_out
 from .._numerics.sampling.chains import Checks
 from .compat import as_trace, as_tree, backend_arguments
 from .convergence import MAX_ROUNDED, assess
-from .graph import ModelGraph, total
+from .graph import ModelGraph, joint_terms_allowed, total
 from .interpreter import Program, audit
 from .linear import substituted
 from .space import ParameterSpace
@@ -214,17 +214,24 @@ def read(graph: ModelGraph, trace: Any, argument: str = "idata", adapter: Any = 
     divergences = int(stats["diverging"].sum()) if "diverging" in stats else 0
     fit = Fit(graph, trace, draws, posterior.sizes["chain"])
     rounded = _rounded(graph, fit)
+    # A trace with the discrete latents records another density, if any.
+    latents = sorted(graph.summed.intersection(posterior.data_vars))
     try:
-        verified = _verify(graph, fit, stats, np.flatnonzero(~rounded), argument)
+        verified = not latents and _verify(graph, fit, stats, np.flatnonzero(~rounded), argument)
     except Refused:
-        if certain:
+        if certain and not graph.summed:
             raise
-        # The draws may have been renumbered, so that the statistics are those of others.
-        verified = has_data = False
+        # The draws may have been renumbered, so that the statistics are those of others. Or the
+        # latents were sampled, but not kept.
+        verified, has_data = False, has_data and certain
     if not (verified or has_data or rounded.any()):
         _check_location(graph, fit, argument)
     if all(len(np.unique(spread_out(x, 4), axis=0)) < 4 for x in draws.values()):
         return Fit(graph, trace, _scattered(graph, draws), 1)
+    if latents:
+        # Steps that alternate with a latent's can stick at one of its values and still pass, and
+        # their failures say nothing of the smooth posterior. So they only start new chains.
+        return replace(fit, checks=Checks(failure=f"{latents[0]!r} is summed out"))
     checks = assess(_monitored(posterior, fit), divergences, rounded.mean())
     status = Status.FAILED if checks.failure else Status.CONVERGED if verified else Status.STARTS
     return replace(fit, status=status, checks=checks)
@@ -247,6 +254,14 @@ def _recordable(graph: ModelGraph) -> list[str] | None:
     return [name for name in every if name not in misshapen] if misshapen else None
 
 
+def _for_the_copy(graph: ModelGraph, initvals: Any) -> Any:
+    """pm.sample's initvals by name, without those of variables that were summed out."""
+    if not isinstance(initvals, Mapping):
+        return initvals and [_for_the_copy(graph, of_chain) for of_chain in initvals]
+    named = {getattr(key, "name", key): value for key, value in initvals.items()}
+    return {name: value for name, value in named.items() if name not in graph.summed}
+
+
 def sample(
     graph: ModelGraph,
     seed: int,
@@ -261,8 +276,13 @@ def sample(
     }
     defaults["var_names"] = _recordable(graph)
     settings: dict[str, Any] = defaults | backend_arguments(backend) | dict(arguments)
+    if graph.summed and "initvals" in settings:
+        settings["initvals"] = _for_the_copy(graph, settings["initvals"])
     try:
-        trace = pm.sample(model=graph.model, random_seed=seed, progressbar=progressbar, **settings)
+        with joint_terms_allowed():
+            trace = pm.sample(
+                model=graph.model, random_seed=seed, progressbar=progressbar, **settings
+            )
     except RuntimeError as error:
         # PyMC's SamplingError is one, and nutpie has no class of its own.
         if "nitial" not in str(error):

@@ -265,8 +265,8 @@ def test_models_that_get_no_number():
     }.items():
         with pytest.raises(ValueError, match=message):
             run(name, model, {"a": 1, "b": 1}, null=1)
-    with pytest.raises(ValueError, match="Marginalise"):
-        ndc.hypothesis("a", model=normal_mean(y, lambda: pm.Normal("a") * pm.Bernoulli("on", 0.5)))
+    with pytest.raises(ValueError, match="cannot be summed out"):
+        ndc.hypothesis("a", model=normal_mean(y, lambda: pm.Normal("a") * pm.Poisson("times", 2)))
     with pm.Model(), pytest.raises(ValueError, match="Minibatch"):
         pm.Normal("y", pm.Normal("a"), observed=pm.Minibatch(y, batch_size=10), total_size=100)
         ndc.hypothesis("a")
