@@ -5,6 +5,7 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from pytensor.graph import vectorize_graph
+from scipy import special
 
 from pymc_ndc._pymc.interpreter import Program, audit, tracer
 
@@ -37,7 +38,7 @@ OTHERS = {
     "whole": lambda x: pt.cumsum(pt.switch(AFTER, x[0], x[1]), axis=1)[:, 20] / 20,
     "scalar index": lambda x: over_blocks(lambda i: x[i] ** 2, np.arange(3)),
     "two indices": lambda x: over_blocks(lambda i: x.reshape((2, 2))[i, i[::-1]], AFTER).sum(1),
-    "sliced": lambda x: over_blocks(lambda i: x.reshape((2, 2))[:, i], AFTER).mean((1, 2)),
+    "sliced": lambda x: over_blocks(lambda i: x.reshape((2, 2))[:, i], TIME % 2).prod(axis=1),
     "logsumexp": lambda x: over_blocks(lambda i: pt.logsumexp(x * i, axis=0), np.arange(3)),
 }
 
@@ -57,6 +58,21 @@ def test_values_and_gradients_are_pytensors(name, monkeypatch):
     np.testing.assert_allclose(gradients[1], slopes, 1e-5, 1e-4)
     assert not audit.wrong_values(program, POINTS)
     assert name in OTHERS or program.cost < AFTER.size
+
+
+def test_a_long_series_costs_its_length_and_a_huge_term_spoils_no_other_sum():
+    time = np.arange(400)
+    after, x = time >= np.arange(401)[:, None], pt.tensor(shape=(2,))
+    sums = -((pt.switch(after, x[0], x[1]) - np.sin(time)) ** 2).sum(axis=1)
+    program = Program([pt.logsumexp(sums)], {x: np.ones(2)}, {})
+    points = np.array([[0.1, -0.2], [1e12, 0.3], [0.3, 1e12], [2, 1]])
+    for point, value, gradient in zip(points, *program.with_gradient(points)):
+        errors = np.where(after, *point) - np.sin(time)
+        logs = -(errors**2).sum(axis=1)
+        assert value == pytest.approx(special.logsumexp(logs), 1e-12)
+        slopes = [-2 * special.softmax(logs) @ (errors * at).sum(axis=1) for at in (after, ~after)]
+        np.testing.assert_allclose(gradient, slopes, 1e-9, 1e-9)
+    assert program.cost < 20 * len(time)
 
 
 def test_an_infinite_element_reaches_only_its_own_sums():

@@ -21,6 +21,9 @@ MIN_REPEATS = 4
 GLANCE = 512
 # A matrix product does about this many multiplications while an elementwise step does one.
 PRODUCT_SPEED = 16
+# A running total keeps the rounding of every element that has passed through it. Below this sum of
+# magnitudes that is about 1e-8, which no log density shows.
+MAX_RUNNING = 1e8
 
 
 class Repeats(NamedTuple):
@@ -76,6 +79,46 @@ def combinations(indices: Sequence[np.ndarray], most: int) -> tuple[np.ndarray, 
     return joint, np.unravel_index(places, shape)
 
 
+def _running(plain: Step, index: np.ndarray, axes: Any, count: int) -> Step | None:
+    """The same sums as a running total, if each differs from the last in few elements.
+
+    Moving a change point by one place changes one row.
+    """
+    terms = np.moveaxis(index, list(axes), range(-len(axes), 0))
+    shape = terms.shape[: index.ndim - len(axes)]
+    terms = terms.reshape(int(np.prod(shape)), -1)
+    size, length = terms.shape
+    rows, columns = np.nonzero(terms[1:] != terms[:-1])
+    if (work := length + size + 2 * len(rows)) * 2 > plain.overhead:
+        return None
+    signs = np.repeat([1.0, 1.0, -1.0], [length, len(rows), len(rows)])
+    cells = (
+        np.concatenate([np.zeros(length, int), rows + 1, rows + 1]),
+        np.concatenate([terms[0], terms[rows + 1, columns], terms[rows, columns]]),
+    )
+    changes = sparse.csr_array((signs, cells), (size, count))
+    transposed = changes.T.tocsr()
+
+    def too_large(x: np.ndarray) -> np.ndarray:
+        return ~(length * np.abs(x.reshape(len(x), -1)).max(axis=1) < MAX_RUNNING)
+
+    def forward(x: np.ndarray) -> np.ndarray:
+        out = (changes @ x.reshape(len(x), -1).T).T.cumsum(axis=1).reshape(len(x), *shape)
+        if (large := too_large(x)).any():
+            out[large] = plain.forward(x[large])
+        return out
+
+    def backward(i: int, g: np.ndarray, out: np.ndarray, x: np.ndarray) -> np.ndarray:
+        assert plain.backward
+        later = g.reshape(len(g), -1)[:, ::-1].cumsum(axis=1)[:, ::-1]
+        found = (transposed @ later.T).T.reshape(x.shape)
+        if (large := too_large(x)).any():
+            found[large] = plain.backward(i, g[large], out[large], x[large])
+        return found
+
+    return Step(forward, backward, work)
+
+
 def reduced(name: str, index: np.ndarray, axis: Any, count: int) -> Step:
     """A Sum, All or Any along axes of the whole array, from its `count` distinct elements."""
     axes = range(index.ndim) if axis is None else np.ravel(axis) % index.ndim
@@ -110,5 +153,6 @@ def reduced(name: str, index: np.ndarray, axis: Any, count: int) -> Step:
         return np.ones((len(x), *shape), bool) if x.all() else product(x == 0) == 0
 
     if name == "Sum":
-        return Step(total, backward, work)
+        plain = Step(total, backward, work)
+        return _running(plain, index, axes, count) or plain
     return Step(every if name == "All" else lambda x: product(x != 0) > 0)
