@@ -13,7 +13,7 @@ from .._pymc import traces
 from .._pymc.bambi import Bambi, is_bambi
 from .._pymc.compat import as_tree
 from .._pymc.defaults import default_elements
-from .._pymc.graph import ModelGraph
+from .._pymc.graph import ModelGraph, summed_refusal
 from .._pymc.potentials import check_potential_names, prior_potentials
 from .._pymc.quantities import Quantities
 from .._pymc.structure import coefficients, descendants
@@ -37,6 +37,13 @@ def neutral_arrays(graph: ModelGraph, neutral_data: Any) -> dict[str, Any]:
     if unknown := [name for name in dict(neutral_data) if name not in valid]:
         raise Refused(f"neutral_data names {unknown}. Choose from {valid}.")
     return dict(neutral_data)
+
+
+def _refuse_summed(graph: ModelGraph, var_names: Any, prefix: str) -> None:
+    for variable in var_names if isinstance(var_names, list | tuple) else [var_names]:
+        name = str(getattr(variable, "name", variable))
+        if found := graph.summed & {name, prefix + name}:
+            raise summed_refusal(min(found))
 
 
 @dataclass(frozen=True)
@@ -86,6 +93,7 @@ class UserModel:
             # At a typical point group effects are zero, and their scales would not show.
             found = coefficients(self.graph, *self._two_points()[::-1])
             var_names = [name for name in found if not self.refusal(name)]
+        _refuse_summed(self.graph, var_names, self.prefix)
         names = known_names(self.graph, var_names, self.prefix)
         if error := next(filter(None, map(self.refusal, names)), None):
             raise error

@@ -42,9 +42,9 @@ def roles_in(prior: TestedPrior, other: Point) -> Roles:
     space, graph, point = prior.space, prior.space.graph, prior.space.point
     effects, terms = group_effects(graph, point, other), space.terms()
     profiled = np.ones(space.size, bool)
-    for name in variance_components(graph, point, other, space.tested_vars) - set(
-        space.tested_vars
-    ):
+    # A scale that a curved θ reads is tied to the pivots, and so has information in common with θ.
+    tested = space.tested_vars if space.linear else space.involved
+    for name in variance_components(graph, point, other, tested) - set(tested):
         profiled[space.spans[name]] = False
     many = {name for name in graph.free if np.size(point[name]) >= MIN_GROUPS}
     latent = effects | many | descendants(graph, space.tested_vars) & set(graph.free)
