@@ -127,9 +127,8 @@ class Geometry:
         if not basis or c.form in self.basis([*basis, c.form])[len(basis) :]:
             return None
         [value] = self.in_terms_of(basis, [c.form]) @ [e.value for e in fixed]
-        return HOLDS[c.operator](
-            c.value if self.is_near(c.form, value, c.value) else value, c.value
-        )
+        value = c.value if self.is_near(c.form, value, c.value) else value
+        return bool(HOLDS[c.operator](value, c.value))
 
     def _reduced(self, term: Term) -> Term | None:
         """As independent equalities and strict inequalities. None if no point meets it."""

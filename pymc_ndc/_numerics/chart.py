@@ -18,6 +18,8 @@ WithJacobian = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 STEP = 1e-4
 # A pivot that comes back within this many standard deviations is the same root.
 SAME_ROOT = 1e-5
+# The share of a distribution that a chart may miss, which is an error of as much in a log.
+MAX_MISSED = 0.005
 
 
 @np.errstate(all="ignore")
@@ -110,6 +112,6 @@ class Chart:
         """
         covered = self.covers(x).mean()
         for count in (2, 4, 8, 16):
-            if replace(self, iterations=count).covers(x).mean() == covered:
+            if replace(self, iterations=count).covers(x).mean() >= covered - MAX_MISSED:
                 return replace(self, iterations=2 * count)
         return self

@@ -20,6 +20,8 @@ RADIUS, GROWTH = 16.0, 4.0
 # A step that leaves more of the residual is on a slow slope, such as an exponential's. The next
 # goes twice as far.
 SLOW = 0.2
+# A residual that falls by a smaller share has stopped falling.
+LEVEL = 1e-9
 
 
 class Roots(NamedTuple):
@@ -77,6 +79,8 @@ def find_roots(
         haste = np.where(slow, 2 * haste, 1)
         shrunk = np.minimum(length / GROWTH, np.where(np.isinf(radius), RADIUS, np.inf))
         radius = np.where(better, np.maximum(radius, GROWTH * length), shrunk)
+        # On a plateau there is no root ahead that has any digits.
+        radius[better & (share > 1 - LEVEL)] = 0
         sloping = better & np.isfinite(slopes).all(axis=(1, 2)) & slopes.any(axis=2).all(axis=1)
         x, residuals = (np.where(better[:, None], *pair) for pair in ((tried, x), (new, residuals)))
         jacobians = np.where(sloping[:, None, None], slopes, jacobians)

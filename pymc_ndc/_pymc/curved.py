@@ -28,8 +28,9 @@ PREFERENCE = 30
 NEGLIGIBLE = 12
 # The most evaluations that Newton's method usually takes near the posterior.
 EVALUATIONS = 8
-# A pivot is swept over sinh(±this) of its standard deviations, which takes a ratio to its limit.
-SWEEP = 25
+# So many of the coordinates that θ depends on most are each swept over sinh(±this) of their
+# standard deviations, which takes a ratio to its limit.
+MAX_SWEPT, SWEEP = 6, 25
 
 
 def with_jacobian(program: Program) -> WithJacobian:
@@ -91,21 +92,24 @@ def _pivots(slopes: np.ndarray, preference: np.ndarray) -> Iterator[np.ndarray]:
 
 
 @np.errstate(all="ignore")
-def _range(function: WithJacobian, pivots: np.ndarray, x: np.ndarray) -> Box:
-    """θ's ends, where a far pivot shows the same one whatever the other coordinates are."""
-    if len(pivots) > 1:
-        return Box.everything(len(pivots))
-    some, slack = spread_out(x, MIN_POINTS), TOLERANCE * function(x)[0].std()
-    steps = x[:, pivots].mean() + x[:, pivots].std() * np.sinh(np.linspace(-SWEEP, SWEEP, FEW))
-    sweep = np.tile(some, (FEW, 1))
-    sweep[:, pivots] = np.repeat(steps, len(some))[:, None]
-    seen = function(sweep)[0].reshape(FEW, -1)
-    seen = seen[np.isfinite(seen).all(axis=1)]
-    ends = [row[0] * (abs(row[0]) > slack) for row in seen[[0, -1]] if np.ptp(row) < slack]
-    # An end is a bound only if it is not passed on the way there, as it is at a ratio's pole.
-    lower = [end for end in ends if seen.min() >= end - slack]
-    upper = [end for end in ends if seen.max() <= end + slack]
-    return Box(np.array([max(lower, default=-np.inf)]), np.array([min(upper, default=np.inf)]))
+def _range(function: WithJacobian, x: np.ndarray) -> Box:
+    """θ's ends, where one far coordinate shows the same end whatever the others are."""
+    theta, slopes = function(some := spread_out(x, MIN_POINTS))
+    columns = np.argsort(-np.abs(slopes * x.std(axis=0)).max(axis=(0, 1)))[:MAX_SWEPT]
+    steps = np.sinh(np.linspace(-SWEEP, SWEEP, 4 * SWEEP))[:, None] * x.std(axis=0)
+    sweep = some + (steps * np.eye(x.shape[1])[columns][:, None])[:, :, None]
+    seen = function(sweep.reshape(-1, x.shape[1]))[0].reshape(*sweep.shape[:3], -1)
+    box = Box.everything(theta.shape[1])
+    for i, slack in enumerate(TOLERANCE * theta.std(axis=0)):
+        lines = [line[np.isfinite(line).all(axis=1)] for line in seen[..., i]]
+        least, most = np.vstack(lines).min(), np.vstack(lines).max()
+        for row in (line[end] for line in lines for end in (0, -1) if np.ptp(line[end]) < slack):
+            # An end is a bound only if nothing passes it, as a ratio does at its pole.
+            if least >= (end := row[0] * (abs(row[0]) > slack)) - slack:
+                box.lower[i] = end
+            elif most <= end + slack:
+                box.upper[i] = end
+    return box
 
 
 def _chart(
@@ -123,9 +127,9 @@ def _chart(
     for name, node in base.graph.free.items():
         flaws = (node.transform is not None) + bool(base.graph.parents(node.dist))
         preference[base.spans[name]] /= PREFERENCE**flaws
-    found, spreads, tried = [], x.std(axis=0), False
+    found, spreads, support, tried = [], x.std(axis=0), _range(function, x), False
     for pivots in _pivots(function(points)[1] * spreads, preference):
-        chart = Chart(function, pivots, np.median(x, axis=0), spreads, _range(function, pivots, x))
+        chart = Chart(function, pivots, np.median(x, axis=0), spreads, support)
         tried = True
         if chart.covers(points).all():
             reached = np.isfinite(chart.decode(prefixed(null, x[:FEW, chart.kept]))).all(axis=1)

@@ -278,7 +278,9 @@ class Forms:
         form, probes = self.forms[index], self.probes
         part = Part("", np.zeros(1, int), [form.label], np.array([null]), False)
         if form.weights is None:
-            return replace(part, graph=form.values, kind="surface" if fixed else "unknown")
+            # An interval is as wide as its quantity says, so that alone may keep its own rule.
+            own = not fixed and any(self._opaque.get(key) == index for key in self._intervals)
+            return replace(part, graph=form.values, kind="unknown" if own else "surface")
         used = np.flatnonzero(form.weights)
         if form.weights[used].tolist() == [1] and (element := self._element(used[0])):
             whole = np.size(probes.point[element[0]]) == 1

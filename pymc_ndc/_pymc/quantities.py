@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pytensor
 import pytensor.tensor as pt
 from pytensor.graph.traversal import graph_inputs
+from pytensor.printing import pprint
 
 from .._errors import Refused
 from .._text.tree import And, Call, Expression, Given, Name, Not, Number, Or, Relation, Statement
@@ -122,5 +122,5 @@ class Quantities(Mapping[str, list[pd.Index]]):
 
 
 def _printed(graph: Any) -> str:
-    text = graph.name or str(pytensor.pprint(graph))
+    text = graph.name or str(pprint(graph))
     return text if len(text) <= MAX_PRINTED else f"{text[: MAX_PRINTED - 1]}…"

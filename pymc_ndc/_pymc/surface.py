@@ -12,21 +12,20 @@ import pytensor.tensor as pt
 
 from .._errors import Refused
 from .._numerics import budget
+from .._numerics.chart import MAX_MISSED
 from .._numerics.density import FEW, Density, Estimate, Unreliable, held, spread_out
 from .._numerics.importance.adaptive import MAX_COORDINATES, importance_sample
 from .._numerics.importance.batched import MAX_SIZE
 from .._numerics.polytope import Cell
 from .._numerics.quadrature.masses import MAX_ERROR
 from .coordinates import to_coordinates
-from .curved import CurvedSpace, log_volume_of, on_null, with_jacobian
+from .curved import NEGLIGIBLE, CurvedSpace, log_volume_of, on_null, with_jacobian
 from .linear import Probe
 from .normalisers import ancestry, integrate
 from .prior import DRAWS_ERROR, TestedPrior
 
 # A prior's scale is the distance between these quantiles, which even a Cauchy prior has.
 QUARTILES = (0.25, 0.75)
-# The share of a prior that the chart may miss, which is then an error of as much in the log.
-MAX_MISSED = 0.005
 # For the surface's integral. It is only the Bayes factor's constant, so it gets little time.
 MAX_WORK = 4 * budget.SECOND
 # The prior draws nearest to the null that give a rough height, to a tenth.
@@ -95,6 +94,9 @@ class SurfacePrior(TestedPrior):
         # Moved onto the null, the prior's draws show where on it the prior has its mass.
         with np.errstate(all="ignore"):
             near = on_null(chart.function, drawn[np.isfinite(drawn).all(axis=1)], space.null)
+        terms = space.base.terms()
+        logs = space.base.density([t for name in space.involved for t in terms[name]]).log(near)
+        near = near[logs > np.median(logs) - NEGLIGIBLE] if len(near) else near
         if len(columns) > MAX_SIZE or len(near) < FEW or chart.covers(near).mean() < 1 - MAX_MISSED:
             return None
         z = chart.encode(near)

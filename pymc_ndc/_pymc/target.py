@@ -26,7 +26,7 @@ class Part:
     """Some elements of one free variable or Deterministic, or the `whole` of it.
 
     Any other quantity has no name, but a `graph`. Its `kind` may be known: "flat" if it is linear,
-    and "surface" if it is fixed at a null that is curved.
+    and "surface" if all that matters is the curved surface on which it has its null value.
     """
 
     name: str
