@@ -66,7 +66,7 @@ def find_roots(
             break
         state = at, x, residuals, jacobians, direction, length, radius, haste
         at, x, residuals, jacobians, direction, length, radius, haste = (a[going] for a in state)
-        length = np.fmin(haste * length, radius)
+        whole, length = length <= radius, np.fmin(haste * length, radius)
         tried = np.clip(x + length[:, None] * direction * scales[at], lower, upper)
         new, slopes = system(tried, at)
         # Each equation is weighed by its slope, so that its units do not matter.
@@ -75,9 +75,10 @@ def find_roots(
         share = np.linalg.norm(new / units, axis=1) / np.linalg.norm(residuals / units, axis=1)
         # A whole step that lands on a plateau may be far past the root.
         better = (share <= 1) & (np.isfinite(radius) | (share < SLOW) | (length < RADIUS))
-        slow = better & (share > SLOW) & ((new * residuals).sum(axis=1) > 0)
+        slow = better & whole & (share > SLOW) & ((new * residuals).sum(axis=1) > 0)
+        shrunk = length / np.where(haste > 1, 2, GROWTH)
+        shrunk = np.where(np.isinf(radius), np.minimum(shrunk, RADIUS), shrunk)
         haste = np.where(slow, 2 * haste, 1)
-        shrunk = np.minimum(length / GROWTH, np.where(np.isinf(radius), RADIUS, np.inf))
         radius = np.where(better, np.maximum(radius, GROWTH * length), shrunk)
         # On a plateau there is no root ahead that has any digits.
         radius[better & (share > 1 - LEVEL)] = 0

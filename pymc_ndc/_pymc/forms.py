@@ -29,7 +29,7 @@ from .._numerics.box import Box
 from .._numerics.level_set import ON, LevelSet, Plane
 from .._numerics.linear_bounds import TOLERANCE
 from .graph import ModelGraph
-from .linear import LINEAR_TOLERANCE, NEGLIGIBLE, Values
+from .linear import LINEAR_TOLERANCE, NEGLIGIBLE, Values, is_plain
 from .probes import COUNT, Probes
 from .relations import Bound, Joined
 from .target import Part, axes_of, element_labels
@@ -64,7 +64,8 @@ class Forms:
     def __init__(
         self, graph: ModelGraph, draws: Values, bounds: Sequence[Bound], as_written: bool
     ) -> None:
-        self.graph, self.as_written, self.forms = graph, as_written, list[Form]()
+        self.graph, self.draws, self.as_written = graph, draws, as_written
+        self.forms: list[Form] = []
         vectors = list(dict.fromkeys(bound.quantity for bound in bounds))
         if not (names := graph.parents(*vectors) & set(graph.free)):
             raise Refused(
@@ -198,6 +199,12 @@ class Forms:
             self.forms.append(Form(bound.text, None, own, np.median(values), spread))
         return [(Constraint(self._opaque[bound.key], bound.operator, bound.value),)]
 
+    def _is_one_effect(self, bound: Bound, plane: Plane) -> bool:
+        """Whether it is spread × z. Only as written does its prior show an infinite height."""
+        own = bound.quantity[bound.element]
+        part = Part("", np.zeros(1, int), [bound.text], np.array([bound.value]), False, own)
+        return np.sum(np.abs(plane.normal) > ON) == 1 and is_plain(self.graph, [part], self.draws)
+
     def _of_equality(self, bound: Bound, found: LevelSet) -> Formula:
         if not len(found.points):
             if bound.operator == "!=":
@@ -211,7 +218,7 @@ class Forms:
         planes, union = found.planes(MAX_PLANES), True
         if not (planes and all(found.holds([plane]) for plane in planes)):
             planes, union = found.flat(), False
-        if not planes:
+        if not planes or (len(planes) == 1 and self._is_one_effect(bound, planes[0])):
             return self._on_quantity(bound)
         each = [self._on_plane(plane, bound.operator, bound.text) for plane in planes]
         return any_of(each) if union == (bound.operator == "=") else all_of(each)

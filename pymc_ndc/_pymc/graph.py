@@ -3,7 +3,7 @@
 import logging
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from copy import copy
 from functools import cached_property
 from typing import Any
@@ -23,7 +23,7 @@ from .._inputs import as_numbers
 from .._numerics.tails import Limits
 from .compat import compile_mode
 from .interpreter import Program, elemwise_name, is_rng, library_name
-from .node import Node, Weighted, labelled_like, plain, rewritten
+from .node import Node, Weighted, is_marginal, labelled_like, plain, rewritten
 
 logger = logging.getLogger("pymc_ndc")
 # One value of each free variable, by name.
@@ -46,10 +46,13 @@ def _value_inputs(variable: Any) -> list[Any]:
 
 
 @contextmanager
-def joint_terms_allowed() -> Iterator[None]:
+def joint_terms_allowed(summed: bool) -> Iterator[None]:
     """Without pymc-extras' warning that several variables share a term, which is allowed for."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "There are multiple dependent variables")
+    with ExitStack() as stack:
+        # The filters belong to all threads, so they are left alone unless there is a need.
+        if summed:
+            stack.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("ignore", "There are multiple dependent variables")
         yield
 
 
@@ -96,7 +99,7 @@ class ModelGraph:
         # One node can make several variables, as when part of a vector is missing.
         owners = {rv.owner: self._cut_node(rv.owner) for rv in rvs}
         dists = {rv: owners[rv.owner].outputs[rv.index] for rv in rvs}
-        with joint_terms_allowed():
+        with joint_terms_allowed(any(is_marginal(rv.owner.op) for rv in rvs)):
             logps = conditional_logp({dists[rv]: self._placeholders[rv] for rv in rvs})
         terms = [logps[self._placeholders[rv]] for rv in rvs] + self._cut_graphs(model.potentials)
         written = plain(terms)

@@ -186,10 +186,9 @@ def is_plain(graph: ModelGraph, parts: Sequence[Part], draws: Values) -> bool:
     """Whether the parts are θ as they are: linear, or effects that are written non-centred."""
     if not (linear := linearise(graph, parts, draws)):
         return False
-    return linear.constant or all(
-        np.prod(shape) > 1 and is_non_centred(graph, [name], draws)
-        for name, shape in linear.shapes.items()
-    )
+    # One standard normal variable may be so by chance. At zero that makes no difference.
+    certain = all(np.prod(shape) > 1 for shape in linear.shapes.values()) or not linear.null.any()
+    return linear.constant or (certain and is_non_centred(graph, list(linear.shapes), draws))
 
 
 def linearise(graph: ModelGraph, parts: Sequence[Part], draws: Values) -> Linear | None:

@@ -30,7 +30,7 @@ class Resampler:
     """A model that nutpie has compiled once, to be sampled with one data set after another."""
 
     def __init__(self, graph: ModelGraph, arguments: Mapping[str, Any]) -> None:
-        with joint_terms_allowed():
+        with joint_terms_allowed(bool(graph.summed)):
             self._compiled = nutpie.compile_pymc_model(graph.model, var_names=list(graph.free))
         self._held = _data_names(self._compiled) - {None}
         self._shapes = graph.shapes

@@ -279,7 +279,7 @@ def sample(
     if graph.summed and "initvals" in settings:
         settings["initvals"] = _for_the_copy(graph, settings["initvals"])
     try:
-        with joint_terms_allowed():
+        with joint_terms_allowed(bool(graph.summed)):
             trace = pm.sample(
                 model=graph.model, random_seed=seed, progressbar=progressbar, **settings
             )

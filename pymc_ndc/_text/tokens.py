@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple, get_args
 import pandas as pd
 
 from .._errors import Refused
-from .labels import Labelled
+from .labels import LISTED, Labelled
 from .spelling import (
     DASHES,
     NUMBER,
@@ -290,4 +290,6 @@ class Scanner:
         i, name = nearest(words, self.variables)
         message = f"{words[i]!r} is not a variable of the model."
         message += f" The nearest is {name!r}." if self.variables else ""
+        if 1 < len(self.variables) <= LISTED:
+            message += f" Choose from {', '.join(map(repr, self.variables))}."
         return mistake(self.text, spans[i][0], message)

@@ -214,10 +214,11 @@ def test_a_horseshoe_has_a_bayes_factor_only():
     bf10 = integrate.quad(lambda s: np.exp(-formula_2(2, s)) * stats.halfcauchy.pdf(s), 0, np.inf)[
         0
     ]
-    result = run("theta", model, trace=rough_trace)
-    assert_matches(result, {"log_bf01": -np.log(bf10)})
-    assert np.isnan(result.log_ndc01)
-    assert "horseshoe" in result.notes[0]
+    for spelling in ("theta", "scale * z = 0"):
+        result = run(spelling, model, trace=rough_trace)
+        assert_matches(result, {"log_bf01": -np.log(bf10)})
+        assert np.isnan(result.log_ndc01)
+        assert "horseshoe" in result.notes[0]
 
 
 def test_given_information_and_sample_size():
@@ -260,8 +261,8 @@ def test_models_that_get_no_number():
     for name, message in {
         "a": "identify",
         "unused": "identify",
-        "ratio": "not linear",
-        "growth": "not linear",
+        "ratio": "identify",
+        "growth": "identify",
     }.items():
         with pytest.raises(ValueError, match=message):
             run(name, model, {"a": 1, "b": 1}, null=1)

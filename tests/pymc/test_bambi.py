@@ -74,8 +74,11 @@ def test_bambi_agrees_with_the_model_written_by_hand(formula):
         ndc.summary(trace, model=model, **QUIET).index.tolist()
         == ["x", "f[b]", "f[c]"][: 1 + 2 * mixed]
     )
-    with pytest.raises(ValueError, match="center_predictors"):
-        ndc.hypothesis("Intercept", model=model, idata=trace)
+    # The intercept that Bambi reports is the one at predictors of zero.
+    reported = f"Intercept - {X.mean()} * x" + " - sum(f) / 3" * mixed
+    assert_agree(
+        ndc.hypothesis("Intercept", model=model, idata=trace, **QUIET), run(reported, by_hand)
+    )
 
 
 def test_a_bambi_interaction_needs_its_main_effects():

@@ -49,7 +49,7 @@ def shown(node):
     [
         ("beta[dose] == beta[age]", "=(beta@0; beta@1)"),
         ("-0.1 <= b ≤ .1", "And(<=(neg(0.1); b); <=(b; 0.1))"),
-        ("a ≠ 1e−3 OR b≥0 && NoT c=0", "Or(!=(a; 0.001); And(>(b; 0); Not(=(c; 0))))"),
+        ("a ≠ 1e−3 OR b≥0 && NoT c=0", "Or(!=(a; 0.001); And(>=(b; 0); Not(=(c; 0))))"),
         ("(a>0||b>0)&((a+b)*c=1)", "And(Or(>(a; 0); >(b; 0)); =(mul(add(a; b); c); 1))"),
         ("a\xa0−\u20092 × b", "sub(a; mul(2; b))"),
         ("-a^-b**c", "neg(pow(a; neg(pow(b; c))))"),
