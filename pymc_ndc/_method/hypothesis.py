@@ -19,12 +19,16 @@ class Hypothesis:
     or an interval is a box, and an order is a side for each of some differences. Where there are
     more bounds than θ has elements, the boxes are of `forms` @ θ, which begin with θ itself.
     `words` is how a result prints it.
+
+    The prior is renormalised within it given θ's parents, which so keep their priors, as they do at
+    a point. A `marginal` one is instead an event of the whole model, with one probability.
     """
 
     boxes: Sequence[Box]
     outside: bool = False
     words: str = ""
     forms: np.ndarray | None = None
+    marginal: bool = False
 
     @property
     def _has_no_width(self) -> bool:

@@ -102,6 +102,9 @@ class Planner(NamedTuple):
         m0 = Hypothesis([Box(null, null)])
         if case.region != ALWAYS:
             m0 = replace(self._hypothesis(case.fixed, case.region, basis), outside=case.outside)
+            # An interval shrinks to a point, and so must treat hyperparameters as a point does.
+            ends = replace(m0, outside=False).hull(len(basis))
+            m0 = replace(m0, marginal=np.isinf(ends.upper - ends.lower).all())
         return Step(basis, forms_of([case.fixed]), null, m0, unconstrained(null))
 
     def chain(self, case: Case) -> Chain:
@@ -131,7 +134,7 @@ class Planner(NamedTuple):
             if not any(self.geometry.is_near(c.form, c.value, edge) for edge in edges):
                 return None
         m1 = self._hypothesis((), other.region, step.forms)
-        return step._replace(m1=replace(m1, outside=other.outside))
+        return step._replace(m1=replace(m1, outside=other.outside, marginal=step.m0.marginal))
 
     def plan(self, m0: Sequence[Case], m1: Sequence[Case]) -> Plan:
         chains = [self.chain(case) for case in m0]

@@ -103,11 +103,10 @@ class LevelSet:
         if (kept := np.isfinite(x + slopes[:, 0]).all(axis=1)).any():
             kept[kept] = self.is_valid(x[kept])
         x, normals = x[kept], _unit(slopes[kept, 0])
-        # The gradient at a root is more exact than the last on the way, unless it is zero there.
-        exact = _unit(self.function(x)[1])
-        normals = np.where(
-            np.abs(exact - normals).max(axis=1, keepdims=True) < ACROSS, exact, normals
-        )
+        # The gradient at a root is more exact than the last on the way. If it is zero there, as a
+        # square's is, that just beside the root serves.
+        for exact in (_unit(self.function(x + ON**1.5 * normals)[1]), _unit(self.function(x)[1])):
+            normals = np.where(np.abs(np.vecdot(exact, normals))[:, None] > 0, exact, normals)
         across = self._across(x, normals)
         kept = (np.abs(across[0]) > self.noise) & (across[1] / across[0] > MIN_GROWTH)
         # A spread times a coefficient is also zero with no spread, but that is not what is asked.

@@ -1,6 +1,7 @@
 """From a fit and a question to a model and draws for the method, refusing what cannot be tested."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -126,10 +127,8 @@ def adapt(
     for name in sorted(descendants(graph, tested) & set(graph.free) - tested):
         if not is_normalised(graph.free[name]):
             log_normaliser(graph, name, fit.draws, rng)
-    if isinstance(space, CurvedSpace):
-        prior: TestedPrior = SurfacePrior(space, draws.points, label, rng, at_point)
-    else:
-        prior = TestedPrior(space, draws.points, label, rng)
+    kind: Any = SurfacePrior if isinstance(space, CurvedSpace) else TestedPrior
+    prior = kind(space, draws.points, label, rng, at_point)
     if null_fit is None:
         return PyMCModel(prior, parts, fit.point(-1)), draws, None
     declared, z = DeclaredNull(null_fit.graph), thinned(draws.points, PROBES)

@@ -28,6 +28,7 @@ from .._method.constraints import (
 from .._numerics.box import Box
 from .._numerics.level_set import ON, LevelSet, Plane
 from .._numerics.linear_bounds import TOLERANCE
+from .effects import in_effects
 from .graph import ModelGraph
 from .linear import LINEAR_TOLERANCE, NEGLIGIBLE, Values, is_plain
 from .probes import COUNT, Probes
@@ -186,18 +187,30 @@ class Forms:
         return self._on_linear(weights, operator, float(_rounded(value / size)), text)
 
     def _on_quantity(self, bound: Bound) -> Formula:
-        """A constraint on the quantity as it was written."""
-        values = self._level_set(bound).values[:COUNT] + bound.value
-        if not np.isfinite(values).all():
+        """A constraint on a quantity that is not linear, in its best spelling."""
+        found, probes = self._level_set(bound), self.probes
+        if not np.isfinite(found.values[:COUNT]).all():
             raise Refused(
                 f"{bound.text!r} is undefined at some of the posterior's draws. Write it so that "
                 "it has a value wherever the parameters may be."
             )
-        if bound.key not in self._opaque:
-            self._opaque[bound.key], own = len(self.forms), bound.quantity[[bound.element]]
+        own, sign, value = bound.quantity[bound.element], 1.0, bound.value
+        key = bound.key
+        if not (self.as_written or key in self._intervals):
+            inner = in_effects(self.graph, probes, own, found, self.draws)
+            if inner and (bound.operator[0] not in "<>" or not np.isnan(inner[1])):
+                (own, sign, value), key = inner, f"{key} at {value!r}"
+            elif bound.log_ratio is not None:
+                # Positive quantities are nearer to linear in logs, which have no bounds either.
+                logs = probes.function(bound.log_ratio[bound.element])(probes.points)[0]
+                own = own if np.isnan(logs).any() else bound.log_ratio[bound.element]
+        if key not in self._opaque:
+            values = probes.function(own)(probes.points[:COUNT])[0]
             spread = np.ptp(np.quantile(values, [0.16, 0.84])) / 2
+            self._opaque[key] = len(self.forms)
             self.forms.append(Form(bound.text, None, own, np.median(values), spread))
-        return [(Constraint(self._opaque[bound.key], bound.operator, bound.value),)]
+        operator = MIRRORED[bound.operator] if sign < 0 else bound.operator
+        return [(Constraint(self._opaque[key], operator, value),)]
 
     def _is_one_effect(self, bound: Bound, plane: Plane) -> bool:
         """Whether it is spread × z. Only as written does its prior show an infinite height."""

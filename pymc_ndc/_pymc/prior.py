@@ -12,6 +12,7 @@ import pytensor.tensor as pt
 
 from .._errors import Refused
 from .._method.hypothesis import Hypothesis
+from .._method.problem import ROUNDING
 from .._numerics.box import Box
 from .._numerics.density import Density, Estimate, log_sum, spread_out, thinned
 from .._numerics.normal import RELATIVE_ERROR
@@ -46,6 +47,11 @@ PRIOR_DRAWS, PRIOR_ELEMENTS = 2**19, 2**23
 DRAWS_ERROR = 0.004
 # Array elements for θ at those draws, which is some tenths of a second.
 MAX_WORK = 200_000_000
+# The prior draws nearest to the null that give a rough height, to a tenth.
+NEIGHBOURS = 100
+# A prior's scale is the distance between these quantiles, which even a Cauchy prior has.
+QUARTILES = (0.25, 0.75)
+UNKNOWN = Estimate(np.nan, np.inf)
 
 
 def draws_of_prior(
@@ -95,13 +101,20 @@ class TestedPrior:
 
     There are three routes. If θ is whole variables or independent elements, the model has its
     terms already. If the tested_vars are elliptical, so is θ. Otherwise only the height at the null
-    is found, by integration.
+    is found, by integration. Unless M0 is `at_point`, that height serves only the verdict, and may
+    be rough.
     """
 
     def __init__(
-        self, space: ParameterSpace, z: np.ndarray, label: str, rng: np.random.Generator
+        self,
+        space: ParameterSpace,
+        z: np.ndarray,
+        label: str,
+        rng: np.random.Generator,
+        at_point: bool = True,
     ) -> None:
         self.space, self.label, graph = space, label, space.graph
+        self.at_point = at_point
         self._z, variables = thinned(z, STARTS), self._variables()
         self.nodes = [graph.free[name] for name in variables]
         bearing = descendants(graph, variables) - self._unmoved()
@@ -275,20 +288,34 @@ class TestedPrior:
 
         The first is None if the prior is improper, or cannot be integrated.
         """
-        if self.parents:
+        found = None if self.parents else self._share(None, self._z[0], rng)
+        found = found or (None if self.at_point else self._rough_height())
+        if self.parents and not found:
             raise Refused(
                 f"The prior of {self.label} has no closed form, and depends on {self.parents}. "
                 "Use normal priors, or give the tested quantity a prior of its own."
             )
-        return self._share(None, self._z[0], rng), []
+        return found, []
+
+    def _rough_height(self) -> Estimate | None:
+        """θ's marginal density at the null, from the cube that holds the nearest prior draws."""
+        if not self.prior_draws:
+            return None
+        theta = self._drawn_theta[np.isfinite(self._drawn_theta).all(axis=1)]
+        widths = np.ptp(np.quantile(theta, QUARTILES, axis=0), axis=0) + 1e-300
+        distances = np.abs((theta - self.space.null) / widths).max(axis=1)
+        sides = 2 * np.partition(distances, NEIGHBOURS)[NEIGHBOURS] * widths + 1e-300
+        return Estimate(float(np.log(NEIGHBOURS / len(theta)) - np.log(sides).sum()))
 
     @cached_property
     def prior_draws(self) -> dict[str, np.ndarray] | None:
-        """Many draws of the variables, if those are sure to follow their prior."""
-        sound = all(node.easy_to_draw and is_normalised(node) for node in self.nodes)
-        if self.parents or self.potentials or not sound:
+        """Many draws of θ's variables and their ancestors, if they are sure to be the prior's."""
+        space, graph = self.space, self.space.graph
+        names = ancestry(graph, [*self._variables(), *space.involved])
+        sound = all(graph.free[k].easy_to_draw and is_normalised(graph.free[k]) for k in names)
+        # A Potential of the prior may bear on a hyperparameter alone.
+        if self.potentials or (self.parents and graph.potentials) or not sound:
             return None
-        space, names = self.space, self._variables()
         count = min(PRIOR_DRAWS, PRIOR_ELEMENTS // sum(np.size(space.point[k]) for k in names))
         drawn = draws_of_prior(space.graph, names, space.point, max(count, STARTS))
         # A variable that could not be drawn has one value.
@@ -357,14 +384,19 @@ class TestedPrior:
         upper, lower = self._log_cdfs_at_ends(wide)
         return None if upper is None else _log_difference(upper, lower).sum() - log_factor
 
+    def _varies(self, log_mass: Any) -> bool:
+        return not np.ptp(self.space.program([log_mass])(self._z)[0]) < ROUNDING
+
     def log_mass(self, hypothesis: Hypothesis, rng: np.random.Generator) -> tuple[Density, float]:
-        """The log prior probability of a hypothesis given θ's parents, and its error."""
+        """The log prior probability of a hypothesis given θ's parents, and its error.
+
+        That of a `marginal` one is taken over the parents too, where they can be drawn.
+        """
         outside, mass = hypothesis.outside, Estimate(0.0)
         apart = hypothesis.forms is None and self._uncorrelated()
         logs = [self._log_box_mass(box) if apart else None for box in hypothesis.boxes]
-        if all(log is not None for log in logs):
-            log = reduce(pt.logaddexp, logs)
-        else:
+        log = None if any(log is None for log in logs) else reduce(pt.logaddexp, logs)
+        if log is None or (hypothesis.marginal and self._varies(log) and self.prior_draws):
             # The Bayes factor and the calibration must have one value, so that it cancels.
             key = np.array([(box.lower, box.upper) for box in hypothesis.boxes]).tobytes()
             if key not in self._masses:
@@ -384,44 +416,60 @@ class TestedPrior:
 
     def _counted(self, hypothesis: Hypothesis) -> Estimate:
         """The log share of the prior's draws that a hypothesis holds of."""
+        if not self.prior_draws:
+            return UNKNOWN
         theta = self._drawn_theta[~np.isnan(self._drawn_theta).any(axis=1)]
         count = sum(
             cell.holds(theta).sum() for cell in hypothesis.cells(Box.everything(theta.shape[1]))
         )
         if not 0 < count < len(theta):
-            return Estimate(np.nan, np.inf)
+            return UNKNOWN
         return Estimate(
             float(np.log(count / len(theta))), float(np.sqrt(1 / count - 1 / len(theta)))
         )
 
-    def _constant_mass(self, hypothesis: Hypothesis, rng: np.random.Generator) -> Estimate:
-        def at(base: np.ndarray) -> Estimate:
-            size = self.space.tested
-            if self.ellipse and self.ellipse[2].gaussian:
-                [offset], [scale] = self.space.program(self.ellipse[:2])(base[None])
-                normal = base[:size] - offset, np.linalg.inv(scale), Box.everything(size)
-                return Estimate(hypothesis.normal_log_mass(*normal), RELATIVE_ERROR / 3)
-            counted = self._counted(hypothesis) if self.prior_draws else Estimate(np.nan, np.inf)
-            if counted.mcse < DRAWS_ERROR:
-                return counted
-            shares = [self._share(cell, base, rng) for cell in hypothesis.cells(self.space.support)]
-            found = log_sum(list(filter(None, shares))) if all(shares) else counted
-            if not (best := min(found, counted, key=lambda x: x.mcse)).mcse < MAX_ERROR * 2:
-                raise Refused(
-                    f"The prior probability of that range of {self.label} cannot be found. Test "
-                    "fewer elements at a time, or a point null."
-                )
-            return best
+    def _given_parents(
+        self, hypothesis: Hypothesis, base: np.ndarray, rng: np.random.Generator
+    ) -> Estimate:
+        size = self.space.tested
+        if self.ellipse and self.ellipse[2].gaussian:
+            [offset], [scale] = self.space.program(self.ellipse[:2])(base[None])
+            normal = base[:size] - offset, np.linalg.inv(scale), Box.everything(size)
+            return Estimate(hypothesis.normal_log_mass(*normal), RELATIVE_ERROR / 3)
+        shares = [self._share(cell, base, rng) for cell in hypothesis.cells(self.space.support)]
+        return log_sum(list(filter(None, shares))) if all(shares) else UNKNOWN
 
-        mass = at(self._z[0])
+    def _constant_mass(self, hypothesis: Hypothesis, rng: np.random.Generator) -> Estimate:
+        """The better of a count and an integral. A count is tried first if it is the quicker."""
+        countable, gaussian = (
+            hypothesis.marginal or not self.parents,
+            self.ellipse and self.ellipse[2].gaussian,
+        )
+        counted = self._counted(hypothesis) if countable and not gaussian else UNKNOWN
+        if counted.mcse < DRAWS_ERROR:
+            return counted
+        mass = self._given_parents(hypothesis, self._z[0], rng)
         if self.parents:
-            heights = self.space.density(self.own).log(
-                np.where(np.arange(self.space.size) < self.space.tested, self._z[0], self._z)
+            at_one_theta = np.where(
+                np.arange(self.space.size) < self.space.tested, self._z[0], self._z
             )
-            gap = at(self._z[heights.argmin()]).plus(at(self._z[heights.argmax()]), -1)
-            if abs(gap.value) > MAX_GAP * gap.mcse:
-                raise Refused(
-                    f"The prior probability of that range of {self.label} has no closed form, and "
-                    f"depends on {self.parents}. Test one element at a time, or a point null."
-                )
-        return mass
+            heights = self.space.density(self.own if self.closed_form else self.terms).log(
+                at_one_theta
+            )
+            low, high = (
+                self._given_parents(hypothesis, self._z[i], rng)
+                for i in (heights.argmin(), heights.argmax())
+            )
+            if not abs((gap := low.plus(high, -1)).value) <= MAX_GAP * gap.mcse:
+                mass, counted = UNKNOWN, self._counted(hypothesis) if countable else UNKNOWN
+        if not (best := min(mass, counted, key=lambda x: x.mcse)).mcse < 2 * MAX_ERROR:
+            why = (
+                f"has no closed form, and depends on {self.parents}"
+                if self.parents
+                else "cannot be found"
+            )
+            raise Refused(
+                f"The prior probability of that range of {self.label} {why}. Test one element at a "
+                "time, or a point null."
+            )
+        return best

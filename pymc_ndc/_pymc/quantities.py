@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -48,9 +47,9 @@ class Quantities(Mapping[str, list[pd.Index]]):
     point: Callable[[], Point]
     prefix: str = ""
     reported: Mapping[str, Any] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "_axes", cache(self._axes))
+    # A name has one graph wherever it occurs, so that all of a quantity's paths go through it.
+    _graphs: dict[str, Any] = field(default_factory=dict)
+    _axes: dict[str, list[pd.Index]] = field(default_factory=dict)
 
     def __iter__(self) -> Iterator[str]:
         graph = self.graph
@@ -64,10 +63,16 @@ class Quantities(Mapping[str, list[pd.Index]]):
         return name in list(self)
 
     def __getitem__(self, name: str) -> list[pd.Index]:
-        return self._axes(self.full_name(name))
+        if (name := self.full_name(name)) not in self._axes:
+            shape = self.shape(self._whole(name))
+            self._axes[name] = list(axes_of(self.graph, name, shape).values())
+        return self._axes[name]
 
-    def _axes(self, name: str) -> list[pd.Index]:
-        return list(axes_of(self.graph, name, self.shape(self.graph.expression(name))).values())
+    def _whole(self, name: str) -> Any:
+        if name not in self._graphs:
+            own = self.reported[name] if name in self.reported else self.graph.expression(name)
+            self._graphs[name] = own.astype("float64")
+        return self._graphs[name]
 
     def full_name(self, name: str) -> str:
         known = {*self.graph.model.named_vars, *self.graph.summed}
@@ -87,8 +92,7 @@ class Quantities(Mapping[str, list[pd.Index]]):
         if isinstance(tree, Call):
             return FUNCTIONS[tree.function](*map(self.graph_of, tree.arguments))
         name = self.full_name(tree.name)
-        whole = self.reported[name] if name in self.reported else self.graph.expression(name)
-        whole = whole.astype("float64")
+        whole = self._whole(name)
         if tree.positions is None:
             return pt.specify_shape(whole, list(map(len, self[name])))
         return whole.ravel()[tree.positions]

@@ -23,6 +23,8 @@ class Bound(NamedTuple):
     operator: str
     value: float
     text: str  # of the element
+    # Of the two sides, where the quantity is their difference.
+    log_ratio: Any = None
 
     @property
     def key(self) -> str:
@@ -54,10 +56,11 @@ def _of_relation(names: Quantities, tree: Relation) -> Joined:
     varies = [bool(graph.parents(names.graph_of(x)) & set(graph.free)) for x in (left, right)]
     if varies == [False, True]:
         left, right, operator = right, left, MIRRORED[operator]
-    quantity, text, values = names.graph_of(left), left.text, np.zeros(())
+    quantity, text, values, log_ratio = names.graph_of(left), left.text, np.zeros(()), None
     if all(varies):
         subtracted = f"({right.text})" if isinstance(right, Call) else right.text
-        quantity, text = quantity - names.graph_of(right), f"{left.text} - {subtracted}"
+        other, text = names.graph_of(right), f"{left.text} - {subtracted}"
+        quantity, log_ratio = quantity - other, (pt.log(quantity) - pt.log(other)).ravel()
     elif not np.isfinite(values := names.constant(right)).all():
         raise Refused(f"In {tree.text!r}, {right.text!r} is not a finite number.")
     # A bound on a size is an interval, whose quantity is smooth.
@@ -73,7 +76,9 @@ def _of_relation(names: Quantities, tree: Relation) -> Joined:
         )
     vector = pt.broadcast_to(quantity, shape).ravel()
     parts: list[Any] = [
-        Bound(vector, i, operator, float(value), text if count == 1 else f"({text})[{i}]")
+        Bound(
+            vector, i, operator, float(value), text if count == 1 else f"({text})[{i}]", log_ratio
+        )
         for i, value in enumerate(np.broadcast_to(values, shape).ravel())
     ]
     if interval:

@@ -22,31 +22,17 @@ from .coordinates import to_coordinates
 from .curved import NEGLIGIBLE, CurvedSpace, log_volume_of, on_null, with_jacobian
 from .linear import Probe
 from .normalisers import ancestry, integrate
-from .prior import DRAWS_ERROR, TestedPrior
+from .prior import DRAWS_ERROR, QUARTILES, TestedPrior
+from .structure import is_standard
 
-# A prior's scale is the distance between these quantiles, which even a Cauchy prior has.
-QUARTILES = (0.25, 0.75)
 # For the surface's integral. It is only the Bayes factor's constant, so it gets little time.
 MAX_WORK = 4 * budget.SECOND
-# The prior draws nearest to the null that give a rough height, to a tenth.
-NEIGHBOURS = 100
 
 
 class SurfacePrior(TestedPrior):
-    """`at_point` says whether a Bayes factor needs its height. Otherwise only the verdict does."""
+    """Its variables are all that θ reads, and their ancestors."""
 
     space: CurvedSpace
-
-    def __init__(
-        self,
-        space: CurvedSpace,
-        z: np.ndarray,
-        label: str,
-        rng: np.random.Generator,
-        at_point: bool,
-    ) -> None:
-        self.at_point = at_point
-        super().__init__(space, z, label, rng)
 
     def _variables(self) -> list[str]:
         return ancestry(self.space.graph, self.space.involved)
@@ -54,8 +40,7 @@ class SurfacePrior(TestedPrior):
     def _without_closed_form(self, rng: np.random.Generator) -> tuple[Estimate | None, list[Any]]:
         space, graph = self.space, self.space.graph
         if not self.at_point:
-            rough = self.prior_draws is not None
-            return self._rough_height() if rough else self._share(None, self._z[0], rng), []
+            return self._rough_height() or self._share(None, self._z[0], rng), []
         if parents := graph.parents(*(graph.free[name].dist for name in space.tested_vars)):
             raise Refused(
                 f"The prior of {self.label} has no closed form, and depends on {sorted(parents)}. "
@@ -63,7 +48,8 @@ class SurfacePrior(TestedPrior):
                 "a prior of its own."
             )
         # A hyperparameter keeps its prior, so the integral would be needed at each of its values.
-        if self.prior_draws is None or len(self.nodes) > len(space.involved):
+        effects = any(is_standard(graph, name, space.point) for name in space.involved)
+        if self.prior_draws is None or effects or len(self.nodes) > len(space.involved):
             return None, []
         log_area = self._log_area()
         return self._on_surface(space.density([*self.terms, log_area]), rng), [-log_area]
@@ -115,14 +101,6 @@ class SurfacePrior(TestedPrior):
         except Unreliable:
             return None
         return sample.log_integral if sample.log_integral.mcse < MAX_ERROR else None
-
-    def _rough_height(self) -> Estimate:
-        """θ's marginal density at the null, from the cube that holds the nearest prior draws."""
-        theta = self._drawn_theta[np.isfinite(self._drawn_theta).all(axis=1)]
-        widths = np.ptp(np.quantile(theta, QUARTILES, axis=0), axis=0) + 1e-300
-        distances = np.abs((theta - self.space.null) / widths).max(axis=1)
-        sides = 2 * np.partition(distances, NEIGHBOURS)[NEIGHBOURS] * widths + 1e-300
-        return Estimate(float(np.log(NEIGHBOURS / len(theta)) - np.log(sides).sum()))
 
     def _columns(self) -> list[int]:
         spans = (self.space.spans[name] for name in (*self._variables(), *self.joined))

@@ -203,3 +203,54 @@ def test_one_of_three_correlations(with_deviations):
     density = special.softmax(log).sum(axis=(0, 1))[49] / 0.02
     result = ndc.hypothesis("cov_corr[1, 2]", model=model, idata=posterior_trace(model), **QUIET)
     assert_matches(result, {"log_bf01": np.log(density / (2 / np.pi))})
+
+
+def test_cells_of_a_table():
+    counts = np.array([30, 52, 18, 40])
+    with pm.Model(coords={"cell": list("abcd")}) as model:
+        pm.Multinomial("y", 140, pm.Dirichlet("p", np.ones(4), dims="cell"), observed=counts)
+    fit = {"model": model, "idata": posterior_trace(model), **QUIET}
+    # Given s = p[a] + p[d], p[a] / s is a Beta variable, and their difference has variance s.
+    share, total = stats.beta(31, 41).pdf(0.5) / 2, stats.beta(72, 72)
+    exact = share * total.expect(lambda s: np.sqrt(2 * np.pi / s))
+    assert_matches(ndc.hypothesis("p[a] = p[d]", **fit), {"log_ndc01": np.log(exact)})
+    texts = "p[a] * p[d] = p[b] * p[c]", "p[a] / p[b] / (p[c] / p[d]) = 1"
+    for key in ("log_bf01", "log_ndc01"):
+        assert_agree(*(ndc.hypothesis(text, **fit) for text in texts), key)
+
+
+@cache
+def groups():
+    rng, group = np.random.default_rng(0), np.repeat(np.arange(8), 15)
+    y = rng.normal(1 + 0.5 * rng.normal(size=8)[group])
+    with pm.Model() as model:
+        spread = pm.Gamma("spread", 8, 16)
+        u = pm.Deterministic("u", pm.Normal("mu", 0, 3) + spread * pm.Normal("z", shape=8))
+        pm.Normal("y", u[group], 1, observed=y)
+    return {"model": model, "idata": posterior_trace(model), **QUIET}, np.bincount(group, y) / 15
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ("u[0] = log(2)", "exp(u[0]) = 2"),
+        ("u[0] = 2 * u[1]", "u[0] / u[1] = 2"),
+        ("spread = 0", "spread ** 2 / (spread ** 2 + mu ** 2 + 1) = 0"),
+    ],
+)
+def test_hyperparameters_keep_their_priors_under_any_spelling(texts):
+    assert_agree(*(ndc.hypothesis(text, **groups()[0]) for text in texts), "log_bf01")
+
+
+def test_a_side_of_a_group_effect_is_an_event_of_the_whole_model():
+    fit, means = groups()
+    after, before, weights = [], [], []
+    for s in (grid := np.linspace(0.02, 2, 100)):
+        prior = 9 + s**2 * np.eye(8)
+        gain = prior @ np.linalg.inv(prior + np.eye(8) / 15)
+        after.append(stats.norm((gain @ means)[0], np.sqrt(gain[0, 0] / 15)).sf(1))
+        before.append(stats.norm(0, np.sqrt(prior[0, 0])).sf(1))
+        weights.append(stats.multivariate_normal(cov=prior + np.eye(8) / 15).pdf(means))
+    prior = stats.gamma(8, scale=1 / 16).pdf(grid)
+    shares = [np.average(after, weights=weights * prior), np.average(before, weights=prior), 0.5]
+    assert_matches(ndc.hypothesis("u[0] > 1", **fit), evidence(shares, 1 - np.array(shares)))

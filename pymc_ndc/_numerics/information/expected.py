@@ -18,6 +18,7 @@ from .curvature import (
     MAX_ELEMENTS,
     MAX_T,
     MIN_SCORES,
+    MIN_UNUSUAL,
     SHORT_STEP,
     Curvature,
     ScoreCovariance,
@@ -247,7 +248,9 @@ class ExpectedInformation:
         # Noise biases a log determinant by about its variance times the matrix's entries.
         entries = self.size * (self.size + 1 + 2 * self.terms.profiled.sum())
         repeats = min(100 * entries * noise + 1, MAX_ELEMENTS / self.terms.cost)
-        return int(np.clip(max(repeats, 300 * noise), 2, 256))
+        # A table of a few counts needs many data sets before any can be called representative.
+        outcomes = sum(y[0, 0, 0].size for y in first.data[: self.terms.observed])
+        return int(np.clip(max(repeats, 300 * noise, 3 * MIN_UNUSUAL / max(outcomes, 1)), 2, 256))
 
     def _noise(self, z: np.ndarray, v: np.ndarray, rng: np.random.Generator) -> float:
         """The greatest squared coefficient of variation of one data set's curvature along v."""
