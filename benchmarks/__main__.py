@@ -7,12 +7,13 @@ import warnings
 
 import pymc as pm
 
-from . import calibration, calls, generated, modes, peers, scale, timing
+from . import calibration, calls, generated, modes, peers, questions, scale, timing
 from .cases import EVERY_CASE
 
 PARTS = {
     "peers": peers.run,
     "time": timing.run,
+    "questions": questions.run,
     "calls": calls.run,
     "scale": scale.run,
     "calibration": calibration.run,

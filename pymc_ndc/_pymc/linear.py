@@ -86,7 +86,7 @@ class Linear:
         return columns[(columns >= span.start) & (columns < span.stop)] - span.start
 
 
-class Probe:
+class _Probe:
     """θ as a numerical function of c, the joined coordinates of the free variables that it reads.
 
     `c` and `theta` have a row for each of a few draws.
@@ -109,7 +109,7 @@ class Probe:
             for node, span in zip(nodes, self.spans.values())
         }
         inputs = {self.input: self.c[0], weights: self.theta[0]}
-        self.program = graph.program([(theta * weights).sum(), theta], inputs, self.values)
+        self.program = graph.program([(theta * weights).sum()], inputs, self.values)
 
     def at(self, c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """θ and its Jacobian, from one reverse pass for each element of θ."""
@@ -133,7 +133,7 @@ class Probe:
         return True
 
 
-def _tested_vars(graph: ModelGraph, probe: Probe, flat: bool) -> tuple[list[str], bool]:
+def _tested_vars(graph: ModelGraph, probe: _Probe, flat: bool) -> tuple[list[str], bool]:
     """The tested variables, if there are any, and whether θ's slopes in them are constant."""
     first, second = probe.at(probe.c[0])[1], probe.at(probe.c[1])[1]
     tiny = NEGLIGIBLE * np.abs(np.nan_to_num(first)).max()
@@ -201,7 +201,7 @@ def linearise(graph: ModelGraph, parts: Sequence[Part], draws: Values) -> Linear
     involved = [name for name in graph.free if name in graph.parents(theta)]
     if not involved:
         raise Refused(f"{label} does not depend on any free variable, so there is nothing to test.")
-    probe = Probe(graph, theta, involved, draws)
+    probe = _Probe(graph, theta, involved, draws)
     flat = all(part.kind == "flat" or part.name in graph.free for part in parts)
     flat &= not any(is_lkj(graph.free[part.name]) for part in parts if part.name in graph.free)
     names, constant = _tested_vars(graph, probe, flat)

@@ -76,7 +76,8 @@ class ParameterSpace:
         self.null = linear.null if linear else np.empty(0)
         # Which of the elements that were asked about are θ's. The others follow from them.
         self.independent = linear.kept if linear else np.empty(0, int)
-        self.tested, self.quantity = len(self.null), linear and linear.theta
+        self.tested = len(self.null)
+        self.quantity: Any = linear and linear.theta
         self.involved = [
             name for name in graph.free if linear and name in graph.parents(linear.theta)
         ]

@@ -13,20 +13,25 @@ import pytensor.tensor as pt
 from .._errors import Refused
 from .._numerics import budget
 from .._numerics.chart import MAX_MISSED
+from .._numerics.crossings import log_surface_mass
 from .._numerics.density import FEW, Density, Estimate, Unreliable, held, spread_out
 from .._numerics.importance.adaptive import MAX_COORDINATES, importance_sample
 from .._numerics.importance.batched import MAX_SIZE
 from .._numerics.polytope import Cell
-from .._numerics.quadrature.masses import MAX_ERROR
-from .coordinates import to_coordinates
 from .curved import NEGLIGIBLE, CurvedSpace, log_volume_of, on_null, with_jacobian
-from .linear import Probe
-from .normalisers import ancestry, integrate
-from .prior import DRAWS_ERROR, QUARTILES, TestedPrior
-from .structure import is_standard
+from .graph import total
+from .normalisers import ancestry
+from .prior import DRAWS_ERROR, QUARTILES, UNKNOWN, TestedPrior
+from .probes import Probes
+from .space import as_density
+from .structure import group_effects
 
 # For the surface's integral. It is only the Bayes factor's constant, so it gets little time.
 MAX_WORK = 4 * budget.SECOND
+# Array elements in θ at the segments' starts. Their crossings cost some ten times as much.
+CROSSING_WORK = 100_000_000
+# The error that is aimed at, which is half the default for a test; and the most that is of use.
+CROSSING_ERROR, MAX_HEIGHT_ERROR = 0.005, 0.1
 
 
 class SurfacePrior(TestedPrior):
@@ -48,24 +53,37 @@ class SurfacePrior(TestedPrior):
                 "a prior of its own."
             )
         # A hyperparameter keeps its prior, so the integral would be needed at each of its values.
-        effects = any(is_standard(graph, name, space.point) for name in space.involved)
-        if self.prior_draws is None or effects or len(self.nodes) > len(space.involved):
+        draws = space.decode(self._z)
+        effects = group_effects(graph, *({k: x[i] for k, x in draws.items()} for i in (0, -1)))
+        if (
+            not self.prior_draws
+            or effects & set(space.involved)
+            or self.nodes[len(space.involved) :]
+        ):
             return None, []
-        log_area = self._log_area()
-        return self._on_surface(space.density([*self.terms, log_area]), rng), [-log_area]
-
-    def _log_area(self) -> Any:
-        """Of the surface, for a unit of θ's own measure on it."""
-        space, graph = self.space, self.space.graph
-        probe = Probe(graph, space.quantity, space.involved, space.decode(self._z))
-        own = pt.concatenate([to_coordinates(graph, graph.free[k]).ravel() for k in space.involved])
-        [drawn], [seen] = (
-            graph.on_draws([own], x) for x in (self._some_draws(16 * FEW), space.decode(self._z))
+        probes = Probes(graph, space.involved, draws)
+        own, weights = pt.concatenate([x.ravel() for x in probes.coordinates]), pt.dvector()
+        program = probes.program(
+            [(space.quantity * weights).sum(), space.quantity], {weights: space.null}
         )
-        scales = np.ptp(np.quantile(drawn, QUARTILES, axis=0), axis=0)
-        return log_volume_of(
-            with_jacobian(probe.program), own, scales, seen.std(axis=0), space.cost
-        )
+        function, count = with_jacobian(program), max(CROSSING_WORK // program.cost, 16 * FEW)
+        inputs = {graph.free[name].value: space.point[name] for name in self.prior_draws}
+        [drawn] = graph.program([own], inputs)(*(x[:count] for x in self.prior_draws.values()))
+        scales = np.ptp(np.quantile(drawn[: 16 * FEW], QUARTILES, axis=0), axis=0)
+        scales *= np.nan_to_num(function(probes.unscaled(probes.points))[1]).any(axis=(0, 1))
+        log_area = log_volume_of(function, own, scales, probes.spreads, space.cost)
+        found = UNKNOWN
+        if space.tested == 1:
+            gap = probes.program([space.quantity[0] - space.null[0]], {})
+            prior = as_density(probes.program([total(node.logp for node in self.nodes)], {}), 0)
+            found = log_surface_mass(
+                lambda c: gap(c)[0], prior.log, drawn, scales, CROSSING_ERROR, rng
+            )
+        if not found.mcse < 2 * CROSSING_ERROR:
+            # Few segments reach a null in the prior's tail, and none meets several equations.
+            sampled = self._in_chart(space.density([*self.terms, log_area]), rng)
+            found = min(found, sampled, key=lambda estimate: estimate.mcse)
+        return (found, [-log_area]) if found.mcse < MAX_HEIGHT_ERROR else (None, [])
 
     def _some_draws(self, count: int) -> dict[str, np.ndarray]:
         """Of the prior, with every variable that θ does not need at one value."""
@@ -74,7 +92,7 @@ class SurfacePrior(TestedPrior):
         still = {k: np.broadcast_to(x, (count, *np.shape(x))) for k, x in self.space.point.items()}
         return still | {name: spread_out(column, count) for name, column in drawn.items()}
 
-    def _on_surface(self, density: Density, rng: np.random.Generator) -> Estimate | None:
+    def _in_chart(self, density: Density, rng: np.random.Generator) -> Estimate:
         space, chart, columns = self.space, self.space.chart, np.array(self._columns(), int)
         drawn = space.base.encode(self._some_draws(4 * FEW))
         # Moved onto the null, the prior's draws show where on it the prior has its mass.
@@ -83,12 +101,14 @@ class SurfacePrior(TestedPrior):
         terms = space.base.terms()
         logs = space.base.density([t for name in space.involved for t in terms[name]]).log(near)
         near = near[logs > np.median(logs) - NEGLIGIBLE] if len(near) else near
-        if len(columns) > MAX_SIZE or len(near) < FEW or chart.covers(near).mean() < 1 - MAX_MISSED:
-            return None
+        if (
+            len(columns) > MAX_COORDINATES
+            or len(near) < FEW
+            or chart.covers(near).mean() < 1 - MAX_MISSED
+        ):
+            return UNKNOWN
         z = chart.encode(near)
         z[:, : space.tested] = space.null
-        if len(columns) > MAX_COORDINATES:
-            return integrate(density, z, list(columns), rng)
         starts = z[:, columns]
         try:
             with budget.limited(MAX_WORK):
@@ -99,8 +119,8 @@ class SurfacePrior(TestedPrior):
                 while sample.log_integral.mcse > DRAWS_ERROR and (more := sample.grown(2, rng)):
                     sample = more
         except Unreliable:
-            return None
-        return sample.log_integral if sample.log_integral.mcse < MAX_ERROR else None
+            return UNKNOWN
+        return sample.log_integral
 
     def _columns(self) -> list[int]:
         spans = (self.space.spans[name] for name in (*self._variables(), *self.joined))
