@@ -275,11 +275,24 @@ class TestedPrior:
         starts[:, others] = base[others]
         return integrate(density, starts, columns, rng)
 
+    def _whole(self, base: np.ndarray, rng: np.random.Generator) -> Estimate | None:
+        """`_integral` over all of θ. Of a normalised prior, only the spared elements are left."""
+        space, columns, spared = self.space, self._columns(), []
+        if self.potentials or not (space.linear and all(map(is_normalised, self.nodes))):
+            return self._integral(space.support, base, rng)
+        for node in self.nodes:
+            apart = ~np.isin(np.arange(space.size)[space.spans[node.name]], columns)
+            if apart.any():
+                logp = pt.broadcast_to(node.logp, self.linear.shapes[node.name]).ravel()
+                spared.append(logp[space.kept[node.name][apart]])
+                spared += [space.log_jacobians[node.name][apart]] if node.transform else []
+        return Estimate(float(space.density(spared).log(base[None])[0]))
+
     def _share(
         self, cell: Cell | None, base: np.ndarray, rng: np.random.Generator
     ) -> Estimate | None:
         if (key := base.tobytes()) not in self._wholes:
-            self._wholes[key] = self._integral(self.space.support, base, rng)
+            self._wholes[key] = self._whole(base, rng)
         part = (whole := self._wholes[key]) and self._integral(cell, base, rng)
         return part.plus(whole, -1) if whole and part else None
 
