@@ -17,9 +17,10 @@ from .._pymc.forms import Forms
 from .._pymc.linear import is_plain
 from .._pymc.target import declared, declared_null, label_of
 from .._pymc.traces import Fit
+from .curved_regions import counted, is_countable
 from .pipeline import run_test, shared
 from .question import Asked
-from .request import Request, Stated, Statements, as_statements
+from .request import EVERYTHING, Request, Stated, Statements, as_statements
 from .settings import Settings
 
 
@@ -58,13 +59,11 @@ def _centres(asked: Statements, forms: Forms, fit: Fit) -> dict[int, float]:
     return centres
 
 
-def _planned(fit: Fit, asked: Statements, settings: Settings) -> tuple[Plan, Forms, list[str]]:
+def _planned(forms: Forms, asked: Statements, fit: Fit) -> tuple[Plan, list[str]]:
     """Also the cases of each hypothesis that is a union, as notes."""
-    # A stated information is in the units of the quantities as the user wrote them.
-    forms = Forms(fit.graph, fit.draws, asked.bounds(), settings.information is not None)
     formula = forms.formula(asked.m0.bounds)
     # Every form must be met before the geometry is drawn up.
-    for bound in asked.m1.bounds.bounds():
+    for bound in () if asked.is_complement else asked.m1.bounds.bounds():
         forms.formula(bound)
     centres, geometry = _centres(asked, forms, fit), forms.geometry()
     m0 = _possible(geometry.cases(formula), asked.m0)
@@ -75,7 +74,23 @@ def _planned(fit: Fit, asked: Statements, settings: Settings) -> tuple[Plan, For
         for name, cases in (("M0", m0), ("M1", m1))
         if len(cases) > 1
     ]
-    return Planner(geometry, centres).plan(m0, m1), forms, notes
+    return Planner(geometry, centres).plan(m0, m1), notes
+
+
+def _by_tangents(forms: Forms, asked: Statements, fit: Fit) -> Plan | None:
+    """One test of a region's tangents, if it has a curved edge and can be counted."""
+    curved = any(form.weights is None for form in forms.forms)
+    region = all(bound.operator[0] in "<>" for bound in asked.m0.bounds.bounds())
+    alone = asked.is_complement or asked.m1.bounds == EVERYTHING
+    if not (curved and region and alone and is_countable(fit, asked.m0.bounds.indicator())):
+        return None
+    forms.by_tangents = True
+    try:
+        plan = _planned(forms, asked, fit)[0]
+    except Refused:
+        return None  # The tangents may leave no room, though the region does.
+    one = len(plan.steps) == 1 and plan.steps[0].m0.marginal
+    return plan if one and forms.has_tangents else None
 
 
 def _nuisance(earlier: Outcome, later: Outcome, integral: Integral) -> np.ndarray:
@@ -99,8 +114,13 @@ def _shifted(outcomes: Sequence[Outcome]) -> list[Outcome]:
 def _answer_statements(
     fit: Fit, asked: Statements, settings: Settings, rng: np.random.Generator, report: Report | None
 ) -> Answer:
-    plan, forms, notes = _planned(fit, asked, settings)
-    count, done = sum(map(len, [*plan.m0, *plan.m1])), list[Outcome]()
+    # A stated information is in the units of the quantities as the user wrote them.
+    forms = Forms(fit.graph, fit.draws, asked.bounds(), settings.information is not None)
+    plan, notes = _planned(forms, asked, fit)
+    tangents = _by_tangents(forms, asked, fit)
+    plan = tangents or plan
+    steps, done = plan.steps, list[Outcome]()
+    count = len(steps)
     if not count:
         raise Refused(f"Neither {asked.label} nor {asked.m1.words!r} constrains the model.")
     if count > 1 and settings.information is not None:
@@ -109,7 +129,7 @@ def _answer_statements(
             "cannot serve. Leave it out, or pass n=."
         )
     # Many tests need one search for modes. So does a chart, in which a search is slow.
-    if count > 1 or any(form.weights is None for form in forms.forms):
+    if count > 1 or any(forms.forms[i].weights is None for i in steps[0].forms):
         fit = shared(fit, rng)
     # The errors of a chain add, and those of a union's cases are averaged.
     depth = sum(max(map(len, chains)) for chains in plan)
@@ -128,6 +148,8 @@ def _answer_statements(
     # γ multiplies the NDC for M0 once, so it goes to a side that has a test in every case.
     gammas = (settings.gamma, 1.0) if all(plan.m0) else (1.0, 1 / settings.gamma)
     m0, m1 = map(of_chains, plan, gammas)
+    if tangents:
+        m0 = [[counted(m0[0][0], asked.m0.bounds.indicator(), rng)]]
     return Answer(asked.label, asked.m0.words, asked.m1.words, m0, m1, notes)
 
 

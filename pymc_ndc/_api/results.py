@@ -41,9 +41,8 @@ class Details:
         """Of a question that was one test."""
         if not self.answer.only:
             raise Refused(
-                f"{self.answer.label} was weighed by {len(self.answer.outcomes)} tests of "
-                "different quantities, so it has no one prior to vary and no one null model. Ask "
-                "this of each equality, or of the inequalities, alone."
+                f"{self.answer.label} is weighed in several steps, so it has no one prior to vary "
+                "and no one null model. Ask this of one equality, or of linear inequalities alone."
             )
         return self.answer.only
 

@@ -59,7 +59,8 @@ class Answer:
     @property
     def only(self) -> Outcome | None:
         """The outcome, if one test was the whole question."""
-        return self.m0[0][0] if len(self.outcomes) == len(self.m0[0]) == 1 else None
+        one = len(self.outcomes) == len(self.m0[0]) == 1 and not self.m0[0][0].correction
+        return self.m0[0][0] if one else None
 
     @staticmethod
     def _by_case(cases: Cases, name: str) -> list[Estimate]:

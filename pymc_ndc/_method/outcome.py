@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from .._numerics.density import UNDEFINED, Estimate
+from .._numerics.density import UNDEFINED, ZERO, Estimate
 from .calibration import Calibration
 from .evidence import Evidence
 from .problem import Problem
@@ -52,12 +52,14 @@ class Outcome:
     no_ndc: str | None = None  # why there is no calibration
     verdict: Verdict | None = None
     failure: str | None = None
+    # Of the Bayes factor, where M0 is a curved region and the problem has only its tangents.
+    correction: Estimate | None = None
 
     @property
     def log_bf01(self) -> Estimate:
         """For a flat prior, as if its height were 1."""
         if self.evidence:
-            return self.evidence.log_bf01
+            return self.evidence.log_bf01.plus(self.correction or ZERO)
         return UNDEFINED if self.failure else Estimate(-np.inf)
 
     @property

@@ -53,6 +53,10 @@ class Plan(NamedTuple):
     m0: list[Chain]
     m1: list[Chain]
 
+    @property
+    def steps(self) -> list[Step]:
+        return [step for chain in (*self.m0, *self.m1) for step in chain]
+
 
 def _edges(terms: Sequence[Term], form: int) -> list[float]:
     return [c.value for term in terms for c in term if c.form == form]

@@ -120,13 +120,24 @@ class LevelSet:
         return self._found[0]
 
     @property
+    def has_slope(self) -> bool:
+        """False if the function moves only by jumps, or is zero on a region."""
+        draws = self.probes[: self.draws]
+        return bool(self.values[: self.draws].all() and self.function(draws)[1].any())
+
+    @property
     def is_smooth(self) -> bool:
-        """False at a kink, and where the function moves only by jumps or is zero on a region."""
-        values, (near, far, other, _) = self.values[: self.draws], self._found[2]
-        if not len(self.points):
-            return bool(self.function(self.probes[: self.draws])[1].any() and values.all())
+        """False at a kink too."""
+        near, far, other, _ = self._found[2]
         lopsided = (far / near < NO_SLOPE) & (np.abs(near + other) > KINK * np.abs(near))
-        return bool(values.all() and np.mean(lopsided | (other == 0)) < 0.5)
+        return self.has_slope and 2 * np.sum(lopsided | (other == 0)) < max(len(near), 1)
+
+    @property
+    def tangent(self) -> Plane:
+        """At its point nearest to the posterior. The function rises along the normal."""
+        x, normals, _ = self._found
+        nearest = np.linalg.norm(x, axis=1).argmin()
+        return Plane(normals[nearest], normals[nearest] @ x[nearest])
 
     def _distances(self, x: np.ndarray, planes: list[Plane]) -> np.ndarray:
         normals, offsets = map(np.array, zip(*planes))

@@ -28,7 +28,7 @@ from .._method.constraints import (
 from .._numerics.box import Box
 from .._numerics.level_set import ON, LevelSet, Plane
 from .._numerics.linear_bounds import TOLERANCE
-from .effects import in_effects
+from .flat_in_effects import in_effects
 from .graph import ModelGraph
 from .linear import LINEAR_TOLERANCE, NEGLIGIBLE, Values, is_plain
 from .probes import COUNT, Probes
@@ -67,6 +67,8 @@ class Forms:
     ) -> None:
         self.graph, self.draws, self.as_written = graph, draws, as_written
         self.forms: list[Form] = []
+        # If this is set, a curved edge is replaced by its tangent, and the next says that one was.
+        self.by_tangents = self.has_tangents = False
         vectors = list(dict.fromkeys(bound.quantity for bound in bounds))
         if not (names := graph.parents(*vectors) & set(graph.free)):
             raise Refused(
@@ -200,10 +202,14 @@ class Forms:
             inner = in_effects(self.graph, probes, own, found, self.draws)
             if inner and (bound.operator[0] not in "<>" or not np.isnan(inner[1])):
                 (own, sign, value), key = inner, f"{key} at {value!r}"
+            elif self.by_tangents and len(found.points):
+                self.has_tangents = True
+                return self._on_plane(found.tangent, bound.operator, bound.text)
             elif bound.log_ratio is not None:
                 # Positive quantities are nearer to linear in logs, which have no bounds either.
                 logs = probes.function(bound.log_ratio[bound.element])(probes.points)[0]
-                own = own if np.isnan(logs).any() else bound.log_ratio[bound.element]
+                defined = np.isfinite(logs[:COUNT]).all() and not np.isnan(logs).any()
+                own = bound.log_ratio[bound.element] if defined else own
         if key not in self._opaque:
             values = probes.function(own)(probes.points[:COUNT])[0]
             spread = np.ptp(np.quantile(values, [0.16, 0.84])) / 2
@@ -241,6 +247,16 @@ class Forms:
         if not (sides and np.isfinite(found.values[:COUNT]).all()):
             return self._on_quantity(bound)
         weak, wanted = bound.operator[1:], 1 if ">" in bound.operator else -1
+        # Draws with other signs are as large as draws, so they cannot be undefined by overflow.
+        for x in found.probes[: 2 * COUNT][np.isnan(found.values[: 2 * COUNT])]:
+            if (
+                sides.signs.get(tuple(plane.normal @ x > plane.offset for plane in sides.planes))
+                == wanted
+            ):
+                raise Refused(
+                    f"{bound.text!r} is undefined for some values that the prior allows, so it is "
+                    "not clear whether they count. Write the bound without the logarithm or root."
+                )
         return any_of(
             [
                 all_of(
@@ -259,14 +275,20 @@ class Forms:
             return (all_of if tree.every else any_of)(list(map(self.formula, tree.parts)))
         if linear := self._linear[tree.quantity][tree.element]:
             return self._on_linear(linear[0], tree.operator, tree.value - linear[1], tree.text)
-        if not (found := self._level_set(tree)).is_smooth:
+        found, confines = self._level_set(tree), tree.operator[0] in "<>"
+        # A bound that no draw is near may be on a function that is level where they are.
+        if not (
+            found.values[:COUNT].all() and (len(found.points) or found.has_slope)
+            if confines
+            else found.is_smooth
+        ):
             raise Refused(
                 f"{tree.text!r} is not smooth at {tree.value:g}: it has a kink or a step there, or "
                 "stays at that value. Test the smooth quantity inside it, such as b for abs(b)."
             )
         if len(found.points) and (self.as_written or tree.key in self._intervals):
             return self._on_quantity(tree)
-        return (self._of_inequality if tree.operator[0] in "<>" else self._of_equality)(tree, found)
+        return (self._of_inequality if confines else self._of_equality)(tree, found)
 
     def words(self, case: Case) -> str:
         def of_term(term: Term) -> str:

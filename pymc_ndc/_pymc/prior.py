@@ -1,6 +1,5 @@
 """The tested parameter's own prior, given its parents. Dividing by it gives the null model."""
 
-from collections.abc import Collection
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, reduce
@@ -21,11 +20,12 @@ from .._numerics.quadrature.masses import MAX_ERROR
 from .coordinates import lkj_parts
 from .distribution import UnitInformationRV
 from .elliptical import Tails
-from .graph import ModelGraph, Point, total
+from .graph import total
 from .linear import Linear
 from .node import Node, substituted
 from .normalisers import ancestry, integrate, is_normalised
 from .potentials import prior_potentials
+from .prior_draws import draws_to_count, on_prior_draws
 from .space import ParameterSpace
 from .structure import descendants
 
@@ -41,29 +41,13 @@ FACTORS = np.array([0, 1e-3, -1, 30, -30, 1e3, -1e3, 1e9, -1e9])
 WIDENING, MAX_WIDENING = 30, 1e200
 # Two estimates of one prior probability are further apart, in errors, once in two million.
 MAX_GAP = 5
-# Draws of the prior for a probability that has no closed form, within a limit on their elements.
-PRIOR_DRAWS, PRIOR_ELEMENTS = 2**19, 2**23
-# With a larger error in its log, that probability is integrated instead.
+# With a larger error in its log, a probability from draws is integrated instead.
 DRAWS_ERROR = 0.004
-# Array elements for θ at those draws, which is some tenths of a second.
-MAX_WORK = 200_000_000
 # The prior draws nearest to the null that give a rough height, to a tenth.
 NEIGHBOURS = 100
 # A prior's scale is the distance between these quantiles, which even a Cauchy prior has.
 QUARTILES = (0.25, 0.75)
 UNKNOWN = Estimate(np.nan, np.inf)
-
-
-def draws_of_prior(
-    graph: ModelGraph, names: Collection[str], point: Point, count: int
-) -> dict[str, np.ndarray]:
-    """Of some variables and their ancestors only."""
-    part = copy(graph)
-    needed = ancestry(graph, names)
-    part.free = {name: graph.free[name] for name in needed}
-    # A shape may be read from any variable.
-    part.data = graph.data | graph.givens({k: x for k, x in point.items() if k not in needed})
-    return part.prior_draws({name: point[name] for name in needed}, count)
 
 
 def _elliptical(node: Node, shape: tuple[int, ...]) -> tuple[Any, Any, Tails] | None:
@@ -322,30 +306,13 @@ class TestedPrior:
 
     @cached_property
     def prior_draws(self) -> dict[str, np.ndarray] | None:
-        """Many draws of θ's variables and their ancestors, if they are sure to be the prior's."""
-        space, graph = self.space, self.space.graph
-        names = ancestry(graph, [*self._variables(), *space.involved])
-        sound = all(graph.free[k].easy_to_draw and is_normalised(graph.free[k]) for k in names)
-        # A Potential of the prior may bear on a hyperparameter alone.
-        if self.potentials or (self.parents and graph.potentials) or not sound:
-            return None
-        count = min(PRIOR_DRAWS, PRIOR_ELEMENTS // sum(np.size(space.point[k]) for k in names))
-        drawn = draws_of_prior(space.graph, names, space.point, max(count, STARTS))
-        # A variable that could not be drawn has one value.
-        return (
-            drawn
-            if all(np.any(x[0] != x[-1]) or np.ptp(x, axis=0).any() for x in drawn.values())
-            else None
-        )
+        return draws_to_count(self.space.graph, self.space.involved, self.space.point)
 
     @cached_property
     def _drawn_theta(self) -> np.ndarray:
         space, drawn = self.space, self.prior_draws
         assert drawn
-        inputs = {space.graph.free[name].value: space.point[name] for name in drawn}
-        program = space.graph.program([space.quantity], inputs, space.graph.givens(space.point))
-        count = max(MAX_WORK // program.cost, 16 * STARTS)
-        return program(*(x[:count] for x in drawn.values()))[0]
+        return on_prior_draws(space.graph, [space.quantity], drawn, space.point)[0]
 
     def _log_cdfs(self, theta: np.ndarray) -> Any:
         """Of each element of θ, from the model's own distributions."""

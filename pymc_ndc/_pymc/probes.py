@@ -12,7 +12,7 @@ from .coordinates import coordinate_bounds, from_coordinates, to_coordinates
 from .graph import ModelGraph
 from .interpreter import Program
 from .linear import Values, spans_of
-from .prior import draws_of_prior
+from .prior_draws import draws_of_prior
 
 # Of each of four kinds. A plane of a union that a tenth of the searches come to is then missed
 # once in a million times.

@@ -1,13 +1,14 @@
 """A statement as a tree whose leaves each compare one number of the model with a constant."""
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import pytensor.tensor as pt
 
 from .._errors import Refused
-from .._method.constraints import MIRRORED, NEGATED
+from .._method.constraints import HOLDS, MIRRORED, NEGATED
 from .._text.tree import And, Call, Not, Relation, Statement
 from .quantities import Quantities
 
@@ -41,6 +42,16 @@ class Joined(NamedTuple):
     def bounds(self) -> Iterator[Bound]:
         for part in self.parts:
             yield from [part] if isinstance(part, Bound) else part.bounds()
+
+    def indicator(self) -> Any:
+        """A graph that is true where it holds."""
+        parts = [
+            HOLDS[p.operator](p.quantity[p.element], p.value)
+            if isinstance(p, Bound)
+            else p.indicator()
+            for p in self.parts
+        ]
+        return reduce(pt.and_ if self.every else pt.or_, parts)
 
     def negated(self) -> "Joined":
         parts = [

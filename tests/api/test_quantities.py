@@ -94,6 +94,12 @@ def test_a_curved_null_joins_on_to_a_flat_one():
     [
         ("a * exp(b) > 1", lambda a, b: a * np.exp(b) > 1),
         ("a * b > 0.2", lambda a, b: a * b > 0.2),
+        ("a > 0.2 / b", lambda a, b: a > 0.2 / b),
+        (
+            "(a - 0.6) ** 2 + (b - 0.3) ** 2 < 0.16",
+            lambda a, b: (a - 0.6) ** 2 + (b - 0.3) ** 2 < 0.16,
+        ),
+        ("a * exp(b) > 2.5", lambda a, b: a * np.exp(b) > 2.5),
         ("a ** 2 + b ** 2 < 0.4", lambda a, b: a**2 + b**2 < 0.4),
     ],
 )
