@@ -286,7 +286,8 @@ class Forms:
                 f"{tree.text!r} is not smooth at {tree.value:g}: it has a kink or a step there, or "
                 "stays at that value. Test the smooth quantity inside it, such as b for abs(b)."
             )
-        if len(found.points) and (self.as_written or tree.key in self._intervals):
+        own_units = self.as_written and not (found.planes(MAX_PLANES) or [])[1:]
+        if len(found.points) and (own_units or tree.key in self._intervals):
             return self._on_quantity(tree)
         return (self._of_inequality if confines else self._of_equality)(tree, found)
 

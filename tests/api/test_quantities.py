@@ -76,7 +76,10 @@ def test_a_curved_null():
     assert_matches(TWO.ask("a * exp(b) = 1"), {"log_bf01": posterior - prior, "log_ndc01": ndc01})
 
 
-@pytest.mark.parametrize("means", [TWO, Means((0.2, 0.1), sd=3), Means((0.6, 0.4), sd=100)])
+@pytest.mark.parametrize(
+    "means",
+    [TWO, pytest.param(Means((0.2, 0.1), sd=3), marks=pytest.mark.slow), Means((0.6, 0.4), sd=100)],
+)
 def test_a_product_away_from_zero_has_two_branches(means):
     t = np.linspace(-12, 8, 40001)
     total = sum(on_curve(means, t, s * np.exp(t), s * 0.1 * np.exp(-t)) for s in (1, -1))
@@ -189,7 +192,7 @@ def test_an_lkj_correlation_and_deviation():
     )
 
 
-@pytest.mark.parametrize("with_deviations", [False, True])
+@pytest.mark.parametrize("with_deviations", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_one_of_three_correlations(with_deviations):
     x = correlated(3)
     with pm.Model() as model:

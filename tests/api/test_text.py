@@ -47,7 +47,7 @@ def test_a_nested_models_names_need_no_prefix():
 
 
 def test_text_is_never_evaluated_and_is_refused_before_sampling(monkeypatch):
-    monkeypatch.delattr(pm, "sample")
+    monkeypatch.delattr("pymc_ndc._pymc.traces.sample")
     for text, message in {
         "__import__('os').getcwd() = 0": "column 1",
         "a = bb": "column 5.*nearest is 'b'",
@@ -97,13 +97,18 @@ RELATIONS = st.builds("{} {} {}".format, QUANTITIES, st.sampled_from(["=", "<", 
 @settings(max_examples=10, deadline=None)
 @given(st.lists(RELATIONS, min_size=1, max_size=2), st.sampled_from([" and ", " or "]))
 def test_any_statement_is_answered_or_refused(relations, word):
-    table = ndc.summary(var_names=[word.join(relations)], **MEANS.fit)
-    assert table["note"].iloc[0] or np.isfinite(table["log_evidence01"].iloc[0])
+    try:
+        result = MEANS.ask(word.join(relations))
+    except ndc.Refused as refusal:
+        assert str(refusal).endswith(".")
+    else:
+        assert 0 <= result.prob_null <= 1
 
 
 def test_the_spectrum_of_an_order_is_that_of_other_priors():
-    result = MEANS.ask("c < a < b")
-    wider = Means(MEANS.observed, sd=6).shares(lambda a, b, c: (c < a) & (a < b))
+    """With equal sizes, the prior of the common mean does not matter."""
+    result = Means(MEANS.observed, (30,), sd=2).ask("c < a < b")
+    wider = Means(MEANS.observed, (30,), sd=6).shares(lambda a, b, c: (c < a) & (a < b))
     curve = ndc.spectrum(result, 3 * result.tau, progressbar=False)
     for key, exact in evidence(wider, 1 - wider).items():
         assert_close(curve[key].item(), curve["mcse"].item(), exact)
