@@ -1,6 +1,7 @@
 """Bambi's models and traces. Bambi itself is never imported."""
 
 from copy import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ import pytensor.tensor as pt
 import xarray as xr
 
 from .._errors import Refused
+from .formula import predictor_of
 from .graph import ModelGraph
+from .predictor import Predictor
 
 # A predictor with a smaller mean is already centred, up to rounding.
 CENTRED_TOLERANCE = 1e-10
@@ -47,6 +50,21 @@ class Bambi:
             factors = {_name(term): {c.name for c in term.term.components} for term in terms}
             needs |= {a: {b for b in factors if factors[b] < factors[a]} for a in factors}
         return needs
+
+    def term_names(self) -> list[str]:
+        """Of every term that can be absent, in the formula's order: common, smooth and group."""
+        kinds = ("common_terms", "hsgp_terms", "group_specific_terms")
+        return [_name(t) for c in self._components for k in kinds for t in getattr(c, k).values()]
+
+    @cached_property
+    def predictors(self) -> dict[str, Predictor]:
+        """That of each common term, by the term's name."""
+        found: dict[str, Predictor] = {}
+        for component in (c for c in self._components if c.common_terms):
+            terms = {_name(term): term.term for term in component.common_terms.values()}
+            prefix = f"{component.prefix}_" if component.prefix else ""
+            found |= dict.fromkeys(terms, predictor_of(terms, component.design.common.data, prefix))
+        return found
 
     def _centring(self) -> list[tuple[str, list[str], np.ndarray]]:
         """Each centred intercept, with its terms and the means of their columns."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,14 @@ from .graph import ModelGraph, Point
 MAX_SELECTED = 5000
 
 
+class Pattern(NamedTuple):
+    """A simple `shape` that a part's elements may follow, its name, and how to test it."""
+
+    shape: np.ndarray
+    words: str
+    cure: str
+
+
 @dataclass(frozen=True)
 class Part:
     """Some elements of one free variable or Deterministic, or the `whole` of it.
@@ -36,6 +44,7 @@ class Part:
     whole: bool
     graph: Any = None
     kind: Literal["unknown", "flat", "surface"] = "unknown"
+    patterns: tuple[Pattern, ...] = ()
 
     @property
     def title(self) -> str:
@@ -54,14 +63,16 @@ class Part:
                 labels=[label],
                 null=self.null[[i]],
                 whole=single,
+                patterns=(),
             )
             for i, label in enumerate(self.labels)
         ]
 
 
 def joined(parts: Sequence[Part]) -> list[Part]:
-    """One part for each variable."""
-    groups = ([p for p in parts if p.name == name] for name in dict.fromkeys(p.name for p in parts))
+    """One part for each variable. Other quantities stay apart."""
+    keys = [part.name or i for i, part in enumerate(parts)]
+    groups = ([p for p, k in zip(parts, keys) if k == key] for key in dict.fromkeys(keys))
     return [
         replace(
             group[0],
