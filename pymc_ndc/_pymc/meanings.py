@@ -1,0 +1,57 @@
+"""What a bare name asks about, where that is more than a variable's own elements."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+
+from .._errors import Refused
+from .bambi import Bambi
+from .components import spread_of
+from .graph import ModelGraph, Point
+from .relations import MAX_TESTED
+from .terms import Meaning, Terms
+
+# What pm.gp calls the standard draws of a process, after the process's own name.
+PROCESS_DRAWS = ("_rotated_", "_hsgp_coeffs")
+
+
+@dataclass(frozen=True)
+class Meanings:
+    """`points` gives two valid values of the free variables."""
+
+    graph: ModelGraph
+    bambi: Bambi | None
+    points: Callable[[], tuple[Point, Point]]
+
+    @cached_property
+    def terms(self) -> Terms:
+        return Terms(self.graph, self.bambi.predictors if self.bambi else {})
+
+    def _is_process(self, name: str) -> bool:
+        """Or other effects that are too many to test one by one."""
+        graph = self.graph
+        marks = tuple(name + mark for mark in PROCESS_DRAWS)
+        if name not in graph.free:
+            return any(key.startswith(marks) for key in graph.parents(graph.expression(name)))
+        rows = {values.shape for values in graph.observations().values() if values.ndim == 1}
+        joint = graph.free[name].family in ("MvNormal", "MvStudentT")
+        return prod(shape := graph.shapes[name]) > MAX_TESTED or (joint and shape in rows)
+
+    def of(self, name: str, beside: Collection[str] = (), signed: bool = False) -> Meaning:
+        """The arguments are those of `Terms.meaning`."""
+        if name in self.terms.predictors:
+            return self.terms.meaning(name, beside, signed)
+        if not (name in self.bambi.term_names() if self.bambi else self._is_process(name)):
+            return Meaning(None)
+        if parts := spread_of(self.graph, name, *self.points()):
+            spreads = ", ".join(p.name if p.whole else ", ".join(p.labels) for p in parts)
+            words = f"the term {name} is absent ({spreads} = 0)", f"the term {name} is present"
+            return Meaning(parts, words)
+        if self.bambi:
+            raise Refused(
+                f"No spread of {name!r} can be 0, so the model has no case in which that term is "
+                "absent. Give its sigma a prior that starts at 0, such as a HalfNormal, or test "
+                f'its elements with "{name} = 0".'
+            )
+        return Meaning(None)
