@@ -139,8 +139,9 @@ def answer(
     report: Report | None = None,
 ) -> Answer:
     if isinstance(request, Statements):
-        return _answer_statements(fit, request, settings, rng, report)
-    if is_plain(fit.graph, request.parts, fit.draws):
-        return Answer.of(run_test(fit, request, settings, rng, report))
-    found = _answer_statements(fit, as_statements(fit.graph, request), settings, rng, report)
-    return replace(found, label=request.label)
+        found = _answer_statements(fit, request, settings, rng, report)
+    elif is_plain(fit.graph, request.parts, fit.draws):
+        found = Answer.of(run_test(fit, request, settings, rng, report))
+    else:
+        found = _answer_statements(fit, as_statements(fit.graph, request), settings, rng, report)
+    return replace(found, label=request.label, notes=[*request.notes, *found.notes])
