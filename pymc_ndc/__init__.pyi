@@ -1,5 +1,7 @@
 from . import models as models
+from ._api.anova import anova as anova
 from ._api.compare import compare as compare
+from ._api.contrasts import contrasts as contrasts
 from ._api.criteria import criteria as criteria
 from ._api.design import design_information as design_information
 from ._api.for_each import for_each as for_each

@@ -44,6 +44,9 @@ def hypothesis(
     var_names : str, PyTensor expression, or a list of them
         M0 as text, such as "mu[a] < mu[b]" or "p / q = 2". Or quantities, which are tested jointly
         at `null`: variables, labels such as "beta[dose]", Bambi terms, or any smooth expression.
+        A term's bare name is its main effect: averaged with equal weights over the factors that it
+        interacts with, at the mean of covariates. That of a group or Gaussian-process term tests
+        that it is absent. In a text, with a label or with `coords`, a name is the coefficient.
     model : pm.Model or bambi.Model
         By default, the model in context.
     idata : trace
@@ -56,7 +59,8 @@ def hypothesis(
         By default 0, or what a `UnitInformation` prior states. A dict maps names to values.
         With an interval, it is where the unit-information prior is centred.
     alternative : {"two-sided", "greater", "less"}
-        A side applies to every tested element.
+        A side applies to every tested element. For a term, this and `null` and `rope` act on the
+        averaged slope, or on the other level less the reference level, or on the spread.
     rope : (float, float)
         An interval to take the place of the point null.
     prior_odds : float

@@ -14,6 +14,7 @@ from matplotlib.scale import SymmetricalLogScale
 from matplotlib.ticker import FuncFormatter, NullLocator
 
 from .._errors import Refused, WrongType
+from .._pymc.terms import COEFFICIENT
 from .._report.text import GRADES
 from .._result import Result
 from .spectrum import spectrum as default_spectrum
@@ -218,15 +219,20 @@ def _labelled_rows(ax: Axes | None, labels: Sequence[Any]) -> tuple[Axes, np.nda
 
 
 def plot_summary(summary: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """The NDC and the Bayes factor of each row of `summary` or `for_each`.
+    """The NDC and the Bayes factor of each row of a table.
+
+    It takes what `summary`, `anova`, `contrasts` or `for_each` returns.
 
     Examples
     --------
     >>> ax = ndc.plot_summary(ndc.summary(idata, model=model))
     """
     is_table = isinstance(summary, pd.DataFrame) and "log_ndc01" in summary
-    _check("summary", is_table, "summary or for_each")
-    ax, rows = _labelled_rows(ax, list(summary.index))
+    _check("summary", is_table, "summary, anova, contrasts or for_each")
+    # The picture has no notes, and a coefficient's name may be that of a main effect too.
+    notes = summary.get("note", [""] * len(summary))
+    marks = [" (coefficient)" * str(note).startswith(COEFFICIENT) for note in notes]
+    ax, rows = _labelled_rows(ax, list(map("{}{}".format, summary.index, marks)))
     ndc, factor = (-2 * summary[column].to_numpy(float) for column in ("log_ndc01", "log_bf01"))
     ax.hlines(rows, factor, ndc, color="0.6", linewidth=0.8)
     ax.plot(factor, rows, "o", color="C1", markerfacecolor="none", label="Bayes factor")

@@ -27,6 +27,7 @@ class Asked(Question):
 
     parts: Sequence[Part]
     has_own_null: bool = False
+    notes: tuple[str, ...] = ()
 
     def of_independent(self, kept: np.ndarray) -> Question:
         """The same question of those elements that the others follow from."""

@@ -1,6 +1,6 @@
 """Read what a user asks: names, text or PyTensor expressions. Nothing here needs the draws."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -8,12 +8,15 @@ import numpy as np
 import pytensor.tensor as pt
 
 from .._errors import Refused, WrongType
+from .._inputs import as_numbers
 from .._method.constraints import NEGATED
 from .._method.hypothesis import Hypothesis
 from .._pymc.graph import ModelGraph
+from .._pymc.meanings import Meanings
 from .._pymc.quantities import Quantities
 from .._pymc.relations import MAX_TESTED, Bound, Joined, as_bounds
 from .._pymc.target import MAX_SELECTED, Part, element_labels, select_parts, testable
+from .._pymc.terms import Meaning
 from .._text.parser import parse
 from .._text.tree import And, Expression, Name, Relation, Statement
 from .question import Asked, ask
@@ -38,6 +41,7 @@ class Statements:
     m1: Stated
     is_complement: bool = False
     centres: tuple[Bound, ...] = ()
+    notes: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:
@@ -66,7 +70,7 @@ def as_statements(graph: ModelGraph, asked: Asked) -> Statements:
     nulls = np.concatenate([part.null for part in asked.parts])
     centres = (b._replace(operator="=", value=nulls[b.element]) for b in m0.bounds.bounds())
     given = asked.has_own_null and not asked.m0.is_point
-    return Statements(m0, m1, asked.m1.outside, tuple(centres) if given else ())
+    return Statements(m0, m1, asked.m1.outside, tuple(centres) if given else (), asked.notes)
 
 
 def _negated_words(tree: Statement) -> str:
@@ -74,6 +78,22 @@ def _negated_words(tree: Statement) -> str:
         return f"not ({tree.text})"
     operator = NEGATED[tree.operator]
     return f"{tree.left.text} {SYMBOLS.get(operator, operator)} {tree.right.text}"
+
+
+def items_of(var_names: Any) -> list[Any]:
+    several = isinstance(var_names, Iterable) and not hasattr(var_names, "owner")
+    return list(var_names) if several and not isinstance(var_names, str) else [var_names]
+
+
+def _in_words(asked: Asked, groups: Sequence[list[Part]], meanings: Sequence[Meaning]) -> Asked:
+    """A test that some terms are absent, each of which is a group of its parts."""
+    plain = ((own.m0.words, own.m1.words) for own in map(ask, groups))
+    m0, m1 = zip(*(meaning.words or words for meaning, words in zip(meanings, plain)))
+    return replace(
+        asked,
+        m0=replace(asked.m0, words="; and ".join(m0)),
+        m1=replace(asked.m1, words="; or ".join(m1)),
+    )
 
 
 class Choices(NamedTuple):
@@ -91,6 +111,7 @@ class Reader:
     """Turns the `var_names` of a call into requests."""
 
     names: Quantities
+    meanings: Meanings
     choices: Choices
 
     def tree(self, item: Any, argument: str = "var_names") -> Expression | Statement:
@@ -104,8 +125,7 @@ class Reader:
         )
 
     def trees(self, var_names: Any) -> list[Expression | Statement]:
-        several = isinstance(var_names, Iterable) and not hasattr(var_names, "owner")
-        items = list(var_names) if several and not isinstance(var_names, str) else [var_names]
+        items = items_of(var_names)
         if not 0 < len(items) <= MAX_SELECTED:
             valid = ", ".join(map(repr, testable(self.names.graph)[:30]))
             raise Refused(f"There is nothing to test, or too much. Pass var_names, from {valid}.")
@@ -127,13 +147,60 @@ class Reader:
         labels = [tree.text] if count == 1 else [f"({tree.text})[{i}]" for i in range(count)]
         return Part("", np.arange(count), labels, np.empty(0), False, graph)
 
-    def parts(self, trees: list[Expression]) -> list[Part]:
+    def _items(self, trees: list[Expression]) -> dict[str, Part | None]:
         items = {}
         for tree in trees:
             part = self._part(tree)
             items[self.names.full_name(tree.name) if part is None else tree.text] = part  # type: ignore[union-attr]
+        return items
+
+    def _selected(self, items: Mapping[str, Part | None]) -> list[Part]:
         coords, null, *_ = self.choices
         return select_parts(self.names.graph, items, coords, null, self.names.point())
+
+    def parts(self, trees: list[Expression]) -> list[Part]:
+        """Each name is a variable here, and never a term."""
+        return self._selected(self._items(trees))
+
+    def _is_signed(self) -> bool:
+        """Whether more is asked of each quantity than if it is 0."""
+        _, null, alternative, rope, _ = self.choices
+        values = null.values() if isinstance(null, Mapping) else [null]
+        moved = any(x is not None and np.any(as_numbers(x, "null") != 0) for x in values)
+        return moved or alternative != "two-sided" or rope is not None
+
+    def _meanings(self, items: Mapping[str, Part | None]) -> dict[str, Meaning]:
+        """Of the bare names. One that `coords` cuts is a variable's."""
+        graph, coords = self.names.graph, self.choices.coords
+        cut = set(coords) if isinstance(coords, Mapping) else set()
+        bare = [k for k, part in items.items() if part is None and not cut & set(graph.dims(k))]
+        signed = self._is_signed()
+        return {name: self.meanings.of(name, bare, signed) for name in bare}
+
+    def _caveats(self, quantities: Iterable[Any], in_text: bool) -> tuple[str, ...]:
+        if not self.meanings.bambi:
+            return ()
+        return tuple(self.meanings.terms.caveats(self.names.graph.parents(*quantities), in_text))
+
+    def of_terms(self, trees: list[Expression]) -> Request:
+        given, graph = self._items(trees), self.names.graph
+        found = self._meanings(given)
+        meanings = [found.get(key, Meaning(part and [part])) for key, part in given.items()]
+        # A term that has several spreads takes a key for each.
+        keys = [[k + " " * i for i in range(len(m.parts or "."))] for k, m in zip(given, meanings)]
+        items = [dict(zip(own, m.parts or [None])) for own, m in zip(keys, meanings)]
+        parts = iter(self._selected({k: part for item in items for k, part in item.items()}))
+        groups = [
+            [replace(next(parts), patterns=m.patterns) for _ in own]
+            for own, m in zip(keys, meanings)
+        ]
+        asked = self._asked([part for group in groups for part in group])
+        if any(meaning.words for meaning in meanings) and not self._is_signed():
+            asked = _in_words(asked, groups, meanings)
+        if any(meaning.parts for meaning in found.values()):
+            asked = replace(asked, label=", ".join(map(repr, given)))
+        named = [group[0].values(graph) for k, group in zip(given, groups) if k not in found]
+        return self._opposed(replace(asked, notes=self._caveats(named, False)))
 
     def _is(self, keyword: str) -> bool:
         return isinstance(self.choices.against, str) and self.choices.against.strip() == keyword
@@ -159,14 +226,22 @@ class Reader:
     def _against(self, found: Statements) -> Statements:
         if self._is(COMPLEMENT):
             return found
-        return replace(found, m1=self.stated(self.choices.against, "against"), is_complement=False)
+        m1 = self.stated(self.choices.against, "against")
+        notes = self._caveats((bound.quantity for bound in m1.bounds.bounds()), True)
+        return replace(found, m1=m1, is_complement=False, notes=(*found.notes, *notes))
+
+    def _asked(self, parts: list[Part]) -> Asked:
+        _, null, alternative, rope, _ = self.choices
+        return replace(ask(parts, alternative, rope), has_own_null=null is not None)
 
     def of_parts(self, parts: list[Part]) -> Request:
-        _, null, alternative, rope, _ = self.choices
-        asked = replace(ask(parts, alternative, rope), has_own_null=null is not None)
+        notes = self._caveats((part.values(self.names.graph) for part in parts), False)
+        return self._opposed(replace(self._asked(parts), notes=notes))
+
+    def _opposed(self, asked: Asked) -> Request:
         if self._is(COMPLEMENT):
             return asked
-        if alternative != "two-sided":
+        if self.choices.alternative != "two-sided":
             raise Refused("alternative and against each say what M1 is. Pass one of them.")
         return self._against(as_statements(self.names.graph, asked))
 
@@ -195,14 +270,15 @@ class Reader:
                 )
         m0 = self._bounded(tree)
         m1 = Stated(m0.bounds.negated(), _negated_words(tree))
-        return self._against(Statements(m0, m1, True, self._centres(m0)))
+        notes = self._caveats((bound.quantity for bound in m0.bounds.bounds()), True)
+        return self._against(Statements(m0, m1, True, self._centres(m0), notes))
 
     def request(self, var_names: Any) -> Request:
         """All of `var_names` as one question."""
         trees: list[Any] = self.trees(var_names)
         stated = [tree for tree in trees if isinstance(tree, Statement)]
         if not stated:
-            return self.of_parts(self.parts(trees))
+            return self.of_terms(trees)
         if len(stated) < len(trees):
             raise Refused(
                 "var_names has both quantities and hypotheses. Write each as a hypothesis, such as "

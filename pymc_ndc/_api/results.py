@@ -22,6 +22,7 @@ from .._pymc import traces
 from .._pymc.adapter import model_of
 from .._report.text import grade
 from .._result import Result
+from .directions import direction_notes
 from .settings import Settings, one_thread
 
 NUMBERS = ["log_ndc01", "log_bf01", "mcse", "prob_null", "tau", "n", "log_evidence01"]
@@ -115,6 +116,7 @@ def _as_result(answer: Answer, settings: Settings, details: Details | None = Non
     checks = diagnostics(*(outcome.evidence for outcome in outcomes))
     checks |= {"failure": answer.failure} if answer.failure else {}
     notes = [*answer.notes, *(note for outcome in outcomes for note in _notes(outcome))]
+    notes += direction_notes(answer.only) if answer.only else []
     if goal and leading.evidence and not answer.failure and answer.mcse > goal:
         notes.append(f"The budget ended before the error fell to {goal:g}.")
     other = answer.basis not in ("ndc", "bayes_factor")

@@ -44,6 +44,13 @@ def _terms(user: UserModel, parts: Sequence[Part], together: Any) -> list[Part]:
     return terms
 
 
+def _tested(user: UserModel, term: Part, terms: Sequence[Part], needs: np.ndarray) -> list[Part]:
+    """What is 0 without a term. Those that need it, which `needs` marks, are then out as well."""
+    beside = [other.name for other, needing in zip(terms, needs) if needing and other.whole]
+    parts = user.meanings.of(term.name, beside).parts if user.bambi and term.whole else None
+    return parts or [term]
+
+
 def _selection(terms: Sequence[Part], outcome: Averaged, basis: str, every: bool) -> Selection:
     names = [term.labels[0] if len(term.labels) == 1 else term.name for term in terms]
     numbers = pd.DataFrame(
@@ -91,7 +98,7 @@ def select(
     var_names : str or list of str
         Each element is a term. A Bambi term and a `ZeroSumNormal` are one term each, and a Bambi
         interaction is only in a model with its main effects. By default: a Bambi model's common
-        terms, or those of `summary`.
+        terms, or those of `summary`. A term is out in the sense in which `hypothesis` tests it.
     coords : dict
         Only these elements are candidates. The rest, such as an intercept, stay in.
     together : str or list of str
@@ -121,22 +128,26 @@ def select(
     [user] = user_models({"idata": (model, idata)}, settings, rng)
     hierarchy = user.bambi.terms() if user.bambi else {}
     names = user.names(list(hierarchy) if var_names is None and hierarchy else var_names)
+    for name in hierarchy.keys() & names:
+        user.meanings.terms.check(name)
     terms = _terms(user, user.parts(names, coords, None), together)
     needs = np.array([[b.name in hierarchy.get(a.name, ()) for b in terms] for a in terms])
+    tested = [_tested(user, term, terms, column) for term, column in zip(terms, needs.T)]
     every, fit = len(terms) <= MAX_ENUMERATED, user.fit
     known: dict[bytes, Weighed] = {}
 
     def weigh(models: np.ndarray, precise: bool) -> list[Weighed]:
         new = {m.tobytes(): m for m in models if precise or m.tobytes() not in known}
-        job = partial(weigh_submodel, fit, terms, settings, precise)
+        job = partial(weigh_submodel, fit, terms, tested, settings, precise)
         known.update(zip(new, map_items(job, list(new.values()), rng, executor, report)))
         return [known[model.tobytes()] for model in models]
 
     with working(settings, "Weighing sub-models") as report:
         fit = shared(fit, rng)
         search = Search.of(weigh, ModelSpace(needs, model_prior == "beta-binomial"), basis)
-        owners = np.repeat(np.arange(len(terms)), [len(term.labels) for term in terms])
-        offsets = element_draws(fit.graph, terms, fit.draws) - np.hstack([t.null for t in terms])
+        parts = [part for own in tested for part in own]
+        owners = np.array([i for i, own in enumerate(tested) for p in own for _ in p.labels])
+        offsets = element_draws(fit.graph, parts, fit.draws) - np.hstack([p.null for p in parts])
         try:
             found = enumerated(search) if every else searched(search, offsets, owners, rng)
         except Unreliable as failure:

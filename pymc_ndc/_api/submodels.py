@@ -25,21 +25,22 @@ def element_draws(
     graph: ModelGraph, terms: Sequence[Part], draws: Mapping[str, np.ndarray]
 ) -> np.ndarray:
     """A column for each element of the terms, from draws of the free variables."""
-    names = list(dict.fromkeys(term.name for term in terms))
-    if set(names) - set(draws):
-        draws = dict(zip(names, graph.on_draws(list(map(graph.expression, names)), draws)))
+    if not all(term.name in draws for term in terms):
+        return np.hstack(graph.on_draws([term.values(graph) for term in terms], draws))
     return np.hstack([draws[t.name].reshape(len(draws[t.name]), -1)[:, t.positions] for t in terms])
 
 
 def weigh_submodel(
     fit: Fit,
     terms: Sequence[Part],
+    tested: Sequence[Sequence[Part]],
     settings: Settings,
     precise: bool,
     kept: np.ndarray,
     rng: np.random.Generator,
 ) -> Weighed:
-    dropped = [term for term, is_in in zip(terms, kept) if not is_in]
+    """The moments are of the `terms`. Each is dropped by putting its `tested` parts at their nulls."""
+    dropped = [parts for parts, is_in in zip(tested, kept) if not is_in]
     if not dropped:
         values = element_draws(fit.graph, terms, fit.draws)
         return Weighed(0, 0, 0, "", np.nan, np.array([values.mean(0), (values**2).mean(0)]))
@@ -50,7 +51,7 @@ def weigh_submodel(
     settings = replace(settings, follow_up=len(dropped) > 1 or not precise)
     if not precise:
         settings = replace(settings, mcse=ROUGH_MCSE, first_draws=ROUGH_DRAWS)
-    outcome = run_test(fit, ask(joined(dropped)), settings, rng)
+    outcome = run_test(fit, ask(joined([part for own in dropped for part in own])), settings, rng)
     problem, verdict, calibration = outcome.problem, outcome.verdict, outcome.calibration
     log_bf01 = np.nan if problem.prior.improper else outcome.log_bf01.value
     n = calibration.n if calibration else np.nan

@@ -1,37 +1,21 @@
 """One test for each element."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import Executor
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from .._errors import Refused
 from .._method.outcome import AskedBasis
-from .._pymc.traces import Fit
 from .._text.tree import Statement
-from .answering import answer
-from .parallel import check_executor, map_items
-from .pipeline import TABLE_DRAWS, shared
+from .parallel import check_executor
 from .question import Side
 from .request import Choices, Request
-from .results import row_of, table
-from .settings import Potentials, Seed, Settings, generator, working
+from .results import table
+from .settings import Potentials, Seed, Settings, generator
+from .tables import MAX_ROWS, answered
 from .user_model import UserModel, user_models
-
-# That many tests take the better part of an hour.
-MAX_ROWS = 5000
-# With no more rows than this, each can afford all the draws that a test by itself would take.
-FEW_ROWS = 4
-
-
-def _row(
-    fit: Fit, requests: Sequence[Request], settings: Settings, i: int, rng: np.random.Generator
-) -> dict[str, Any]:
-    return row_of(partial(answer, fit, requests[i], settings, rng), settings)
 
 
 def _requests(user: UserModel, var_names: Any, choices: Choices) -> list[tuple[str, Request]]:
@@ -86,7 +70,8 @@ def summary(
     var_names : str, PyTensor expression, or a list of them
         As in `hypothesis`. A quantity has a row for each element, and a hypothesis has one. By
         default the coefficients, and scalar Deterministics that are contrasts. That leaves out
-        intercepts, cell means, scales and group effects.
+        intercepts, cell means, scales and group effects. A Bambi term has a row for each
+        coefficient, with a note where that is not a main effect. `anova` tests the terms.
     executor : concurrent.futures.Executor
         Runs the tests in parallel, with the same results.
     model, against, coords, null, alternative, rope, prior_odds, gamma, information, n
@@ -114,11 +99,5 @@ def summary(
     check_executor(executor)
     [user] = user_models({"idata": (model, idata)}, settings, rng)
     found = _requests(user, var_names, Choices(coords, null, alternative, rope, against))
-    fit, settings = (
-        user.fit,
-        replace(settings, first_draws=TABLE_DRAWS if len(found) > FEW_ROWS else None),
-    )
-    with working(settings, "Testing") as report:
-        row = partial(_row, shared(fit, rng), [request for _, request in found], settings)
-        rows = map_items(row, range(len(found)), rng, executor, report)
+    rows = answered(user, [request for _, request in found], rng, executor)
     return table(rows, [label for label, _ in found])

@@ -14,6 +14,7 @@ from .._pymc.bambi import Bambi, is_bambi
 from .._pymc.compat import as_tree
 from .._pymc.defaults import default_elements
 from .._pymc.graph import ModelGraph, summed_refusal
+from .._pymc.meanings import Meanings
 from .._pymc.potentials import check_potential_names, prior_potentials
 from .._pymc.quantities import Quantities
 from .._pymc.structure import coefficients, descendants
@@ -84,6 +85,10 @@ class UserModel:
         other = {name: x + NUDGE * np.where(x, x, 1) for name, x in point.items()}
         return point, other if self.trace is None else self.fit.point(-1)
 
+    @cached_property
+    def meanings(self) -> Meanings:
+        return Meanings(self.graph, self.bambi, self._two_points)
+
     def default_elements(self) -> dict[str, np.ndarray]:
         return default_elements(self.graph, self.bambi, *self._two_points())
 
@@ -105,7 +110,7 @@ class UserModel:
     def reader(self, choices: Choices | None = None) -> Reader:
         reported = self.bambi.reported(self.graph) if self.bambi else {}
         names = Quantities(self.graph, cache(self.point), self.prefix, reported)
-        return Reader(names, choices or Choices())
+        return Reader(names, self.meanings, choices or Choices())
 
     def request(self, var_names: Any, choices: Choices) -> Request:
         default = var_names is None

@@ -19,10 +19,10 @@ COEFFICIENT = "Not a main effect:"
 
 
 class Meaning(NamedTuple):
-    """`parts` is None for the variable itself. M0 is "no" of each phrase, and M1 "some" of one."""
+    """`parts` is None for the variable itself. `words` are those of M0 and of M1, if it has any."""
 
     parts: list[Part] | None
-    phrases: Sequence[str] = ()
+    words: tuple[str, str] | None = None
     patterns: tuple[Pattern, ...] = ()
 
 
@@ -46,8 +46,8 @@ def contrast_part(
         for name, block in blocks.items()
     )
     flat = blocks.keys() <= graph.free.keys()
-    positions = np.arange(len(labels))
-    return Part("", positions, labels, np.empty(0), False, values, "flat" if flat else "unknown")
+    positions, null = np.arange(len(labels)), np.zeros(len(labels))
+    return Part("", positions, labels, null, False, values, "flat" if flat else "unknown")
 
 
 def check_levels(predictor: Predictor, names: Collection[str]) -> None:
@@ -141,6 +141,9 @@ class Terms:
         predictor = self.predictors[name]
         return np.vstack([predictor.effect(names) for names in predictor.effects_of(name)])
 
+    def check(self, name: str) -> None:
+        check_levels(self.predictors[name], self.predictors[name].terms[name].codings)
+
     def is_own(self, name: str, beside: Collection[str] = ()) -> bool:
         """Whether it is absent just when its coefficients are 0, if those `beside` it are too."""
         predictor, weights = self.predictors[name], self._weights(name)
@@ -152,18 +155,19 @@ class Terms:
         ]
         return not others and len(weights) == predictor.terms[name].columns.shape[1]
 
-    def _phrases(self, name: str) -> list[str]:
+    def _words(self, name: str) -> tuple[str, str]:
         predictor = self.predictors[name]
         effects, names = predictor.effects_of(name), list(predictor.terms[name].codings)
+        phrases = [_phrase(predictor, effect) + _context(predictor, effect) for effect in effects]
         if len(effects) == 2 ** len(names) - 1 > 1:
-            return [f"difference between the cells of {name}{_context(predictor, names)}"]
-        return [_phrase(predictor, effect) + _context(predictor, effect) for effect in effects]
+            phrases = [f"difference between the cells of {name}{_context(predictor, names)}"]
+        return "no " + " and no ".join(phrases), "some " + " or some ".join(phrases)
 
     def meaning(self, name: str, beside: Collection[str] = (), signed: bool = False) -> Meaning:
         """`beside` are the terms that are tested with it. A `signed` question needs a scale too."""
         predictor, weights = self.predictors[name], self._weights(name)
         effects, names = predictor.effects_of(name), list(predictor.terms[name].codings)
-        check_levels(predictor, names)
+        self.check(name)
         responses, block = response_labels(self.graph, predictor), weights[:, predictor.spans[name]]
         single = len(weights) * len(responses) == 1
         own = self.is_own(name, () if signed else beside)
@@ -177,7 +181,7 @@ class Terms:
         if own:
             shapes = (p._replace(shape=np.linalg.lstsq(block, p.shape)[0]) for p in patterns)
             averaged = predictor.above(names) and self.is_own(name)
-            return Meaning(None, self._phrases(name) if averaged else (), tuple(shapes))
+            return Meaning(None, self._words(name) if averaged else None, tuple(shapes))
         if signed and not single:
             raise Refused(
                 f"The term {name!r} is {len(weights) * len(responses)} contrasts, so it has no one "
@@ -186,7 +190,7 @@ class Terms:
             )
         labels = [label for effect in effects for label in _labels(predictor, effect, responses)]
         part = contrast_part(self.graph, predictor, weights, labels)
-        return Meaning([part], self._phrases(name), tuple(patterns))
+        return Meaning([part], self._words(name), tuple(patterns))
 
     def _caveat(self, name: str) -> str:
         predictor, places = self.predictors[name], {}
