@@ -149,4 +149,5 @@ def contrasts(
     found = table(rows, list(pairs.parts))
     log_odds = _log_pair_odds(prior_odds, pairs.levels) + found["log_evidence01"].astype(float)
     estimates = pd.DataFrame(rows, index=found.index, columns=ESTIMATES, dtype=float)
-    return pd.concat([estimates, found.assign(prob_null=special.expit(log_odds))], axis=1)
+    found = pd.concat([estimates, found.assign(prob_null=special.expit(log_odds))], axis=1)
+    return found.rename_axis(factor if user.bambi and isinstance(factor, str) else None)

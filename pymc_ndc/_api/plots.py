@@ -233,6 +233,8 @@ def plot_summary(summary: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     notes = summary.get("note", [""] * len(summary))
     marks = [" (coefficient)" * str(note).startswith(COEFFICIENT) for note in notes]
     ax, rows = _labelled_rows(ax, list(map("{}{}".format, summary.index, marks)))
+    if summary.index.name is not None:
+        ax.set_ylabel(_text(summary.index.name, 32))
     ndc, factor = (-2 * summary[column].to_numpy(float) for column in ("log_ndc01", "log_bf01"))
     ax.hlines(rows, factor, ndc, color="0.6", linewidth=0.8)
     ax.plot(factor, rows, "o", color="C1", markerfacecolor="none", label="Bayes factor")

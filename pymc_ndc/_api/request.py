@@ -116,7 +116,7 @@ class Reader:
 
     def tree(self, item: Any, argument: str = "var_names") -> Expression | Statement:
         if isinstance(item, str):
-            return parse(item, self.names)
+            return parse(self.meanings.spelt(item), self.names)
         if hasattr(item, "owner"):
             return self.names.tree_of(item)
         hint = ' PyTensor\'s == is not a comparison: write "a = b".' * isinstance(item, bool)

@@ -17,6 +17,7 @@ from .._pymc.target import Part
 from .._select import Selection
 from .parallel import check_executor, map_items
 from .pipeline import shared
+from .request import items_of
 from .results import warn_unreliable
 from .settings import Potentials, Seed, Settings, check_choice, generator, working
 from .submodels import element_draws, weigh_submodel
@@ -127,9 +128,11 @@ def select(
     check_executor(executor)
     [user] = user_models({"idata": (model, idata)}, settings, rng)
     hierarchy = user.bambi.terms() if user.bambi else {}
-    names = user.names(list(hierarchy) if var_names is None and hierarchy else var_names)
-    for name in hierarchy.keys() & names:
+    for name in (
+        hierarchy if var_names is None else hierarchy.keys() & map(str, items_of(var_names))
+    ):
         user.meanings.terms.check(name)
+    names = user.names(list(hierarchy) if var_names is None and hierarchy else var_names)
     terms = _terms(user, user.parts(names, coords, None), together)
     needs = np.array([[b.name in hierarchy.get(a.name, ()) for b in terms] for a in terms])
     tested = [_tested(user, term, terms, column) for term, column in zip(terms, needs.T)]

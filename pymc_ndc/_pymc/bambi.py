@@ -41,6 +41,11 @@ class Bambi:
         # than its backend does.
         named = getattr(model, "conditional_parameters", None) or model.distributional_components
         self._components = list(named.values())
+        # A factor with one level has no columns, and a variable with no elements is a constant.
+        terms = (t for c in self._components for t in c.common_terms.values() if not t.data.size)
+        if empty := [self.pymc_model[_name(term)] for term in terms]:
+            values = {rv: np.zeros(rv.shape.eval(mode="FAST_COMPILE")) for rv in empty}
+            self.pymc_model = pm.do(self.pymc_model, values)
 
     def terms(self) -> dict[str, set[str]]:
         """The common terms, each with the lower-order terms that it needs (marginality)."""

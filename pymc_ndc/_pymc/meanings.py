@@ -16,6 +16,10 @@ from .terms import Meaning, Terms
 PROCESS_DRAWS = ("_rotated_", "_hsgp_coeffs")
 
 
+def _pieces(text: str) -> list[str]:
+    return sorted("".join(text.split()).split(":"))
+
+
 @dataclass(frozen=True)
 class Meanings:
     """`points` gives two valid values of the free variables."""
@@ -27,6 +31,25 @@ class Meanings:
     @cached_property
     def terms(self) -> Terms:
         return Terms(self.graph, self.bambi.predictors if self.bambi else {})
+
+    def spelt(self, text: str) -> str:
+        """The term that a text names as a formula might: (x | g), b:a for a:b, or g for C(g)."""
+        if not self.bambi or text in self.graph.model.named_vars:
+            return text
+        found = [name for name in self.bambi.term_names() if _pieces(text) in self._ways(name)]
+        return found[0] if len(found) == 1 else text
+
+    def _ways(self, name: str) -> list[list[str]]:
+        ways = [name, f"({name})"]
+        if predictor := self.terms.predictors.get(name):
+            keys = list(predictor.terms[name].codings)
+            factors = (predictor.factors.get(key) for key in keys)
+            bare = [
+                min(f.variables) if f and not f.is_numeric and len(f.variables) == 1 else key
+                for key, f in zip(keys, factors)
+            ]
+            ways.append(predictor.prefix + ":".join(bare))
+        return list(map(_pieces, ways))
 
     def _is_process(self, name: str) -> bool:
         """Or other effects that are too many to test one by one."""
