@@ -12,8 +12,8 @@ from .._method.outcome import Outcome
 from .._pymc.adapter import model_of
 from .._pymc.target import Part, Pattern
 
-# The most often that a true null gets the note. Half is shared out among the elements and half among
-# the patterns, by Bonferroni's rule, so that many of the first do not hide one of the second.
+# The most often that a true null gets the note. The elements share half by Bonferroni's rule, and
+# the patterns the other half, so that many of the first do not hide one of the second.
 FALSE_ALARMS = 0.01
 # A direction's own test has about 2 log NDC10 = z² - log n. This is where "positive" begins.
 POSITIVE = 2
@@ -38,7 +38,7 @@ def _patterns(part: Part, all_free: bool) -> Sequence[Pattern]:
 def clearest(
     offsets: np.ndarray, parts: Sequence[Part], kept: np.ndarray, n: float
 ) -> tuple[float, Pattern] | None:
-    """The z-score of a clear direction. `offsets` are draws of the `kept` elements less the null."""
+    """A clear direction, with its z. `offsets` are draws of the `kept` elements less the null."""
     labels = [label for part in parts for label in part.labels]
     scales, patterns, start = offsets.std(axis=0), [], 0
     z = offsets.mean(axis=0) / scales

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -185,14 +186,15 @@ class Reader:
     def of_terms(self, trees: list[Expression]) -> Request:
         given, graph = self._items(trees), self.names.graph
         found = self._meanings(given)
-        meanings = [found.get(key, Meaning(part and [part])) for key, part in given.items()]
-        # A term that has several spreads takes a key for each.
-        keys = [[k + " " * i for i in range(len(m.parts or "."))] for k, m in zip(given, meanings)]
-        items = [dict(zip(own, m.parts or [None])) for own, m in zip(keys, meanings)]
-        parts = iter(self._selected({k: part for item in items for k, part in item.items()}))
+        meanings = [found.get(k, Meaning([part] if part else None)) for k, part in given.items()]
+        items: dict[str, Part | None] = {}
+        for key, meaning in zip(given, meanings):
+            # A term that has several spreads takes a key for each.
+            items |= {key + " " * i: p for i, p in enumerate(meaning.parts or ())} or {key: None}
+        parts = iter(self._selected(items))
         groups = [
-            [replace(next(parts), patterns=m.patterns) for _ in own]
-            for own, m in zip(keys, meanings)
+            [replace(part, patterns=m.patterns) for part in islice(parts, len(m.parts or ()) or 1)]
+            for m in meanings
         ]
         asked = self._asked([part for group in groups for part in group])
         if any(meaning.words for meaning in meanings) and not self._is_signed():

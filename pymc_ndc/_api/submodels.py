@@ -39,7 +39,7 @@ def weigh_submodel(
     kept: np.ndarray,
     rng: np.random.Generator,
 ) -> Weighed:
-    """The moments are of the `terms`. Each is dropped by putting its `tested` parts at their nulls."""
+    """The moments are of the `terms`. One is out when its `tested` parts are at their nulls."""
     dropped = [parts for parts, is_in in zip(tested, kept) if not is_in]
     if not dropped:
         values = element_draws(fit.graph, terms, fit.draws)

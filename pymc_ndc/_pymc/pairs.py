@@ -99,7 +99,8 @@ def element_pairs(names: Quantities, name: str, by: Sequence[str]) -> Pairs:
     grid = np.arange(prod(map(len, axes))).reshape(list(map(len, axes)))
     families = np.moveaxis(grid, left[0], -1).reshape(-1, levels)
     _check_count(levels, len(families))
-    values, labels = names.graph.expression(name).ravel(), element_labels(name, axes, grid.flat)
+    values = names.graph.expression(name).ravel()
+    labels = element_labels(name, axes, range(grid.size))
     if len(set(labels)) < len(labels):
         raise Refused(f"Some labels of {name!r} are the same. Give its dimensions distinct ones.")
     parts: dict[str, Part | Refused] = {}

@@ -126,7 +126,7 @@ class Predictor:
 
     @cached_property
     def _row_space(self) -> tuple[np.ndarray, np.ndarray]:
-        """Centred, since no contrast reads the intercept, and scaled, so that units do not matter."""
+        """Centred, since no contrast reads the intercept, and scaled to be free of units."""
         columns = np.hstack([term.columns for term in self.terms.values()]).astype(float)
         columns -= columns.mean(axis=0)
         scales = np.where(np.ptp(columns, axis=0) > 0, columns.std(axis=0), np.inf)

@@ -161,7 +161,7 @@ class Terms:
         phrases = [_phrase(predictor, effect) + _context(predictor, effect) for effect in effects]
         if len(effects) == 2 ** len(names) - 1 > 1:
             phrases = [f"difference between the cells of {name}{_context(predictor, names)}"]
-        return "no " + " and no ".join(phrases), "some " + " or some ".join(phrases)
+        return "no " + "; and no ".join(phrases), "some " + "; or some ".join(phrases)
 
     def meaning(self, name: str, beside: Collection[str] = (), signed: bool = False) -> Meaning:
         """`beside` are the terms that are tested with it. A `signed` question needs a scale too."""

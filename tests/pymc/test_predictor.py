@@ -11,6 +11,7 @@ from pymc_ndc._pymc.bambi import Bambi
 
 RNG = np.random.default_rng(0)
 LEVELS = {"a": ["u", "v"], "b": ["p", "q", "r"], "c": [1, 2, 3, 4]}
+CELLS = list(product(*LEVELS.values()))
 DATA = pd.DataFrame(
     {name: RNG.choice(levels, 300) for name, levels in LEVELS.items()}
     | {"x": RNG.gamma(3, size=300), "y": RNG.normal(size=300)}
@@ -27,14 +28,20 @@ DATA = pd.DataFrame(
         "poly(x, 2) * b * a",
         "a + b + C(c) + a:b + b:C(c) + a:scale(x)",
         "a + a:b + C(c)",
+        "a / b + C(c)",
+        "0 + (a + b) * C(c)",
     ],
 )
 def test_effects_are_contrasts_of_marginal_means(formula):
     adapter = Bambi(model := bmb.Model(f"y ~ {formula}", DATA))
     predictor = next(iter(adapter.predictors.values()))
-    grid = pd.DataFrame(product(*LEVELS.values()), columns=list(LEVELS)).assign(x=DATA["x"].mean())
-    terms = adapter._components[0].common_terms.values()
-    columns = np.column_stack([term.term.eval_new_data(grid) for term in terms])
+    # Rows of the design itself, where x does not have to be moved to its mean.
+    design = np.column_stack([term.data for term in adapter._components[0].common_terms.values()])
+    columns = np.array([design[(DATA[list(LEVELS)] == cell).all(axis=1)][0] for cell in CELLS])
+    if "x" in formula:
+        grid = pd.DataFrame(CELLS, columns=list(LEVELS)).assign(x=DATA["x"].mean())
+        terms = adapter._components[0].common_terms.values()
+        columns = np.column_stack([term.term.eval_new_data(grid) for term in terms])
     keys = {min(factor.variables): key for key, factor in predictor.factors.items()}
     a = [[1, -1]] if "T(a" in str(model.formula) else [[-1, 1]]
     b, means = [[-1, 1, 0], [-1, 0, 1]], columns.reshape(2, 3, 4, -1).mean(axis=2)
