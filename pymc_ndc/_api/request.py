@@ -189,8 +189,9 @@ class Reader:
         meanings = [found.get(k, Meaning([part] if part else None)) for k, part in given.items()]
         items: dict[str, Part | None] = {}
         for key, meaning in zip(given, meanings):
+            items[key] = None
             # A term that has several spreads takes a key for each.
-            items |= {key + " " * i: p for i, p in enumerate(meaning.parts or ())} or {key: None}
+            items |= {key + " " * i: part for i, part in enumerate(meaning.parts or ())}
         parts = iter(self._selected(items))
         groups = [
             [replace(part, patterns=m.patterns) for part in islice(parts, len(m.parts or ()) or 1)]

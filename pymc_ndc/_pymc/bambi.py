@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 import xarray as xr
 
 from .._errors import Refused
-from .formula import predictor_of
+from .formula import check_coding, predictor_of
 from .graph import ModelGraph
 from .predictor import Predictor
 
@@ -41,9 +41,11 @@ class Bambi:
         # than its backend does.
         named = getattr(model, "conditional_parameters", None) or model.distributional_components
         self._components = list(named.values())
+        terms = [term for c in self._components for term in c.common_terms.values()]
+        for term in terms:
+            check_coding(term.term)
         # A factor with one level has no columns, and a variable with no elements is a constant.
-        terms = (t for c in self._components for t in c.common_terms.values() if not t.data.size)
-        if empty := [self.pymc_model[_name(term)] for term in terms]:
+        if empty := [self.pymc_model[_name(term)] for term in terms if not term.data.size]:
             values = {rv: np.zeros(rv.shape.eval(mode="FAST_COMPILE")) for rv in empty}
             self.pymc_model = pm.do(self.pymc_model, values)
 

@@ -1,8 +1,6 @@
 """From the objects of a Bambi formula to a `Predictor`."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from copy import copy
-from itertools import product
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -64,26 +62,17 @@ def _as_covariate(piece: Any, data: pd.DataFrame) -> tuple[Covariate, np.ndarray
     return Covariate(at, columns, x), row[None]
 
 
-def _recoded(piece: Any) -> Iterator[Any]:
-    yield piece
-    if piece.kind == "categoric":
-        (other := copy(piece)).set_data(not piece.spans_intercept)
-        yield other
-
-
-def _pieces(term: Any) -> Sequence[Any]:
-    """As this term codes them. In a/b two terms share one object, which keeps the later coding."""
+def check_coding(term: Any) -> None:
+    """In a/b two terms share one object for a, which keeps only the later term's coding."""
     columns = _columns(term.data)
-    for pieces in product(*map(_recoded, term.components)):
-        made = np.ones((len(columns), 1))
-        for piece in pieces:
-            made = (made[:, :, None] * _columns(piece.value)[:, None]).reshape(len(made), -1)
-        if made.shape == columns.shape and np.allclose(made, columns):
-            return pieces
-    raise Refused(
-        f"The columns of {term.name!r} are not products of its variables, so its meaning is "
-        "unknown. Put them in the data, and name them in the formula."
-    )
+    made = np.ones((len(columns), 1))
+    for values in (_columns(piece.value) for piece in term.components):
+        made = (made[:, :, None] * values[:, None]).reshape(len(made), -1)
+    if made.shape != columns.shape or not np.allclose(made, columns):
+        raise Refused(
+            f"Bambi's labels for {term.name!r} do not match its columns. Write each term of the "
+            "formula out, as in a + a:b for a/b."
+        )
 
 
 def predictor_of(terms: Mapping[str, Any], data: pd.DataFrame, prefix: str) -> Predictor:
@@ -91,7 +80,7 @@ def predictor_of(terms: Mapping[str, Any], data: pd.DataFrame, prefix: str) -> P
     found = Predictor(prefix, {}, {}, {})
     for name, term in terms.items():
         codings = {}
-        for piece in _pieces(term):
+        for piece in term.components:
             key, variables = piece.name, [k for k in data.columns if k in piece.var_names]
             if factor := _as_factor(piece, frozenset(variables)):
                 key = next((k for k, f in found.factors.items() if _is_same(f, factor)), key)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import pymc_ndc as ndc
 from pymc_ndc._pymc.bambi import Bambi
 
 RNG = np.random.default_rng(0)
@@ -22,26 +23,20 @@ DATA = pd.DataFrame(
     "formula",
     [
         "a * b * C(c)",
-        "0 + b * a * x",
+        "0 + b * a + b:x",
         "C(c) * S(b) * T(a, 'v')",
         "a * b + b * np.log(x) + C(c)",
         "poly(x, 2) * b * a",
         "a + b + C(c) + a:b + b:C(c) + a:scale(x)",
         "a + a:b + C(c)",
-        "a / b + C(c)",
-        "0 + (a + b) * C(c)",
     ],
 )
 def test_effects_are_contrasts_of_marginal_means(formula):
     adapter = Bambi(model := bmb.Model(f"y ~ {formula}", DATA))
     predictor = next(iter(adapter.predictors.values()))
-    # Rows of the design itself, where x does not have to be moved to its mean.
-    design = np.column_stack([term.data for term in adapter._components[0].common_terms.values()])
-    columns = np.array([design[(DATA[list(LEVELS)] == cell).all(axis=1)][0] for cell in CELLS])
-    if "x" in formula:
-        grid = pd.DataFrame(CELLS, columns=list(LEVELS)).assign(x=DATA["x"].mean())
-        terms = adapter._components[0].common_terms.values()
-        columns = np.column_stack([term.term.eval_new_data(grid) for term in terms])
+    grid = pd.DataFrame(CELLS, columns=list(LEVELS)).assign(x=DATA["x"].mean())
+    terms = adapter._components[0].common_terms.values()
+    columns = np.column_stack([term.term.eval_new_data(grid) for term in terms])
     keys = {min(factor.variables): key for key, factor in predictor.factors.items()}
     a = [[1, -1]] if "T(a" in str(model.formula) else [[-1, 1]]
     b, means = [[-1, 1, 0], [-1, 0, 1]], columns.reshape(2, 3, 4, -1).mean(axis=2)
@@ -49,3 +44,8 @@ def test_effects_are_contrasts_of_marginal_means(formula):
     assert np.allclose(predictor.effect([keys["b"]]), b @ means.mean(axis=0))
     both = np.kron(a, b) @ means.reshape(6, -1)
     assert np.allclose(predictor.effect([keys["a"], keys["b"]]), both)
+
+
+def test_a_formula_that_bambi_mislabels_is_refused():
+    with pytest.raises(ndc.Refused, match="Write each term"):
+        ndc.anova(model=bmb.Model("y ~ b / a", DATA))
