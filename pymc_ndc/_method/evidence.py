@@ -18,7 +18,7 @@ from .sampling import Draws
 
 Ratio = BridgedRatio | DirectRatio
 # From the one that a user most needs to hear of.
-METHODS = ("importance sampling", "annealed", "two traces", "one trace", "exact")
+METHODS = ("importance sampling", "annealed", "two integrals", "two traces", "one trace", "exact")
 
 
 class Integrand(NamedTuple):
@@ -47,6 +47,7 @@ class Comparison(NamedTuple):
     null_draws: Draws | None = None
     centres: Sequence[np.ndarray] = ()  # guesses at the mean of φ in the null model
     overlap: bool = False  # M1's cells hold M0's too, whose integral must be taken from theirs
+    scales: np.ndarray | None = None  # as `NestedModel.scales` gives them
 
     @property
     def size(self) -> int:

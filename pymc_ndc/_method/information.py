@@ -6,6 +6,7 @@ import numpy as np
 
 from .._errors import PASS_INFORMATION, NoCalibration, Refused
 from .._numerics.density import Density, held
+from .._numerics.information.averaged import AveragedInformation
 from .._numerics.information.expected import ExpectedInformation, Information
 from .._numerics.information.observed import is_trusted, settled
 from .._numerics.modes.lbfgs import ascend
@@ -53,8 +54,9 @@ def _expected(
 ) -> ExpectedInformation:
     phi = evidence.main.null_draws(CANDIDATES, rng)
     phi = phi[[problem.model.null_density.log(phi).argmax()]]
-    expected = ExpectedInformation(
-        problem.model.information_terms(problem.at_null(phi)[0]),
+    terms = problem.model.information_terms(problem.at_null(phi)[0])
+    expected = (AveragedInformation if terms.effects else ExpectedInformation)(
+        terms,
         problem.null,
         problem.model.prior.support,
         evidence.main.null_metric,

@@ -46,6 +46,10 @@ class NestedModel(Protocol):
     def profiled(self) -> np.ndarray:
         """Which coordinates of φ are fitted beside θ. Variance components are held instead."""
 
+    def scales(self) -> np.ndarray | None:
+        """If θ has a spread at zero: the coordinates given which the others are nearly normal."""
+        return None
+
     def has_too_few_rows(self) -> bool:
         """Whether there are fewer rows than coefficients, so that no design could identify θ."""
         return False

@@ -173,5 +173,5 @@ def comparison(
     if overlap := _is_most_of_the_posterior(question, m0, m1):
         m1 = m1._replace(cells=[problem.prior.support], draws=draws)
     m0 = m0._replace(log_divisor=m0.log_divisor.plus(model.log_offset, -1))
-    nesting = model.truncated, model.null, null_draws, centres, overlap
+    nesting = model.truncated, model.null, null_draws, centres, overlap, model.scales()
     return Comparison(model.null_density, m0, m1, model.prior_draws(), *nesting)

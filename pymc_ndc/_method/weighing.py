@@ -157,9 +157,11 @@ def _by_chains(task: Comparison, effort: Effort, rng: np.random.Generator) -> Ev
     small, count = _is_small(task), effort.first_draws(task.m1.density)
     search = partial(with_all_mass, rng=rng, small=small, count=first_count(count))
 
+    scales = None if small or task.truncated else task.scales
+
     def bridge(full: Posterior, null: Posterior) -> BridgedRatio:
         return bridged_ratio(
-            full, null, task.size, rng, count, task.centres, task.truncated, effort.mcse
+            full, null, task.size, rng, count, task.centres, task.truncated, effort.mcse, scales
         )
 
     def bridged(fulls: list[tuple[Cell, Posterior]], null: Posterior) -> Evidence:

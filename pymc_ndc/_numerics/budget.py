@@ -92,6 +92,11 @@ def spend(work: float) -> None:
             )
 
 
+def spent() -> float:
+    """The work so far, within the innermost budget."""
+    return budgets[-1].spent if (budgets := _open.get()) else 0.0
+
+
 def left(share: float = 1) -> float:
     """The work that may be done before a share of the budget is spent.
 

@@ -142,6 +142,15 @@ class Metric:
         ridge = self.ridge[count:, max(0, count - len(self.root)) :]
         return Metric(self.centre[count:], self.scale[count:], self.root[count:, count:], ridge)
 
+    def padded(self, size: int) -> "Metric":
+        """With further coordinates, which are standard and independent."""
+        more = 0, size - len(self.scale)
+        scale, ridge = (
+            np.pad(self.scale, more, constant_values=1),
+            np.pad(self.ridge, [(0, 0), more]),
+        )
+        return Metric(np.pad(self.centre, more), scale, self.root, ridge)
+
     def moved(self, shift: np.ndarray, log_scale: np.ndarray) -> "Metric":
         """The metric whose `colour(w)` is this one's `colour(shift + exp(log_scale) * w)`."""
         first, rest = np.split(np.exp(log_scale), [len(self.root)])

@@ -41,7 +41,9 @@ def parameter_space(
     linear = linearise(fit.graph, parts, fit.draws) if parts else None
     graph = examined(fit.graph, linear.shapes if linear else (), fit.draws)
     nodes = [graph.free[name] for name in linear.shapes] if linear else []
-    graph = graph.with_nodes(by_correlations(graph, node) for node in nodes if is_lkj(node))
+    graph = graph.with_nodes(
+        by_correlations(graph, node, fit.point()) for node in nodes if is_lkj(node)
+    )
     space = ParameterSpace(graph, fit.draws, linear)
     z = space.encode(fit.draws)
     if parts and not linear:

@@ -83,6 +83,18 @@ class PyMCModel(NestedModel):
     def profiled(self) -> np.ndarray:
         return self._roles.profiled
 
+    def scales(self) -> np.ndarray | None:
+        space = self.space
+        if not (np.any(self.null == space.support.lower) and self._roles.scaled.found):
+            return None
+        marked = np.r_[np.ones(space.tested, bool), ~self._roles.profiled]
+        for name, node in space.graph.free.items():
+            if node.kind not in ("identity", "zero sum"):
+                marked[space.spans[name]] = True
+            elif self._roles.scaled.are_effects(name):
+                marked[space.spans[name]] = False
+        return marked
+
     def has_too_few_rows(self) -> bool:
         graph, point = self.space.graph, self.space.point
         count = sum(observation_count(graph, node, point) for node in graph.observed.values())
@@ -90,7 +102,9 @@ class PyMCModel(NestedModel):
         return min(count, rows) < len(self.null) + self.profiled().sum() and not self._roles.effects
 
     def no_unit_information(self) -> str | None:
-        space, why = self.space, "is a variance component, which has no unit information."
+        if self._roles.scaled.found:
+            return None
+        space, why = self.space, "is a variance component, which has unit information only at zero."
         names = spreads_of_effects(space.graph, space.point, self.other) & set(space.tested_vars)
         return f"{min(names)!r} {why}" if names else None
 

@@ -9,6 +9,7 @@ from math import isqrt
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 
 from .graph import SATURATION, ModelGraph, Point
@@ -16,6 +17,9 @@ from .node import Node, Unconstrained, substituted
 
 # Kinds of variable whose coordinates each have a transform of their own.
 ELEMENTWISE = ("elementwise", "correlations")
+# Stands for a spread of zero where that would leave a correlation or a slope undefined. It is
+# nothing on any scale of data, and its fourth power does not underflow.
+TINY_SPREAD = 1e-50
 
 
 def is_lkj(node: Node) -> bool:
@@ -70,7 +74,8 @@ def from_coordinates(graph: ModelGraph, node: Node, coordinates: Any) -> Any:
     if not count:
         return factor
     # The logarithm makes a negative deviation undefined.
-    return (factor * pt.exp(pt.log(coordinates[:count]))[:, None])[np.tril_indices(order)]
+    sds = pt.switch(pt.eq(coordinates[:count], 0), TINY_SPREAD, coordinates[:count])
+    return (factor * pt.exp(pt.log(sds))[:, None])[np.tril_indices(order)]
 
 
 def lkj_parts(graph: ModelGraph, node: Node) -> np.ndarray:
@@ -79,7 +84,13 @@ def lkj_parts(graph: ModelGraph, node: Node) -> np.ndarray:
     return np.repeat([0, 1], [count, order * (order - 1) // 2])
 
 
-def by_correlations(graph: ModelGraph, node: Node) -> Node:
+def sd_logps(graph: ModelGraph, node: Node) -> Any:
+    """The log density of each standard deviation of an LKJCholeskyCov."""
+    count = _lkj_sizes(node, graph.shapes[node.name])[1]
+    return pm.logp(node.parameters[2], to_coordinates(graph, node)[:count])
+
+
+def by_correlations(graph: ModelGraph, node: Node, point: Point) -> Node:
     """An LKJ variable for a test. Its density and its transform become those of its coordinates."""
     (order, count), own = _lkj_sizes(node, graph.shapes[node.name]), to_coordinates(graph, node)
     raw, logp = pt.dvector(), node.logp
@@ -94,6 +105,13 @@ def by_correlations(graph: ModelGraph, node: Node) -> Node:
         diagonal = pt.log(pt.diagonal(_factor(node, graph.shapes[node.name]))) - log_sds
         powers = np.arange(order)[::-1] + bool(count)
         logp = logp + (np.arange(order) * log_sds - powers * diagonal).sum()
+    if count:
+        # PyMC finds the variances as differences of a running sum, which loses a small one. So its
+        # density is taken with them all at their values in `point`, and then moved.
+        [fixed] = graph.evaluate([own[:count]], point)
+        level = {node.value: node.value * (fixed / own[:count])[np.tril_indices(order)[0]]}
+        of_sds = sd_logps(graph, node).sum()
+        logp = substituted(logp - of_sds, level) + of_sds
     bijection = Unconstrained(raw, backward, slopes, forward)
     return replace(node, logp=logp, non_centred=bijection, by_correlations=True)
 

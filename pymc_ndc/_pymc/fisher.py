@@ -1,5 +1,6 @@
 """A model's terms, as the automatic unit information needs them."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,9 @@ from .._errors import PASS_INFORMATION as CURE
 from .._errors import NoCalibration
 from .._numerics.density import Batched
 from .._numerics.information.curvature import Data, Terms, Unsimulated, Variable
+from .coordinates import ELEMENTWISE, TINY_SPREAD
 from .counts import observation_count, weights
+from .effects import Effects
 from .graph import Point, total
 from .node import Node, substituted
 from .prior import TestedPrior
@@ -35,6 +38,7 @@ class Roles(NamedTuple):
     effects: set[str]
     data: list[Any]  # the likelihood's terms, and the priors of group effects
     profiled: np.ndarray  # which coordinates of φ are not variance components
+    scaled: Effects  # by any spreads that are tested at zero
 
 
 def roles_in(prior: TestedPrior, other: Point) -> Roles:
@@ -50,7 +54,32 @@ def roles_in(prior: TestedPrior, other: Point) -> Roles:
     latent = effects | many | descendants(graph, space.tested_vars) & set(graph.free)
     latent -= set(space.tested_vars)
     names = [*graph.observed, *prior.likelihood_potentials, *sorted(latent)]
-    return Roles(effects, [t for name in names for t in terms[name]], profiled[space.tested :])
+    data, scaled = [t for name in names for t in terms[name]], Effects(prior)
+    profiled = profiled[space.tested :] & ~scaled.idle
+    if scaled.found:
+        # The rest of a tested variable is other spreads, or correlations.
+        for node in (node for node in prior.nodes if node.kind in ELEMENTWISE):
+            span = space.spans[node.name]
+            profiled[span.start - space.tested : span.stop - space.tested] = False
+    return Roles(effects, data, profiled, scaled)
+
+
+def _past_zero(gradient: Callable, spreads: np.ndarray) -> Callable:
+    """A gradient that goes on in a straight line below a spread of zero, for central differences.
+
+    The model's own may be undefined there, or be that of the spread's absolute value.
+    """
+
+    def continued(z: np.ndarray, shares: np.ndarray, data: Data) -> np.ndarray:
+        edge, below = z.copy(), (z[:, spreads] < 0).any(axis=1)
+        edge[:, spreads] = np.maximum(z[:, spreads], TINY_SPREAD)
+        slopes = gradient(edge, shares, data)
+        if below.any():
+            mirrored = gradient((2 * edge - z)[below], shares[below], [y[below] for y in data])
+            slopes[below] = 2 * slopes[below] - mirrored
+        return slopes
+
+    return continued
 
 
 def _unsimulated(prior: TestedPrior, roles: Roles, sample: Sample, n: float) -> Unsimulated | None:
@@ -87,7 +116,15 @@ def information_terms(prior: TestedPrior, roles: Roles, example: np.ndarray) -> 
     """`example` is a point of M0's posterior."""
     space, graph, point = prior.space, prior.space.graph, prior.space.point
     effects, groups, sample = roles.effects, space.terms(), sample_of(prior)
-    nodes = sample.simulated
+    nodes, scaled = sample.simulated, roles.scaled
+    if scaled.obstacle:
+        raise NoCalibration(scaled.obstacle)
+    if scaled.found:
+        if sample.actual:
+            raise NoCalibration(
+                f"{list(sample.actual)} cannot be simulated, as a spread's information needs. {CURE}"
+            )
+        groups |= {node.name: [scaled.logp(node)] for node in nodes}
     simulated = {node.value: node.value for node in nodes}
     # Each term's graph, its count, and whether it stands for data rather than a fixed prior.
     terms = [(total(groups.pop(n.name)), observation_count(graph, n, point), True) for n in nodes]
@@ -95,7 +132,8 @@ def information_terms(prior: TestedPrior, roles: Roles, example: np.ndarray) -> 
     for name, rows in sample.actual.items():
         terms.append((total(groups.pop(name)), rows.observations, True))
     spare = sum(len(space.kept[name]) for name in space.tested_vars)
-    if spare and prior.closed_form:
+    # An LKJ variable's other coordinates are independent of its standard deviations.
+    if spare and prior.closed_form and prior.nodes[0].kind != "correlations":
         terms.append((total(prior.remainder), spare, bool(effects & set(space.tested_vars))))
     for name in (name for name in groups if name not in (*space.tested_vars, *prior.potentials)):
         term = total(groups[name])
@@ -135,29 +173,33 @@ def information_terms(prior: TestedPrior, roles: Roles, example: np.ndarray) -> 
     inputs = {space.z: example, shares: np.ones(len(graphs))} | dict(
         zip(simulated, simulator.examples)
     )
-    program = space.program([(pt.stack(graphs) * shares).sum()], inputs)
+    inputs |= {scaled.shifts: np.zeros(scaled.extra)} if scaled.extra else {}
+    program = space.program([(pt.stack(graphs) * shares).sum()], inputs, scaled.givens)
 
     def gradient(z: np.ndarray, shares: np.ndarray, data: Data) -> np.ndarray:
-        value, slopes = program.with_gradient(z, shares, *data)
-        return np.where(np.isfinite(value)[:, None], slopes, np.nan)
+        shifts = [z[:, space.size :]] if scaled.extra else []
+        value, slopes = program.with_gradient(z[:, : space.size], shares, *data, *shifts)
+        slopes = np.where(np.isfinite(value)[:, None], slopes, np.nan)
+        return np.pad(slopes, [(0, 0), (0, scaled.extra)]) if scaled.extra else slopes
 
     def simulate(z: np.ndarray, rng: np.random.Generator) -> Data:
         try:
-            return simulator(z, rng=rng)
+            return simulator(z[:, : space.size], rng=rng)
         except ValueError as error:
             raise NoCalibration(f"data cannot be simulated at the null ({error}). {CURE}") from None
 
     custom = [weights(graph, node, point).ravel() for node in nodes if "Custom" in node.families]
     every = np.concatenate([*custom, np.ones(len(nodes) - len(custom))])
     return Terms(
-        gradient,
+        _past_zero(gradient, scaled.spreads) if scaled.found else gradient,
         simulate,
         np.ones(len(counts)) if sample.uncounted else np.array(counts, float),
         np.array(from_data),
-        roles.profiled,
+        np.pad(roles.profiled, (0, scaled.extra)),
         program.cost + simulator.cost // 10,
         np.isin(np.arange(len(terms)), drawn_terms),
         len(nodes),
         (every[every > 0].min(), every.max()) if custom else None,
         _unsimulated(prior, roles, sample, sum(counts[: len(nodes) + len(sample.actual)])),
+        scaled.redrawn if scaled.found else None,
     )

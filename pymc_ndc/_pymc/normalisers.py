@@ -178,6 +178,13 @@ def _lkj_log_volume(size: int, eta: float) -> float:
     return float((k * ((2 * eta - 2 + k) * np.log(2) + special.betaln(shape, shape))).sum())
 
 
+def has_plain_sds(node: Node) -> bool:
+    """Whether an LKJCholeskyCov's standard deviations have a normalised density above zero."""
+    spreads = node.parameters[2]
+    positive = _default_transform(spreads.owner.op, spreads) is pm.distributions.transforms.log
+    return positive and families_in(spreads) <= TESTED
+
+
 def _lkj_excess(graph: ModelGraph, node: Node, point: Point) -> Estimate | None:
     """The log normaliser of an LKJ prior: PyMC's log density less the true one, at R = I.
 
@@ -189,10 +196,9 @@ def _lkj_excess(graph: ModelGraph, node: Node, point: Point) -> Estimate | None:
     if node.family == "LKJCorr":  # as a vector of correlations
         [theirs] = graph.evaluate([node.logp], {**point, node.name: 0 * point[node.name]})
         return Estimate(float(theirs) + _lkj_log_volume(int(size), eta))
-    spreads = node.parameters[2]
-    positive = _default_transform(spreads.owner.op, spreads) is pm.distributions.transforms.log
-    if not (positive and families_in(spreads) <= TESTED):
+    if not has_plain_sds(node):
         return None
+    spreads = node.parameters[2]
     rows, columns = np.tril_indices(int(size))
     sds = np.sqrt(np.bincount(rows, point[node.name] ** 2))
     at = {**point, node.name: np.where(rows == columns, sds[rows], 0)}

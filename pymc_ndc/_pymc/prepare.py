@@ -8,7 +8,9 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from .._method.sampling import Status
-from .node import Node
+from .._numerics.density import LOG_2PI
+from .coordinates import TINY_SPREAD, is_lkj, lkj_parts, to_coordinates
+from .node import Node, Unconstrained
 from .target import Part
 from .traces import Fit
 
@@ -48,6 +50,41 @@ def _standardised(node: Node) -> Node:
     return replace(eased, logp=pm.logp(standard, eased.unconstrained.raw))
 
 
+def _standardised_vectors(node: Node) -> Node:
+    """The same for multivariate normal effects."""
+    (location, covariance), raw = node.parameters, node.value.type()
+    # A covariance of zero has no factor. This adds far less than TINY_SPREAD stands for.
+    covariance = covariance + TINY_SPREAD**3 * pt.eye(covariance.shape[-1])
+    while covariance.ndim > 2 and covariance.type.shape[0] == 1:
+        covariance = covariance[0]
+    root = pt.linalg.cholesky(covariance)
+    if root.ndim == 2:
+        backward = location + pt.dot(raw, root.T)
+        forward = pt.dot(node.value - location, pt.linalg.inv(root).T)
+    else:
+        backward = location + (root * raw[..., None, :]).sum(axis=-1)
+        forward = pt.linalg.solve_triangular(root, node.value - location, lower=True, b_ndim=1)
+    bijection = Unconstrained(raw, backward, pt.zeros(()), forward)
+    return replace(node, logp=-0.5 * (raw**2 + LOG_2PI).sum(axis=-1), non_centred=bijection)
+
+
+def _vanishing(fit: Fit, parts: Sequence[Part]) -> set[str]:
+    """The variables of which a bounded element, or a standard deviation, is tested at zero."""
+    graph, found = fit.graph, set()
+    for part in (part for part in parts if np.any(part.null == 0)):
+        if part.name in graph.free and graph.free[part.name].kind == "elementwise":
+            found.add(part.name)
+            continue
+        for name in graph.parents(values := part.values(graph)) & set(graph.free):
+            if is_lkj(node := graph.free[name]):
+                own, every = graph.evaluate([values, to_coordinates(graph, node)], fit.point())
+                sds = every[lkj_parts(graph, node) == 0]
+                found |= (
+                    {name} if np.isclose(own[part.null == 0, None], sds, 1e-9, 0).any() else set()
+                )
+    return found
+
+
 def prepare(fit: Fit, parts: Sequence[Part] = (), null_fit: Fit | None = None) -> Fit:
     """The fit, with its model in the form in which `parts` are best tested.
 
@@ -61,9 +98,12 @@ def prepare(fit: Fit, parts: Sequence[Part] = (), null_fit: Fit | None = None) -
         checks = fit.checks._replace(failure=f"{funnels[0].name!r} is centred, and makes a funnel")
         fit = replace(fit, status=Status.STARTS, checks=checks)
     eased = {k for k, node in null_fit.graph.free.items() if node.non_centred} if null_fit else ()
-    bounded = {name for name, node in graph.free.items() if node.kind == "elementwise"}
-    vanishing = {part.name for part in parts if np.any(part.null == 0)} & bounded
+    vanishing = _vanishing(fit, parts)
     nodes = [node.without_centring() for node in centred if node in funnels or node.name in eased]
     for node in (node for node in centred if node.name not in tested):
         nodes += [_standardised(node)] if vanishing & graph.parents(node.scale) else []
+    for node in (node for node in graph.free.values() if node.name not in tested):
+        plain = node.family == "MvNormal" and node.transform is None
+        if plain and vanishing & graph.parents(node.parameters[1]):
+            nodes.append(_standardised_vectors(node))
     return replace(fit, graph=graph.with_nodes(nodes))

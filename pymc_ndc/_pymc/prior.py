@@ -17,13 +17,13 @@ from .._numerics.density import Density, Estimate, log_sum, spread_out, thinned
 from .._numerics.normal import RELATIVE_ERROR
 from .._numerics.polytope import Cell
 from .._numerics.quadrature.masses import MAX_ERROR
-from .coordinates import lkj_parts
+from .coordinates import lkj_parts, sd_logps
 from .distribution import UnitInformationRV
 from .elliptical import Tails
 from .graph import ModelGraph, Point, total
 from .linear import Linear
 from .node import Node, substituted
-from .normalisers import ancestry, integrate, is_normalised
+from .normalisers import ancestry, has_plain_sds, integrate, is_normalised
 from .potentials import prior_potentials
 from .space import ParameterSpace
 from .structure import descendants
@@ -136,6 +136,8 @@ class TestedPrior:
             root = pt.linalg.cholesky(scale)
             distance = (pt.linalg.solve_triangular(root, offset, lower=True) ** 2).sum()
             self.own = [tails.logp(distance, space.tested), -pt.log(pt.diag(root))]
+        elif own := self._of_lkj_sds():
+            self.own = own
         else:
             self.closed_form = False
             flat = self.improper and known and not self.potentials
@@ -189,6 +191,22 @@ class TestedPrior:
         logs = pt.concatenate([pt.broadcast_to(node.logp, shape).ravel() for node, shape in pairs])
         flat = np.concatenate([np.full(shape, node.flat).ravel() for node, shape in pairs])
         return [logs[pivots], pt.as_tensor(flat[pivots])]
+
+    def _of_lkj_sds(self) -> list[Any] | None:
+        """θ's own terms, if it is standard deviations of an LKJ variable. Those are independent."""
+        space, node = self.space, self.nodes[0]
+        if (
+            not space.linear
+            or len(self.nodes) > 1
+            or node.kind != "correlations"
+            or self.potentials
+        ):
+            return None
+        used, parts = self.linear.used, lkj_parts(space.graph, node)
+        if len(used) > space.tested or parts[used].any() or not has_plain_sds(node):
+            return None
+        slope = [] if space.log_slope is None else [-space.log_slope]
+        return [sd_logps(space.graph, node)[used], space.truncations[node.name], *slope]
 
     def _all_pivots(self, node: Node) -> bool:
         count = len(self.linear.local(self.linear.pivots, node.name))

@@ -144,7 +144,7 @@ class ExpectedInformation:
 
     def about(self, theta: np.ndarray) -> "ExpectedInformation":
         """The information at another value of θ."""
-        other = ExpectedInformation(self.terms, theta, self.support, self.metric, self.spread)
+        other = type(self)(self.terms, theta, self.support, self.metric, self.spread)
         other.counts = self.counts
         return other
 
@@ -267,6 +267,10 @@ class ExpectedInformation:
     @property
     def cost(self) -> int:
         """Of one point, roughly."""
+        return self._point_cost
+
+    @property
+    def _point_cost(self) -> int:
         if self._kind is ScoreCovariance and not self.terms.simulated[self.terms.observed :].any():
             return 2 * max(MAX_ELEMENTS, MIN_SCORES * self.terms.cost)
         return 20 * self.terms.cost * self.size * (self.repeats or 1)
@@ -275,7 +279,7 @@ class ExpectedInformation:
     def at(self, phi: np.ndarray, rng: np.random.Generator) -> Information:
         """The information at each row of φ, found in pieces to bound the memory."""
         self.repeats = self.repeats or self._repeats(prefixed(self.null, phi), rng)
-        pieces = np.array_split(phi, min(len(phi), 1 + len(phi) * self.cost // 400_000_000))
+        pieces = np.array_split(phi, min(len(phi), 1 + len(phi) * self._point_cost // 400_000_000))
         return Information(*map(np.concatenate, zip(*(self._at(piece, rng) for piece in pieces))))
 
     def _is_steady(self, curvature: Curvature, v: np.ndarray, gram: np.ndarray) -> np.ndarray:

@@ -3,7 +3,8 @@
 A transport moves M1's draws onto M0's posterior, and at each draw θ is integrated out on a lattice.
 That gives the conditional Bayes factors of formula (14). They are combined by the cheapest
 estimator that is safe: importance sampling from M1's draws alone, bridge sampling with M0's draws
-too, or annealing where the two do not overlap.
+too, or annealing where the two do not overlap. Where the models differ by a spread, their shapes can
+be too unlike for any of those, and then each integral is found along its own scales.
 """
 
 from collections.abc import Sequence
@@ -20,6 +21,7 @@ from ..sampling.chains import Checks, are_even, log_mean, resample
 from ..sampling.posterior import MIN_LENGTH, Posterior
 from .anneal import anneal
 from .bridge import bridge
+from .collapsed import Collapsed, collapsed, grown
 from .lattice import lattice
 from .transport import Transport, draws_to_fit, fit_transport
 
@@ -41,10 +43,16 @@ ONE_TRACE_SHARE, DEFAULT_MCSE = 0.6, 0.01
 TWO_TRACE_MCSE = 0.003
 # With less, a bridge rests on a few draws in the tails, and understates its error.
 MIN_OVERLAP = 0.1
+# With less, a bridge is slower than two integrals along the scales, where those can be had.
+COLLAPSING_OVERLAP = 0.5
 # Annealing takes some ten stages, and each costs what a whole model does.
 ANNEALING_DRAWS = 10 * TRACE
 # A density that is zero within so many standard deviations has an edge that matters.
 NEAR = 2.5
+UNEVEN = (
+    "the effects are too far from normal, given their scales, to be weighed. Use firmer priors, or "
+    "try another random_seed."
+)
 
 
 class Block(NamedTuple):
@@ -94,6 +102,9 @@ class BridgedRatio:
     annealed: bool = False
     failure: str | None = None
     added: int = 0  # draws beyond the first
+    # Marks M1's coordinates given which the rest may be nearly normal, until that has been tried.
+    scales: np.ndarray | None = None
+    integrals: tuple[Collapsed, ...] = ()  # of M0 and of M1, if the estimate is theirs
 
     @property
     def full(self) -> Posterior:
@@ -113,6 +124,8 @@ class BridgedRatio:
 
     @property
     def method(self) -> str:
+        if self.integrals:
+            return "two integrals"
         return "annealed" if self.annealed else "two traces" if self.samples_null else "one trace"
 
     @property
@@ -122,7 +135,10 @@ class BridgedRatio:
 
     @property
     def null_metric(self) -> Metric:
-        return self.transport.target
+        if not self.integrals or not (x := thinned(self.null.draws, FEW)).size:
+            return self.transport.target
+        # The transport failed to find M0's shape.
+        return Metric.fit(x, self.null.density.with_gradient(x)[1], self.null.density.leading)
 
     @property
     def checks(self) -> Checks:
@@ -150,6 +166,9 @@ class BridgedRatio:
         """With about `factor` times the draws. None once the budget is spent."""
         if self.checks.failure:
             return None
+        if self.integrals:
+            more = grown(self.integrals, factor, rng)
+            return _of_integrals(self, more) if more else None
         used, ratio = sum(x.size for x in self.at_full.log_ratios), self
         # A gradient costs three evaluations, and chains that are not yet tuned about four a draw.
         chains = [self.full.chains, self.null.chains][: 1 + self.samples_null]
@@ -270,6 +289,24 @@ def _one_trace_is_enough(ratio: BridgedRatio) -> bool:
     return even and (not ratio.at_full.exhausted or log_mean(logs).mcse < ratio.one_trace_mcse)
 
 
+def _of_integrals(ratio: BridgedRatio, integrals: tuple[Collapsed, ...]) -> BridgedRatio:
+    null, full = integrals
+    failure = None if null.is_sound and full.is_sound else UNEVEN
+    estimate = null.estimate.plus(full.estimate, -1)
+    return replace(ratio, integrals=integrals, estimate=estimate, overlap=1.0, failure=failure)
+
+
+def _collapsed(ratio: BridgedRatio, rng: np.random.Generator) -> BridgedRatio:
+    """With an estimate from two integrals, if both can be had. It is tried only once."""
+    full, null, scales = ratio.full, ratio.null, ratio.scales
+    if scales is None or full.fold.modes or null.fold.modes:
+        return ratio
+    ratio, own = replace(ratio, scales=None), scales[ratio.transport.extra :]
+    of_full = collapsed(full.density, full.draws, scales, rng)
+    of_null = of_full and collapsed(null.density, null.draws, own, rng)
+    return _of_integrals(ratio, (of_null, of_full)) if of_full and of_null else ratio
+
+
 def _combined(ratio: BridgedRatio, count: int, rng: np.random.Generator) -> BridgedRatio:
     """With the estimate from its blocks. `count` draws are made of whatever else that needs."""
     if not ratio.samples_null:
@@ -278,7 +315,9 @@ def _combined(ratio: BridgedRatio, count: int, rng: np.random.Generator) -> Brid
         ratio = _with_null(ratio, count, rng)
     link = bridge(ratio.at_null.log_ratios, ratio.at_full.log_ratios)
     ratio = replace(ratio, estimate=link.estimate(), overlap=link.overlap)
-    if link.overlap >= MIN_OVERLAP or ratio.checks.failure:
+    if link.overlap < COLLAPSING_OVERLAP and not ratio.checks.failure:
+        ratio = _collapsed(ratio, rng)
+    if ratio.overlap >= MIN_OVERLAP or ratio.checks.failure:
         return ratio
     try:
         return replace(ratio, estimate=_annealed(ratio, min(count, TRACE // 2), rng), annealed=True)
@@ -326,11 +365,12 @@ def bridged_ratio(
     centres: Sequence[np.ndarray] = (),
     truncated: bool = False,
     mcse: float | None = None,
+    scales: np.ndarray | None = None,
 ) -> BridgedRatio:
     """`full` has `extra` more coordinates than `null`, and they come first.
 
     `draws` is how many of each model's draws to start with, and `mcse` the error that will be
-    asked for. `centres` are guesses at the mean of `null`.
+    asked for. `centres` are guesses at the mean of `null`, and `scales` are as in `BridgedRatio`.
     """
     full = full.sampled(first_count(draws), rng)
     chains, length, size = full.draws.shape
@@ -346,5 +386,5 @@ def bridged_ratio(
     transport = fit_transport(full.folded, null.folded, training, extra, centres)
     one_trace_mcse = ONE_TRACE_SHARE * max(mcse or 0, DEFAULT_MCSE)
     sides = Side(full, full.draws[:, held:]), Side(null, null.draws)
-    ratio = BridgedRatio(*sides, transport, nodes, one_trace_mcse, truncated)
+    ratio = BridgedRatio(*sides, transport, nodes, one_trace_mcse, truncated, scales=scales)
     return _combined(_with_draws_in_hand(ratio, draws, rng), draws, rng)

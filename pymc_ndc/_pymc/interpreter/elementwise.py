@@ -75,7 +75,8 @@ PULLBACKS: dict[str, Any] = {
     "Neg": lambda i, g, out, x: -g,
     "Abs": lambda i, g, out, x: g * np.sign(x),
     "Sqr": lambda i, g, out, x: 2 * g * x,
-    "Sqrt": lambda i, g, out, x: g / (2 * out),
+    # At zero, as for an absolute value. An infinite slope would spoil those of all that x reads.
+    "Sqrt": lambda i, g, out, x: g / np.where(out == 0, np.inf, 2 * out),
     "Reciprocal": lambda i, g, out, x: -g * out**2,
     "Exp": lambda i, g, out, x: g * out,
     "Expm1": lambda i, g, out, x: g * (out + 1),
