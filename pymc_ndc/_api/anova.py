@@ -1,15 +1,17 @@
 """One test for each term."""
 
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from .._errors import Refused
+from .._inputs import as_numbers
 from .._method.outcome import AskedBasis
 from .parallel import check_executor
 from .question import Side
-from .request import Choices, items_of
+from .request import Choices, Request, items_of
 from .results import table
 from .settings import Potentials, Seed, Settings, generator
 from .tables import answered, or_refusal
@@ -28,12 +30,22 @@ def _terms(user: UserModel, var_names: Any) -> list[Any]:
     return items
 
 
+def _request(user: UserModel, item: Any, choices: Choices) -> Request:
+    """A table has no line for M0 or M1, so a note says what a side or a value was applied to."""
+    request = user.request(item, choices)
+    if not user.reader(choices).is_signed():
+        return request
+    return replace(
+        request, notes=(f"M0: {request.m0.words}. M1: {request.m1.words}.", *request.notes)
+    )
+
+
 def anova(
     idata: Any = None,
     *,
     model: Any = None,
     var_names: Any = None,
-    null: Any = None,
+    null: float | None = None,
     alternative: Side = "two-sided",
     rope: Any = None,
     prior_odds: float = 1.0,
@@ -90,8 +102,8 @@ def anova(
     settings, rng = Settings.of(locals()), generator(random_seed)
     check_executor(executor)
     [user] = user_models({"idata": (model, idata)}, settings, rng)
-    choices = Choices(None, null, alternative, rope)
+    choices = Choices(None, null if null is None else as_numbers(null, "null"), alternative, rope)
     reader = user.reader(choices)
     items = {x if isinstance(x, str) else reader.tree(x).text: x for x in _terms(user, var_names)}
-    requests = [or_refusal(user.request, item, choices) for item in items.values()]
+    requests = [or_refusal(_request, user, item, choices) for item in items.values()]
     return table(answered(user, requests, rng, executor), list(items))

@@ -12,7 +12,7 @@ from .._method.outcome import Outcome
 from .._pymc.adapter import model_of
 from .._pymc.target import Part, Pattern
 
-# The most often that a true null gets the note. The elements share half by Bonferroni's rule, and
+# About how often a true null gets the note. The elements share half by Bonferroni's rule, and
 # the patterns the other half, so that many of the first do not hide one of the second.
 FALSE_ALARMS = 0.01
 # A direction's own test has about 2 log NDC10 = z² - log n. This is where "positive" begins.
@@ -21,6 +21,8 @@ POSITIVE = 2
 DRAWS, DRAWS_EACH = 2048, 20
 # In fewer elements, a common shift or a trend is little more than one of the elements.
 MIN_FOR_SHAPES = 4
+# Degrees of freedom: the fewest with a finite kurtosis, and enough to be normal.
+MIN_DF, MAX_DF = 5, 1e6
 
 
 def _patterns(part: Part, all_free: bool) -> Sequence[Pattern]:
@@ -52,9 +54,11 @@ def clearest(
     precision = np.linalg.pinv(np.corrcoef(offsets.T), hermitian=True)
     shaped = [p.shape @ precision @ z / np.sqrt(p.shape @ precision @ p.shape) for p in patterns]
     elements = [Pattern(np.empty(0), labels[i], "Test that alone.") for i in kept]
+    # With few rows a noise scale is uncertain, and z is a t that is scaled to a variance of 1.
+    df = max(n - len(kept) - 1, MIN_DF) if np.isfinite(n) else MAX_DF
     for scores, directions in ((np.abs(shaped), patterns), (np.abs(z), elements)):
         if directions:
-            limit = stats.norm.isf(FALSE_ALARMS / 4 / len(directions))
+            limit = stats.t.isf(FALSE_ALARMS / 4 / len(directions), df) * np.sqrt(1 - 2 / df)
             if scores.max() > np.fmax(limit, np.sqrt(np.log(max(n, 1)) + POSITIVE)):
                 return float(scores.max()), directions[scores.argmax()]
     return None

@@ -163,7 +163,7 @@ class Reader:
         """Each name is a variable here, and never a term."""
         return self._selected(self._items(trees))
 
-    def _is_signed(self) -> bool:
+    def is_signed(self) -> bool:
         """Whether more is asked of each quantity than if it is 0."""
         _, null, alternative, rope, _ = self.choices
         values = null.values() if isinstance(null, Mapping) else [null]
@@ -175,7 +175,7 @@ class Reader:
         graph, coords = self.names.graph, self.choices.coords
         cut = set(coords) if isinstance(coords, Mapping) else set()
         bare = [k for k, part in items.items() if part is None and not cut & set(graph.dims(k))]
-        signed = self._is_signed()
+        signed = self.is_signed()
         return {name: self.meanings.of(name, bare, signed) for name in bare}
 
     def _caveats(self, quantities: Iterable[Any], in_text: bool) -> tuple[str, ...]:
@@ -198,7 +198,7 @@ class Reader:
             for m in meanings
         ]
         asked = self._asked([part for group in groups for part in group])
-        if any(meaning.words for meaning in meanings) and not self._is_signed():
+        if any(meaning.words for meaning in meanings) and not self.is_signed():
             asked = _in_words(asked, groups, meanings)
         if any(meaning.parts for meaning in found.values()):
             asked = replace(asked, label=", ".join(map(repr, given)))

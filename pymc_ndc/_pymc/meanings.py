@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 
-from .._errors import Refused
 from .bambi import Bambi
 from .components import spread_of
 from .graph import ModelGraph, Point
@@ -71,10 +70,5 @@ class Meanings:
             spreads = ", ".join(p.name if p.whole else ", ".join(p.labels) for p in parts)
             words = f"the term {name} is absent ({spreads} = 0)", f"the term {name} is present"
             return Meaning(parts, words)
-        if self.bambi:
-            raise Refused(
-                f"No spread of {name!r} can be 0, so the model has no case in which that term is "
-                "absent. Give its sigma a prior that starts at 0, such as a HalfNormal, or test "
-                f'its elements with "{name} = 0".'
-            )
+        # With no spread that can be 0, a term is absent when its elements are.
         return Meaning(None)

@@ -187,3 +187,9 @@ def test_anova_of_a_pymc_model_needs_its_rows():
     )
     # Each mean has two rows, and the two sample means are equal.
     assert_close(table["log_bf01"].iloc[1], table["mcse"].iloc[1], np.log(201) / 2)
+
+
+def test_a_table_of_sides_says_which_way_round_they_are():
+    table = ndc.anova(alternative="less", **fitted("y ~ supp * dose"))
+    assert table.loc["supp", "note"].endswith("supp (VC - OJ, averaged over dose) < 0.")
+    assert not table.loc["dose", "reliable"]
