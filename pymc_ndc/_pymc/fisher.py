@@ -16,7 +16,7 @@ from .effects import Effects
 from .graph import Point, total
 from .node import Node, substituted
 from .prior import TestedPrior
-from .structure import MIN_GROUPS, descendants, group_effects, variance_components
+from .structure import MIN_GROUPS, descendants, group_effects, matters, variance_components
 from .unsimulated import Sample, sample_of
 
 
@@ -58,8 +58,12 @@ def roles_in(prior: TestedPrior, other: Point) -> Roles:
     profiled = profiled[space.tested :] & ~scaled.idle
     if scaled.found:
         # The rest of a tested variable is other spreads, or correlations.
-        for node in (node for node in prior.nodes if node.kind in ELEMENTWISE):
-            span = space.spans[node.name]
+        held = {node.name for node in prior.nodes if node.kind in ELEMENTWISE}
+        # The other parts of a variance remain variance components.
+        means = [node.parameters[0] for node, _ in scaled.summed]
+        for name in graph.parents(*(variance for _, variance in scaled.summed)) & set(graph.free):
+            held |= set() if matters(graph, means, name, point, other) else {name}
+        for span in map(space.spans.__getitem__, held):
             profiled[span.start - space.tested : span.stop - space.tested] = False
     return Roles(effects, data, profiled, scaled)
 

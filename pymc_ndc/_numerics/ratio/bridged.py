@@ -45,14 +45,12 @@ TWO_TRACE_MCSE = 0.003
 MIN_OVERLAP = 0.1
 # With less, a bridge is slower than two integrals along the scales, where those can be had.
 COLLAPSING_OVERLAP = 0.5
+# A spread whose log has a smaller standard deviation is more than three of its own from zero.
+WELL_OFF_ZERO = 0.3
 # Annealing takes some ten stages, and each costs what a whole model does.
 ANNEALING_DRAWS = 10 * TRACE
 # A density that is zero within so many standard deviations has an edge that matters.
 NEAR = 2.5
-UNEVEN = (
-    "the effects are too far from normal, given their scales, to be weighed. Use firmer priors, or "
-    "try another random_seed."
-)
 
 
 class Block(NamedTuple):
@@ -291,9 +289,9 @@ def _one_trace_is_enough(ratio: BridgedRatio) -> bool:
 
 def _of_integrals(ratio: BridgedRatio, integrals: tuple[Collapsed, ...]) -> BridgedRatio:
     null, full = integrals
-    failure = None if null.is_sound and full.is_sound else UNEVEN
+    overlap = min(null.link.overlap, full.link.overlap)
     estimate = null.estimate.plus(full.estimate, -1)
-    return replace(ratio, integrals=integrals, estimate=estimate, overlap=1.0, failure=failure)
+    return replace(ratio, integrals=integrals, estimate=estimate, overlap=overlap)
 
 
 def _collapsed(ratio: BridgedRatio, rng: np.random.Generator) -> BridgedRatio:
@@ -317,7 +315,7 @@ def _combined(ratio: BridgedRatio, count: int, rng: np.random.Generator) -> Brid
     ratio = replace(ratio, estimate=link.estimate(), overlap=link.overlap)
     if link.overlap < COLLAPSING_OVERLAP and not ratio.checks.failure:
         ratio = _collapsed(ratio, rng)
-    if ratio.overlap >= MIN_OVERLAP or ratio.checks.failure:
+    if ratio.integrals or ratio.overlap >= MIN_OVERLAP or ratio.checks.failure:
         return ratio
     try:
         return replace(ratio, estimate=_annealed(ratio, min(count, TRACE // 2), rng), annealed=True)
@@ -383,8 +381,17 @@ def bridged_ratio(
     if null.starts.size:
         centres = [*centres, null.fold.inward(null.starts, rng).mean(axis=0)]
     training = full.fold.inward(training, rng)
-    transport = fit_transport(full.folded, null.folded, training, extra, centres)
+    fitted = partial(fit_transport, full.folded, null.folded, training, extra, centres)
     one_trace_mcse = ONE_TRACE_SHARE * max(mcse or 0, DEFAULT_MCSE)
     sides = Side(full, full.draws[:, held:]), Side(null, null.draws)
-    ratio = BridgedRatio(*sides, transport, nodes, one_trace_mcse, truncated, scales=scales)
+    if scales is not None and training[:, :extra].std(axis=0).min() < WELL_OFF_ZERO:
+        # No flow would join these two, so it is not fitted. The rest of the map starts M0's chains.
+        ratio = BridgedRatio(*sides, fitted(0), 1, one_trace_mcse, truncated, scales=scales)
+        ratio = _with_draws_in_hand(ratio, FEW, rng)
+        ratio = ratio if ratio.samples_null else _with_null(ratio, draws, rng)
+        if not ratio.checks.failure:
+            if (ratio := _collapsed(ratio, rng)).integrals:
+                return ratio
+            sides, scales = (sides[0], Side(ratio.null, ratio.null.draws)), None
+    ratio = BridgedRatio(*sides, fitted(), nodes, one_trace_mcse, truncated, scales=scales)
     return _combined(_with_draws_in_hand(ratio, draws, rng), draws, rng)

@@ -1,35 +1,44 @@
-"""The integral of a hierarchical density, by importance sampling along its few scales.
+"""The integral of a hierarchical density, by a bridge along its few scales.
 
 Given the scales, the effects and coefficients are nearly normal, however much their shape changes
-from one scale to another. So the scales are proposed from a mixture that is fitted to their draws,
-and all else from its Laplace approximation there. The weights correct both.
+from one scale to another. So the scales are proposed from a fit to their draws, and all else
+from its Laplace approximation there. Weights alone would miss what those do not cover, so they are
+bridged to the density's own draws.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from scipy import linalg, special
 
 from .. import budget
-from ..density import LOG_2PI, Density, Estimate, rows, spread_out, thinned
-from ..importance.proposals import SPLITS, Mixture
-from ..sampling.chains import FINITE_VARIANCE_K, efficiency, pareto_k
+from ..density import LOG_2PI, Density, Estimate, rows, thinned
+from ..importance.proposals import Mixture
+from .bridge import Bridge, bridge
 
-# A mixture cannot be fitted to more scales, and a curvature of more effects costs too much.
+# One proposal would not fit more scales, and a curvature of more effects costs too much.
 MAX_SCALES, MAX_EFFECTS = 12, 1000
-# Values of the scales in a first sample, which is enough for a Pareto k, and in a trial before it.
-FIRST, TRIAL = 1024, 128
+# Values of the scales in a first estimate: from the chains, and proposed. A trial has fewer of each.
+DRAWS, FIRST, TRIAL = 1536, 1024, 128
+# With more proposals, the error would be all that of the chains' draws.
+MAX_PROPOSED = 2**15
+# Proposals are independent, and are laid out as so many chains.
+CHAINS = 64
 # Draws of the effects at each value. They cost about what its approximation does.
 INNER = 16
-# Weights that are less even than this are given up. Above the second they are not worth bettering.
-MIN_EFFICIENCY, GOOD_EFFICIENCY = 0.05, 0.25
+# With less overlap a bridge understates its error. Above the second, it is not worth bettering.
+MIN_OVERLAP, GOOD_OVERLAP = 0.1, 0.5
+# A curvature takes a gradient for each effect. Above this many array elements it is interpolated.
+CHEAP_CURVATURE = 4e5
+# Of the budget, what a first estimate may take. The rest is kept for the calibration.
+SHARE = 0.8
 # Curvatures to which a quadratic in the scales is fitted, for each of its coefficients.
 ANCHORS = 2.5
-# The draws that a mixture is fitted to, and those from which searches for a mode start.
-FITTED, STARTS = 4096, 256
-# The share of the proposal that is one Student-t over all the draws, which fills any gaps.
-BROAD = 0.25
+# The draws from which searches for a mode start.
+STARTS = 256
 # Steps towards a mode with one curvature. A mode that is missed costs only precision.
 NEWTON_STEPS = 3
 # Of a finite difference, in standard deviations.
@@ -106,9 +115,13 @@ class _Conditional:
         i, j = np.triu_indices(w.shape[1])
         return w[:, i] * w[:, j]
 
+    @property
+    def anchors(self) -> int:
+        return int(ANCHORS * self._features(self.known[:1]).size)
+
     def interpolated(self, proposal: np.ndarray) -> Approximation:
         """With roots that are quadratic in the scales, fitted at some of the `proposal`."""
-        h = proposal[: int(ANCHORS * self._features(proposal[:1]).size)]
+        h = proposal[: self.anchors]
         modes, roots = map(np.concatenate, zip(*map(self.laplace, self.batches(h))))
         solver, diagonal = np.linalg.pinv(self._features(h)), np.linalg.diagonal(roots)
         # Rows of unit diagonal keep every root invertible.
@@ -123,16 +136,44 @@ class _Conditional:
 
         return approximation
 
+    def adjusted(self, approximation: Approximation) -> Approximation:
+        """Moved from the mode to the mean, by as much as the draws in hand are on average.
+
+        Their gradients have a mean of zero, and take out the noise that a normal density would have.
+        """
+        parts = []
+        for some in self.batches(np.arange(len(self.known))):
+            h, x = self.known[some], self.starts[some]
+            modes, roots = approximation(h)
+            white = _whitened(x - modes, roots)
+            parts.append(white + (self._with_gradient(h, x[:, None])[1] @ roots)[:, 0])
+        shift = np.nan_to_num(np.vstack(parts)).mean(axis=0)
+
+        def moved(h: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            modes, roots = approximation(h)
+            return modes + roots @ shift, roots
+
+        return moved
+
     def batches(self, h: np.ndarray) -> list[np.ndarray]:
         return np.array_split(h, min(len(h), 1 + len(h) * self.size**2 // BATCH_ELEMENTS))
 
     def log_integrals(
-        self, h: np.ndarray, approximation: Approximation, rng: np.random.Generator
+        self,
+        h: np.ndarray,
+        x: np.ndarray | None,
+        approximation: Approximation,
+        rng: np.random.Generator,
     ) -> np.ndarray:
-        """Over the effects, at each value of the scales. Their exponentials have no bias."""
+        """Over the effects, at each value of the scales. Their exponentials have no bias.
+
+        With a posterior draw's own effects `x` among the others, they are weighed by their size.
+        """
         modes, roots = approximation(h)
         budget.spend(4 * roots.size)
         standard = rng.standard_normal((len(h), INNER // 2, self.size))
+        if x is not None:
+            standard[:, 0] = _whitened(x - modes, roots)
         standard = np.hstack([standard, -standard])
         logs = self.density.log(self.points(h, modes[:, None] + standard @ roots.mT))
         logs = logs.reshape(len(h), -1) + ((standard**2).sum(axis=2) + self.size * LOG_2PI) / 2
@@ -141,44 +182,63 @@ class _Conditional:
         return np.where(np.isnan(found), -np.inf, found)
 
 
+def _whitened(x: np.ndarray, roots: np.ndarray) -> np.ndarray:
+    return np.array([linalg.lapack.dtrtrs(root, row)[0] for root, row in zip(roots, x)])
+
+
 def _proposal(h: np.ndarray) -> Mixture | None:
-    if not (size := h.shape[1]):
+    """One Student-t. The bridge makes up for what it lacks of the scales' shape."""
+    if not h.shape[1]:
         return None
     root = np.linalg.cholesky(np.atleast_2d(np.cov(h.T)))
-    broad = Mixture(h.mean(axis=0)[None], root[None], np.ones(1))
-    # Each component wants some twenty points for each of its coordinates.
-    return Mixture.fit(h).joined(broad, BROAD) if len(h) >= 20 * size * 2**SPLITS else broad
+    return Mixture(h.mean(axis=0)[None], root[None], np.ones(1))
 
 
 @dataclass(frozen=True)
 class Collapsed:
-    """Independent log weights whose mean is a density's integral, and the means to make more."""
+    """Log weights at a density's draws and at the proposal's, and the means to make more."""
 
     conditional: _Conditional
     proposal: Mixture | None
     approximation: Approximation
-    log_weights: np.ndarray
+    at_draws: tuple[np.ndarray, ...] = ()
+    proposed: tuple[np.ndarray, ...] = ()
     work: float = 0.0  # for each of them
 
-    @property
+    @cached_property
+    def link(self) -> Bridge:
+        return bridge(list(self.at_draws), list(self.proposed))
+
+    @cached_property
     def estimate(self) -> Estimate:
-        count, total = len(self.log_weights), float(special.logsumexp(self.log_weights))
-        variance = max(1 / efficiency(self.log_weights) - 1, 0) / count
-        return Estimate(total - float(np.log(count)), float(np.sqrt(variance)))
+        return self.link.estimate()
 
     @property
-    def is_sound(self) -> bool:
-        even = efficiency(self.log_weights) > MIN_EFFICIENCY
-        return even and pareto_k(self.log_weights) < FINITE_VARIANCE_K
+    def count(self) -> int:
+        return sum(block.size for block in self.proposed)
 
     @np.errstate(all="ignore")
+    def _log_weights(self, h: np.ndarray, x: Any, rng: np.random.Generator) -> np.ndarray:
+        integrals = partial(
+            self.conditional.log_integrals, approximation=self.approximation, rng=rng
+        )
+        batches = self.conditional.batches(np.arange(len(h)))
+        logs = np.concatenate([integrals(h[i], None if x is None else x[i]) for i in batches])
+        return logs - (self.proposal.log(h) if self.proposal else 0)
+
+    def with_draws(self, draws: np.ndarray, count: int, rng: np.random.Generator) -> "Collapsed":
+        """With about `count` of these chains' draws, in place of any others."""
+        draws = draws[:, :: max(1, round(draws.shape[0] * draws.shape[1] / count))]
+        z, scales = rows(draws), self.conditional.scales
+        logs = self._log_weights(z[:, scales], z[:, ~scales], rng)
+        return replace(self, at_draws=(logs.reshape(draws.shape[:2]),))
+
     def extended(self, count: int, rng: np.random.Generator) -> "Collapsed":
+        count, before = -(-count // CHAINS) * CHAINS, budget.spent()
         h = self.proposal.draw(count, rng) if self.proposal else np.empty((count, 0))
-        before, batches = budget.spent(), self.conditional.batches(h)
-        logs = [self.conditional.log_integrals(x, self.approximation, rng) for x in batches]
+        block = self._log_weights(h, None, rng).reshape(CHAINS, -1)
         work = (budget.spent() - before) / count
-        weights = np.concatenate(logs) - (self.proposal.log(h) if self.proposal else 0)
-        return replace(self, log_weights=np.r_[self.log_weights, weights], work=work)
+        return replace(self, proposed=(*self.proposed, block), work=work)
 
 
 @np.errstate(all="ignore")
@@ -188,44 +248,37 @@ def collapsed(
     """From chains of the density. None if the effects are not near enough to normal."""
     if scales.sum() > MAX_SCALES or not 0 < np.sum(~scales) <= MAX_EFFECTS:
         return None
-    h = rows(draws)[:, scales]
-    h, conditional = spread_out(h, min(len(h), FITTED)), _Conditional(density, draws, scales)
-    exact = Collapsed(conditional, _proposal(h), conditional.laplace, np.empty(0))
-    # A curvature takes a gradient for each effect. It is interpolated if that would be the main cost.
-    options = [exact]
-    if conditional.size > 2 * INNER:
-        anchors = ANCHORS * (h.shape[1] + 2) ** 2 / 2
-        if 6 * anchors * conditional.size * density.cost > budget.spare():
+    # What is fitted to some draws would fit them too well, so those are left out of the bridge.
+    fitted, draws = np.split(draws, [draws.shape[1] // 4], axis=1)
+    h, conditional = rows(fitted)[:, scales], _Conditional(density, fitted, scales)
+    proposal, curvature = _proposal(h), conditional.size * density.cost
+    options: list[Approximation] = [conditional.laplace]
+    if curvature > CHEAP_CURVATURE:
+        # A Laplace approximation takes two curvatures, and a gradient costs three evaluations.
+        if 6 * conditional.anchors * curvature > budget.left(SHARE):
             return None
-        options.insert(
-            0, replace(exact, approximation=conditional.interpolated(rng.permutation(h)))
-        )
-    for option in options:
-        last = option is exact or 3 * FIRST * conditional.size * density.cost > budget.left(0.8)
-        # The trial only chooses, so its weights are not kept.
-        trial = efficiency(option.extended(TRIAL, rng).log_weights)
-        if trial > (MIN_EFFICIENCY if last else GOOD_EFFICIENCY):
-            found = option.extended(FIRST, rng)
-            # A Pareto k is noisy, and a longer sample may show that the tail ends.
-            if not found.is_sound and 3 * FIRST * found.work < budget.spare():
-                found = found.extended(3 * FIRST, rng)
-            if found.is_sound:
+        options.insert(0, conditional.interpolated(rng.permutation(h)))
+        options = options[: 1 + (6 * (DRAWS + FIRST) * curvature < budget.left(SHARE))]
+    for approximation in options:
+        option = Collapsed(conditional, proposal, conditional.adjusted(approximation))
+        trial = option.with_draws(draws, TRIAL, rng).extended(TRIAL, rng)
+        if trial.link.overlap > (MIN_OVERLAP if approximation is options[-1] else GOOD_OVERLAP):
+            found = option.with_draws(draws, DRAWS, rng).extended(FIRST, rng)
+            if found.link.overlap > MIN_OVERLAP:
                 return found
-        if last:
-            break
     return None
 
 
-def grown(pair: tuple[Collapsed, ...], factor: float, rng: np.random.Generator) -> tuple | None:
-    """With about `factor` times the weights, as far as they are worth their work. None if spent."""
-    errors, counts, works = np.transpose(
-        [(x.estimate.mcse, len(x.log_weights), x.work + 1) for x in pair]
-    )
+def grown(
+    pair: tuple[Collapsed, ...], factor: float, rng: np.random.Generator
+) -> tuple[Collapsed, ...] | None:
+    """With about `factor` times the weights, where they do most for their work. None if spent."""
+    errors, counts, works = np.transpose([(x.estimate.mcse, x.count, x.work + 1) for x in pair])
     # Neyman's allocation, for a variance that is `factor` times smaller.
     spreads = errors * np.sqrt(counts)
     wanted = spreads / np.sqrt(works) * (spreads @ np.sqrt(works)) * factor / (errors @ errors)
-    more = np.maximum(wanted - counts, 0)
+    more = np.maximum(np.minimum(wanted, MAX_PROPOSED) - counts, 0)
     more *= min(1, budget.spare() / (more @ works + 1))
-    if not more.sum() >= 1 or (more.sum() < TRIAL and budget.spare() < TRIAL * works.max()):
+    if not more.max() >= TRIAL:
         return None
-    return tuple(x.extended(max(int(n), TRIAL), rng) if n >= 1 else x for x, n in zip(pair, more))
+    return tuple(x.extended(int(n), rng) if n >= CHAINS else x for x, n in zip(pair, more))

@@ -163,7 +163,12 @@ def _improved(
 
 
 def fit_transport(
-    full: Density, null: Density, x: np.ndarray, extra: int, centres: Sequence[np.ndarray] = ()
+    full: Density,
+    null: Density,
+    x: np.ndarray,
+    extra: int,
+    centres: Sequence[np.ndarray] = (),
+    rounds: int = MAX_ROUNDS,
 ) -> Transport:
     """Fit a transport on M1's draws `x`, which must then be left out of the estimate.
 
@@ -189,7 +194,7 @@ def fit_transport(
         target = _recentred(null, target, w[few, extra:], own[few, extra:])
     transport = Transport(source, Flow(_identity(full, x.shape[1], extra)), target)
     misfit = np.inf
-    for _ in range(MAX_ROUNDS):
+    for _ in range(rounds):
         improved, gain = _improved(transport, null, w, own)
         if len(check):
             with np.errstate(all="ignore"):
