@@ -13,7 +13,7 @@ from scipy import integrate, special, stats
 import pymc_ndc as ndc
 from pymc_ndc._pymc.compat import PYMC_5
 
-from ..helpers import QUIET, assert_agree, assert_matches, posterior_trace
+from ..helpers import QUIET, assert_agree, assert_matches, posterior_trace, rough_trace
 from ..reference.questions import QUESTIONS
 from .normal_means import Means, evidence
 
@@ -25,7 +25,10 @@ TWO = Means((0.6, 0.4), sd=3)
 def fitted(name):
     case = QUESTIONS[name](seed=1)
     near = {key: value for key, value in NEAR.items() if key in case.model}
-    return case, {"model": case.model, "idata": posterior_trace(case.model, **near), **QUIET}
+    # Short chains cannot be run on a centred funnel, or from the middle of a very wide prior.
+    near |= {"spread": 0.5} if "spread" in case.model else {}
+    trace = rough_trace if name == "spread_centred" else posterior_trace
+    return case, {"model": case.model, "idata": trace(case.model, **near), **QUIET}
 
 
 @pytest.mark.parametrize("name", [name for name in QUESTIONS if name != "change_point"])

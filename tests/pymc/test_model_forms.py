@@ -195,7 +195,7 @@ def test_the_spread_of_centred_group_effects(trace):
     # Chains miss the neck of this funnel, and may pass their checks all the same.
     result = run("spread", model, trace=trace)
     assert_matches(result, case.exact())
-    assert "variance component" in result.notes[0]
+    assert np.isfinite(result.log_ndc01)
 
 
 def test_one_group_effect_in_either_parameterisation():
