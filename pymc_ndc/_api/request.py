@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import pytensor.tensor as pt
@@ -20,7 +20,8 @@ from .._pymc.target import MAX_SELECTED, Part, element_labels, select_parts, tes
 from .._pymc.terms import Meaning
 from .._text.parser import parse
 from .._text.tree import And, Expression, Name, Relation, Statement
-from .question import Asked, ask
+from .question import Asked, Side, ask
+from .settings import check_choice
 
 COMPLEMENT, UNCONSTRAINED = "complement", "unconstrained"
 SYMBOLS = {"!=": "≠", "<=": "≤", ">=": "≥"}
@@ -166,6 +167,7 @@ class Reader:
     def is_signed(self) -> bool:
         """Whether more is asked of each quantity than if it is 0."""
         _, null, alternative, rope, _ = self.choices
+        check_choice("alternative", alternative, get_args(Side))
         values = null.values() if isinstance(null, Mapping) else [null]
         moved = any(x is not None and np.any(as_numbers(x, "null") != 0) for x in values)
         return moved or alternative != "two-sided" or rope is not None
