@@ -18,7 +18,8 @@ from .coordinates import TINY_SPREAD, lkj_parts
 from .graph import total
 from .interpreter import library_name
 from .node import Node, substituted
-from .prior import TestedPrior, draws_of_prior
+from .prior import TestedPrior
+from .prior_draws import draws_of_prior
 from .structure import LOCATION, is_standard
 
 # A spread this share of a typical one is small enough for any link to be straight.
