@@ -18,6 +18,8 @@ TESTS = f"{SHARED} alternative prior_odds gamma information n basis"
 CALLS = {
     "hypothesis": ({"var_names": "beta"}, f"{TESTS} model idata coords rope neutral_data backend"),
     "summary": ({}, f"{TESTS} model idata coords rope executor"),
+    "anova": ({"var_names": "beta"}, f"{TESTS} model idata rope executor"),
+    "contrasts": ({"factor": "beta"}, f"{TESTS} model idata rope executor by"),
     "for_each": ({"datasets": [{}], "var_names": "beta"}, f"{TESTS} datasets rope executor"),
     "select": ({}, f"{SHARED} basis model_prior executor"),
     "marginal_likelihood": ({}, f"{SHARED} model idata"),
