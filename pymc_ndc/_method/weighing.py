@@ -66,6 +66,9 @@ def _is_small(task: Comparison) -> bool:
 
 
 def _sheared(task: Comparison, integrand: Integrand, cells: Sequence[Cell]) -> list[Cell]:
+    # Effects follow their spread by shrinking, and not along any line.
+    if task.scales is not None and not _is_small(task):
+        return list(cells)
     return [
         cell.along_ridge(integrand.density, integrand.draws.points, task.null) for cell in cells
     ]
@@ -173,6 +176,9 @@ def _by_chains(task: Comparison, effort: Effort, rng: np.random.Generator) -> Ev
         return Evidence(task, m0, Integral(task.m1, cells[:split], ratios[:split]))
 
     null, null_prior = Posterior(task.null_density), task.prior_draws[:, task.size :]
+    if scales is not None:
+        # A map that is fitted to a spread's funnel may take M1's draws anywhere.
+        null = replace(null, starts=thinned(task.m1.draws.points, FEW)[:, task.size :])
     if task.null_draws:
         null = search(task.null_draws.posterior(task.null_density), null_prior)
     fulls = _searched(task, null.fold, search, rng)

@@ -120,7 +120,7 @@ def exact_smooth(by_basis):
         values, vectors = np.linalg.eigh(np.exp(-(np.subtract.outer(W, W) ** 2) / 2 / length**2))
         return basis * roots(length) if by_basis else vectors * np.sqrt(values.clip(0))
 
-    level, sigma = np.full((24, 1), 10.0), ref.axis(HALF, 0.25, 1.5, 16)
+    level, sigma = np.full((24, 1), 10.0), ref.axis(HALF, 0.02, 1.5, 28)
     fit = partial(ref.normal, CURVE, np.eye(24), lambda h: np.c_[level, h[1] * columns(h[2])])
     mixed = np.hstack([columns(x) * np.exp(w / 2) for x, w in zip(*LENGTH)])
     null, full = fit([sigma, ref.ZERO, LENGTH]), fit([sigma, ref.axis(HALF, 0, 10, 30), LENGTH])

@@ -21,7 +21,7 @@ from ..sampling.chains import Checks, are_even, log_mean, resample
 from ..sampling.posterior import MIN_LENGTH, Posterior
 from .anneal import anneal
 from .bridge import bridge
-from .collapsed import Collapsed, collapsed, grown
+from .collapsed import Collapsed, collapsed, grown, is_cheap
 from .lattice import lattice
 from .transport import Transport, draws_to_fit, fit_transport
 
@@ -384,8 +384,9 @@ def bridged_ratio(
     fitted = partial(fit_transport, full.folded, null.folded, training, extra, centres)
     one_trace_mcse = ONE_TRACE_SHARE * max(mcse or 0, DEFAULT_MCSE)
     sides = Side(full, full.draws[:, held:]), Side(null, null.draws)
-    if scales is not None and training[:, :extra].std(axis=0).min() < WELL_OFF_ZERO:
-        # No flow would join these two, so it is not fitted. The rest of the map starts M0's chains.
+    far = extra > 0 and training[:, :extra].std(axis=0).min() < WELL_OFF_ZERO
+    if scales is not None and (far or is_cheap(full.density, scales)):
+        # A flow would do no better, so it is not fitted. The rest of the map starts M0's chains.
         ratio = BridgedRatio(*sides, fitted(0), 1, one_trace_mcse, truncated, scales=scales)
         ratio = _with_draws_in_hand(ratio, FEW, rng)
         ratio = ratio if ratio.samples_null else _with_null(ratio, draws, rng)

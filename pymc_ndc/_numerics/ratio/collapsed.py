@@ -241,6 +241,11 @@ class Collapsed:
         return replace(self, proposed=(*self.proposed, block), work=work)
 
 
+def is_cheap(density: Density, scales: np.ndarray) -> bool:
+    """Whether every value of the scales can have a curvature of its own."""
+    return bool(np.sum(~scales) * density.cost <= CHEAP_CURVATURE)
+
+
 @np.errstate(all="ignore")
 def collapsed(
     density: Density, draws: np.ndarray, scales: np.ndarray, rng: np.random.Generator
@@ -253,7 +258,7 @@ def collapsed(
     h, conditional = rows(fitted)[:, scales], _Conditional(density, fitted, scales)
     proposal, curvature = _proposal(h), conditional.size * density.cost
     options: list[Approximation] = [conditional.laplace]
-    if curvature > CHEAP_CURVATURE:
+    if not is_cheap(density, scales):
         # A Laplace approximation takes two curvatures, and a gradient costs three evaluations.
         if 6 * conditional.anchors * curvature > budget.left(SHARE):
             return None
