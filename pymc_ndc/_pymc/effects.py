@@ -53,15 +53,18 @@ class Effects:
         self.idle = np.zeros(space.size - space.tested, bool)
         self.obstacle: str | None = None
         self.summed: list[tuple[Node, Any]] = []
+        self._roots: dict[Any, Any] = {}
         self.extra, self.found = 0, False
         if not (len(self.spreads) and space.linear):
             return
         self._typical = np.maximum(space.example[self.spreads], TINY_SPREAD / NEGLIGIBLE**2)
         self._uncorrelated = self._correlations()
+        self._roots = self._without_jitter()
         self._find_summed()
         self._find_idle()
         self.found = bool(self.summed or any(map(self.are_effects, self.graph.free)))
         self.idle &= self.found
+        self._roots = self._roots if self.found else {}
         if self.found and not self.obstacle:
             self.obstacle = self._obstacle()
 
@@ -109,8 +112,7 @@ class Effects:
                 self.summed.append((node, variance))
                 self.extra += len(self.spreads) * self.graph.observations()[node.name].size
 
-    @cached_property
-    def _roots(self) -> dict[Any, Any]:
+    def _without_jitter(self) -> dict[Any, Any]:
         """Cholesky factors of one amplitude's square times a kernel, without their jitter.
 
         With it, effects would not be in proportion to an amplitude that is near zero.
@@ -133,12 +135,12 @@ class Effects:
 
     def linearised(self, term: Any) -> Any:
         """A term of the log density, with effects that are in proportion to their spreads."""
-        return substituted(term, self._roots) if self.found and self._roots else term
+        return substituted(term, self._roots) if self._roots else term
 
     @property
     def givens(self) -> dict[Any, Any]:
         """The same, for the values of variables that were centred."""
-        nodes = [node for node in self.graph.free.values() if node.non_centred and self.found]
+        nodes = [node for node in self.graph.free.values() if node.non_centred and self._roots]
         nodes = [node for node in nodes if node.name not in self.space.tested_vars]
         return {node.value: self.linearised(node.unconstrained.backward) for node in nodes}
 
@@ -182,7 +184,7 @@ class Effects:
         return slice(span.start - self.space.tested, span.stop - self.space.tested)
 
     def _find_idle(self) -> None:
-        graph, self.found = self.graph, True
+        graph = self.graph
         data = [*(node.logp for node in graph.observed.values()), *graph.potentials.values()]
         at_null, typical, *small = self._slopes(data, 0, 1, SMALL, 2 * SMALL)
         # A variance has an infinite slope at zero, which leaves those of others undefined.

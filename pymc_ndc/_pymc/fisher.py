@@ -126,7 +126,7 @@ def information_terms(prior: TestedPrior, roles: Roles, example: np.ndarray) -> 
     if scaled.found:
         if sample.actual:
             raise NoCalibration(
-                f"{list(sample.actual)} cannot be simulated, as a spread's information needs. {CURE}"
+                f"{list(sample.actual)} cannot be simulated, which a spread needs. {CURE}"
             )
         groups |= {node.name: [scaled.logp(node)] for node in nodes}
     simulated = {node.value: node.value for node in nodes}

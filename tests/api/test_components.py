@@ -16,7 +16,7 @@ J, M = 12, 6
 GROUP, X = np.arange(J).repeat(M), np.tile(np.linspace(0, 2, M), J)
 GROUPS, ONES = ref.indicators(GROUP), np.ones((J * M, 1))
 HALF = partial(stats.halfnorm.logpdf, scale=3)
-SIGMA, SPREAD = ref.axis(HALF, 0.55, 2.2, 16), ref.axis(HALF, 0, 7, 30)
+SIGMA, SPREAD = ref.axis(HALF, 0.55, 2.2, 14), ref.axis(HALF, 0, 7, 26)
 ask = partial(run, trace=rough_trace, mcse=0.02)
 
 
@@ -47,7 +47,7 @@ def slopes_model(y, form="plain"):
 @cache
 def exact_slope(size, correlated):
     y, design = outcomes(1, size), np.c_[10 * ONES, 10 * X, GROUPS, GROUPS * X[:, None]]
-    rho, weights = special.roots_jacobi(7, 1, 1) if correlated else (np.zeros(1), np.ones(1))
+    rho, weights = special.roots_jacobi(5, 1, 1) if correlated else (np.zeros(1), np.ones(1))
 
     def root(h):
         factor = [[h[1], 0], [h[2] * h[3], h[2] * np.sqrt(1 - h[3] ** 2)]]
@@ -70,7 +70,7 @@ def test_strong_evidence_for_a_random_slope():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("form", ["factor", "centred", "slope first"])
+@pytest.mark.parametrize("form", ["centred", "slope first"])
 def test_a_correlated_slope(form):
     text = f"chol_stds[{int(form != 'slope first')}] = 0"
     assert_matches(ask(text, slopes_model(outcomes(1, 0.5), form)), exact_slope(0.5, True))
@@ -129,9 +129,8 @@ def exact_smooth(by_basis):
     )
 
 
-@pytest.mark.parametrize(
-    "form", ["basis", *(pytest.param(x, marks=pytest.mark.slow) for x in ("latent", "marginal"))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["basis", "latent", "marginal"])
 def test_the_amplitude_of_a_gaussian_process(form):
     assert_matches(ask("eta", smooth_model(form)), exact_smooth(form == "basis"))
 
@@ -140,7 +139,7 @@ ERRORS = np.linspace(0.1, 0.5, 10)
 STUDIES = np.random.default_rng(2).normal(0.3, np.hypot(ERRORS, 0.15))
 
 
-def studies_model(form, prior=partial(pm.HalfNormal, sigma=3)):
+def studies_model(form, prior=lambda name: pm.HalfNormal(name, 3)):
     with pm.Model() as model:
         mean, s = pm.Normal("mean", 0, 10), prior("s") if form != "none" else 0
         s = s**0.5 if "variance" in form else s

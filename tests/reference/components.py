@@ -100,7 +100,7 @@ def logistic(y, design, sds, log_prior, start, draws=2000, nodes=5):
         mode[:] = e * sds(np.exp(log_h))
         w = rng.normal(size=(count, len(e))) if count else np.zeros((1, len(e)))
         if count:
-            # The mean is off the mode by the third derivatives, which would make the weights uneven.
+            # The mean is off the mode by the third derivatives, which makes weights uneven.
             white = linalg.solve_triangular(upper, columns.T, trans="T")
             skew = white @ (p * (1 - p) * (1 - 2 * p) * (white**2).sum(axis=0))
             e = e - linalg.solve_triangular(upper, skew) / 2

@@ -8,7 +8,6 @@ from functools import partial
 
 import numpy as np
 
-from ..._errors import PASS_INFORMATION, NoCalibration
 from ..box import Box
 from ..density import rows
 from ..metric import Metric
@@ -59,7 +58,7 @@ class AveragedInformation(ExpectedInformation):
     ) -> None:
         assert terms.effects
         super().__init__(terms, null, support, metric.padded(len(terms.profiled)), spread)
-        self._redrawn, self._frames = terms.effects, 0
+        self._redrawn, self._frames, self._has_mean = terms.effects, 0, True
 
     def _one_each(self, phi: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self._redrawn(phi, rng)[:, 0]
@@ -89,10 +88,10 @@ class AveragedInformation(ExpectedInformation):
                 logs = logs[np.isfinite(logs)]
                 if (noise := logs.std(ddof=1) if len(logs) > 1 else 0.0) < USUAL_NOISE / 20:
                     break
-            if noise > MAX_NOISE * np.sqrt(MAX_FRAMES):
-                raise NoCalibration(
-                    "the prior of the effects has tails so heavy that their mean square cannot be "
-                    f"found. {PASS_INFORMATION}"
-                )
+            self._has_mean = noise <= MAX_NOISE * np.sqrt(MAX_FRAMES)
             self._frames = int(np.clip(np.ceil((noise / USUAL_NOISE) ** 2), 1, MAX_FRAMES))
+        if not self._has_mean:
+            # The effects' prior has tails so heavy that their mean square may be infinite.
+            blank = np.full((len(phi), self.size, self.size), np.nan)
+            return Information(blank, blank[:, 0, 0], blank, blank[:, 0, 0])
         return mean(phi, self._frames)

@@ -56,7 +56,7 @@ class Terms:
     # The least and the greatest weight on an observation, if the density is a user's own.
     weight_range: tuple[float, float] | None
     unsimulated: Unsimulated | None = None
-    # If θ has spreads at zero: for each point φ, some with new draws of the effects that they scale.
+    # If θ has spreads at zero: for each point φ, some with new draws of the effects they scale.
     effects: Callable[[np.ndarray, np.random.Generator], np.ndarray] | None = None
 
     @property

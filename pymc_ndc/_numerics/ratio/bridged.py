@@ -3,8 +3,8 @@
 A transport moves M1's draws onto M0's posterior, and at each draw θ is integrated out on a lattice.
 That gives the conditional Bayes factors of formula (14). They are combined by the cheapest
 estimator that is safe: importance sampling from M1's draws alone, bridge sampling with M0's draws
-too, or annealing where the two do not overlap. Where the models differ by a spread, their shapes can
-be too unlike for any of those, and then each integral is found along its own scales.
+too, or annealing where the two do not overlap. Where the models differ by a spread, their shapes
+can be too unlike for those, and each integral is found along its own scales.
 """
 
 from collections.abc import Sequence

@@ -12,7 +12,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from scipy import linalg, special
+from scipy import linalg
 
 from .. import budget
 from ..density import LOG_2PI, Density, Estimate, rows, thinned
@@ -21,7 +21,7 @@ from .bridge import Bridge, bridge
 
 # One proposal would not fit more scales, and a curvature of more effects costs too much.
 MAX_SCALES, MAX_EFFECTS = 12, 1000
-# Values of the scales in a first estimate: from the chains, and proposed. A trial has fewer of each.
+# Values of the scales in a first estimate: from the chains, and proposed. A trial has fewer.
 DRAWS, FIRST, TRIAL = 1536, 1024, 128
 # With more proposals, the error would be all that of the chains' draws.
 MAX_PROPOSED = 2**15
@@ -139,7 +139,7 @@ class _Conditional:
     def adjusted(self, approximation: Approximation) -> Approximation:
         """Moved from the mode to the mean, by as much as the draws in hand are on average.
 
-        Their gradients have a mean of zero, and take out the noise that a normal density would have.
+        Their gradients have a mean of zero, and take out all of a normal density's noise.
         """
         parts = []
         for some in self.batches(np.arange(len(self.known))):
@@ -178,7 +178,7 @@ class _Conditional:
         logs = self.density.log(self.points(h, modes[:, None] + standard @ roots.mT))
         logs = logs.reshape(len(h), -1) + ((standard**2).sum(axis=2) + self.size * LOG_2PI) / 2
         volumes = np.log(np.linalg.diagonal(roots)).sum(axis=1)
-        found = special.logsumexp(logs, axis=1) - np.log(INNER) + volumes
+        found = np.logaddexp.reduce(logs, axis=1) - np.log(INNER) + volumes
         return np.where(np.isnan(found), -np.inf, found)
 
 
