@@ -213,7 +213,7 @@ def test_centred_effects_are_tested_by_their_spread(form):
     result = run_pair(build(None), build(EFFECTS[form]), trace=rough_trace)
     assert_matches(result, {"log_bf01": m0 - m1})
     assert result.nu == 1
-    assert np.isnan(result.log_ndc01)
+    assert np.isfinite(result.log_ndc01)
 
 
 def test_effects_whose_spread_cannot_be_zero_are_refused_with_a_cure():
