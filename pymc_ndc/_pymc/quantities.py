@@ -91,7 +91,7 @@ class Quantities(Mapping[str, list[pd.Index]]):
         whole = whole.astype("float64")
         if tree.positions is None:
             return pt.specify_shape(whole, list(map(len, self[name])))
-        return whole.ravel()[tree.positions]
+        return whole.ravel()[pt.as_tensor(tree.positions)]
 
     def tree_of(self, expression: Any) -> Expression | Statement:
         """Of a PyTensor expression of the model's variables, which may be a comparison."""
