@@ -7,13 +7,26 @@ import warnings
 
 import pymc as pm
 
-from . import calibration, calls, generated, modes, peers, questions, scale, timing
+from . import (
+    calibration,
+    calls,
+    components,
+    generated,
+    modes,
+    peers,
+    questions,
+    scale,
+    terms,
+    timing,
+)
 from .cases import EVERY_CASE
 
 PARTS = {
     "peers": peers.run,
     "time": timing.run,
     "questions": questions.run,
+    "terms": terms.run,
+    "components": components.run,
     "calls": calls.run,
     "scale": scale.run,
     "calibration": calibration.run,

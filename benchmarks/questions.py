@@ -31,6 +31,6 @@ def run(seed: int) -> None:
     every = []
     for name in names:
         errors, scores, ratios = np.transpose([_measured(name, seed + i) for i in range(SEEDS)])
-        every.append(ratios)
+        every += [] if name.startswith("spread") else [ratios]
         row(name, errors.max(), scores.max(), np.median(ratios), ratios.max())
-    row("geometric mean, and worst", "", "", geometric_mean(every), np.max(every))
+    row("without `spread`: geometric mean, and worst", "", "", geometric_mean(every), np.max(every))

@@ -178,7 +178,9 @@ def plot_conditional(result: Result, *, ax: Axes | None = None) -> Axes:
     _check("result", isinstance(result, Result), "hypothesis or compare")
     conditional = result.conditional
     if not conditional.data_vars:
-        raise Refused(f"This result has no conditional values. {result.verdict}")
+        weighed = result.reliable and np.isfinite(result.log_evidence01)
+        why = "It was weighed in several steps." if weighed else result.verdict
+        raise Refused(f"This result has no conditional values. {why}")
     ax = _axes(ax, 6.5, 3.8)
     samples = [
         -2 * x[np.isfinite(x)] for x in (conditional[k].values.ravel() for k in ("null", "alt"))

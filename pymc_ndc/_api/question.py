@@ -83,10 +83,12 @@ def ask(parts: Sequence[Part], alternative: str = "two-sided", rope: Any = None)
     parts, box = (parts, Box(null, null)) if rope is None else _interval(parts, rope)
     inside, outside = POINT_WORDS if rope is None else INTERVAL_WORDS
     below, above = np.full(len(null), -np.inf), np.full(len(null), np.inf)
+    sides = bool(np.isinf(box.upper - box.lower).all())
     m0 = Hypothesis([box], False, _words(parts, box, inside))
     m1 = {
         "two-sided": Hypothesis(m0.boxes, True, _words(parts, box, outside, of_any=True)),
         "greater": Hypothesis([Box(box.upper, above)], False, _words(parts, box, "> {1:g}")),
         "less": Hypothesis([Box(below, box.lower)], False, _words(parts, box, "< {0:g}")),
     }
-    return Asked(label_of(parts), m0, m1[alternative], parts)
+    m0, other = (replace(hypothesis, marginal=sides) for hypothesis in (m0, m1[alternative]))
+    return Asked(label_of(parts), m0, other, parts)

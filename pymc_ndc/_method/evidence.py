@@ -54,6 +54,10 @@ class Comparison(NamedTuple):
         """Of θ."""
         return self.m1.cells[0].size
 
+    @property
+    def tests_spread(self) -> bool:
+        return self.scales is not None and bool(self.scales[0])
+
 
 class Integral(NamedTuple):
     """An integrand's cells, as they were sheared, and the point null's ratio to each."""

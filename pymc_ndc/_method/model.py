@@ -47,7 +47,10 @@ class NestedModel(Protocol):
         """Which coordinates of φ are fitted beside θ. Variance components are held instead."""
 
     def scales(self) -> np.ndarray | None:
-        """If θ has a spread at zero: the coordinates given which the others are nearly normal."""
+        """With group effects: the coordinates given which the others are nearly normal.
+
+        θ is among them only if it has a spread at zero.
+        """
         return None
 
     def has_too_few_rows(self) -> bool:

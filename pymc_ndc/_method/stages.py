@@ -110,8 +110,8 @@ def checked(outcome: Outcome, rng: np.random.Generator) -> Outcome:
     problem, evidence = outcome.problem, outcome.evidence
     if evidence and problem.prior.improper and not (outcome.calibration or evidence.failure):
         raise Refused(
-            f"{problem.question.label} has a flat prior, so there is no Bayes factor, and there is "
-            f"no NDC either: {outcome.no_ndc}"
+            f"{problem.question.label} has a flat prior, or one whose constant cannot be found, so "
+            f"there is no Bayes factor. There is no NDC either: {outcome.no_ndc}"
         )
     if evidence:
         check_evidence(evidence, outcome.mcse, outcome.options.effort.mcse)

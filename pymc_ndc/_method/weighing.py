@@ -67,10 +67,12 @@ def _is_small(task: Comparison) -> bool:
 
 def _sheared(task: Comparison, integrand: Integrand, cells: Sequence[Cell]) -> list[Cell]:
     # Effects follow their spread by shrinking, and not along any line.
-    if task.scales is not None and not _is_small(task):
-        return list(cells)
+    unsheared, z = task.tests_spread and not _is_small(task), integrand.draws.points
     return [
-        cell.along_ridge(integrand.density, integrand.draws.points, task.null) for cell in cells
+        cell
+        if unsheared and isinstance(cell, Box)
+        else cell.along_ridge(integrand.density, z, task.null)
+        for cell in cells
     ]
 
 
@@ -176,7 +178,7 @@ def _by_chains(task: Comparison, effort: Effort, rng: np.random.Generator) -> Ev
         return Evidence(task, m0, Integral(task.m1, cells[:split], ratios[:split]))
 
     null, null_prior = Posterior(task.null_density), task.prior_draws[:, task.size :]
-    if scales is not None:
+    if scales is not None and task.tests_spread:
         # A map that is fitted to a spread's funnel may take M1's draws anywhere.
         null = replace(null, starts=thinned(task.m1.draws.points, FEW)[:, task.size :])
     if task.null_draws:

@@ -85,13 +85,14 @@ class PyMCModel(NestedModel):
 
     def scales(self) -> np.ndarray | None:
         space = self.space
-        if not (np.any(self.null == space.support.lower) and self._roles.scaled.found):
+        spread = self._roles.scaled.found
+        if not (spread or self._roles.effects):
             return None
-        marked = np.r_[np.ones(space.tested, bool), ~self._roles.profiled]
+        marked = np.r_[np.full(space.tested, spread), ~self._roles.profiled]
         for name, node in space.graph.free.items():
             if node.kind not in ("identity", "zero sum"):
                 marked[space.spans[name]] = True
-            elif self._roles.scaled.are_effects(name):
+            elif spread and self._roles.scaled.are_effects(name):
                 marked[space.spans[name]] = False
         return marked
 

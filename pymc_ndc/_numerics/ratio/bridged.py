@@ -43,7 +43,7 @@ ONE_TRACE_SHARE, DEFAULT_MCSE = 0.6, 0.01
 TWO_TRACE_MCSE = 0.003
 # With less, a bridge rests on a few draws in the tails, and understates its error.
 MIN_OVERLAP = 0.1
-# With less, a bridge is slower than two integrals along the scales, where those can be had.
+# With less, the bridge of a spread is slower than two integrals along the scales.
 COLLAPSING_OVERLAP = 0.5
 # A spread whose log has a smaller standard deviation is more than three of its own from zero.
 WELL_OFF_ZERO = 0.3
@@ -313,7 +313,11 @@ def _combined(ratio: BridgedRatio, count: int, rng: np.random.Generator) -> Brid
         ratio = _with_null(ratio, count, rng)
     link = bridge(ratio.at_null.log_ratios, ratio.at_full.log_ratios)
     ratio = replace(ratio, estimate=link.estimate(), overlap=link.overlap)
-    if link.overlap < COLLAPSING_OVERLAP and not ratio.checks.failure:
+    of_spread = ratio.scales is not None and ratio.scales[0]
+    if (
+        link.overlap < (COLLAPSING_OVERLAP if of_spread else MIN_OVERLAP)
+        and not ratio.checks.failure
+    ):
         ratio = _collapsed(ratio, rng)
     if ratio.integrals or ratio.overlap >= MIN_OVERLAP or ratio.checks.failure:
         return ratio
@@ -385,7 +389,7 @@ def bridged_ratio(
     one_trace_mcse = ONE_TRACE_SHARE * max(mcse or 0, DEFAULT_MCSE)
     sides = Side(full, full.draws[:, held:]), Side(null, null.draws)
     far = extra > 0 and training[:, :extra].std(axis=0).min() < WELL_OFF_ZERO
-    if scales is not None and (far or is_cheap(full.density, scales)):
+    if scales is not None and scales[0] and (far or is_cheap(full.density, scales)):
         # A flow would do no better, so it is not fitted. The rest of the map starts M0's chains.
         ratio = BridgedRatio(*sides, fitted(0), 1, one_trace_mcse, truncated, scales=scales)
         ratio = _with_draws_in_hand(ratio, FEW, rng)
