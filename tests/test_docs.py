@@ -37,7 +37,11 @@ def scratch(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", [pytest.param(page, marks=[pytest.mark.slow] * (page == "guide.md")) for page in PAGES]
+    "page",
+    [
+        pytest.param(page, marks=[pytest.mark.slow] * (page in ("guide.md", "terms.md")))
+        for page in PAGES
+    ],
 )
 def test_page(page):
     names = {}
