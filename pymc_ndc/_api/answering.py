@@ -13,8 +13,8 @@ from .._method.evidence import Integral
 from .._method.outcome import Outcome, Report
 from .._method.plan import Chain, Plan, Planner, Step
 from .._pymc.adapter import model_of
-from .._pymc.forms import Forms
 from .._pymc.linear import is_plain
+from .._pymc.reduction import Reduction
 from .._pymc.target import declared, declared_null, label_of
 from .._pymc.traces import Fit
 from .curved_regions import counted, is_countable
@@ -33,7 +33,9 @@ def _possible(cases: list[Case], stated: Stated) -> list[Case]:
     return cases
 
 
-def _alternative(asked: Statements, m0: list[Case], forms: Forms, geometry: Geometry) -> list[Case]:
+def _alternative(
+    asked: Statements, m0: list[Case], forms: Reduction, geometry: Geometry
+) -> list[Case]:
     """What is left beside a hypothesis of fewer dimensions is, in probability, everything."""
     whole = [case for case in m0 if not case.fixed]
     if asked.is_complement and not (whole and whole[0].region == ALWAYS):
@@ -47,7 +49,7 @@ def _alternative(asked: Statements, m0: list[Case], forms: Forms, geometry: Geom
     return _possible(m1, asked.m1)
 
 
-def _centres(asked: Statements, forms: Forms, fit: Fit) -> dict[int, float]:
+def _centres(asked: Statements, forms: Reduction, fit: Fit) -> dict[int, float]:
     """The null values that the user gave, or that a declared prior states."""
     centres = {}
     for index in range(len(forms.forms)):
@@ -59,7 +61,7 @@ def _centres(asked: Statements, forms: Forms, fit: Fit) -> dict[int, float]:
     return centres
 
 
-def _planned(forms: Forms, asked: Statements, fit: Fit) -> tuple[Plan, list[str]]:
+def _planned(forms: Reduction, asked: Statements, fit: Fit) -> tuple[Plan, list[str]]:
     """Also the cases of each hypothesis that is a union, as notes."""
     formula = forms.formula(asked.m0.bounds)
     # Every form must be met before the geometry is drawn up.
@@ -77,7 +79,7 @@ def _planned(forms: Forms, asked: Statements, fit: Fit) -> tuple[Plan, list[str]
     return Planner(geometry, centres).plan(m0, m1), notes
 
 
-def _by_tangents(forms: Forms, asked: Statements, fit: Fit) -> Plan | None:
+def _by_tangents(forms: Reduction, asked: Statements, fit: Fit) -> Plan | None:
     """One test of a region's tangents, if it has a curved edge and can be counted."""
     curved = any(form.weights is None for form in forms.forms)
     region = all(bound.operator[0] in "<>" for bound in asked.m0.bounds.bounds())
@@ -115,7 +117,7 @@ def _answer_statements(
     fit: Fit, asked: Statements, settings: Settings, rng: np.random.Generator, report: Report | None
 ) -> Answer:
     # A stated information is in the units of the quantities as the user wrote them.
-    forms = Forms(fit.graph, fit.draws, asked.bounds(), settings.information is not None)
+    forms = Reduction(fit.graph, fit.draws, asked.bounds(), settings.information is not None)
     plan, notes = _planned(forms, asked, fit)
     tangents = _by_tangents(forms, asked, fit)
     plan = tangents or plan

@@ -90,7 +90,7 @@ def rank_hypotheses(
     if not 0 < len(items) <= MAX_HYPOTHESES:
         raise Refused(f"Pass from 1 to {MAX_HYPOTHESES} hypotheses, not {len(items)}.")
     [user] = user_models({"idata": (model, idata)}, settings, rng)
-    stated = [user.reader().stated(item, "hypotheses") for item in items]
+    stated = list(map(partial(user.reader().stated, argument="hypotheses"), items))
     names = list(given or (hypothesis.words for hypothesis in stated))
     log_priors, fit = log_prior_probs(prior_probs, names), user.fit
     with working(settings, "Weighing the hypotheses") as report:

@@ -74,6 +74,7 @@ def log_sum(logs: Sequence[Estimate]) -> Estimate:
 
 
 ZERO, UNDEFINED = Estimate(0.0), Estimate(np.nan)
+UNKNOWN = Estimate(np.nan, np.inf)  # so that any other estimate is the better one
 NO_SUPPORT = (
     "the model's density is zero or undefined wherever it was tried. Check that the hypothesis is "
     "possible given the data."

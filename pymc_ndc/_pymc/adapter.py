@@ -20,6 +20,7 @@ from .likelihood import likelihood_of, without_likelihood
 from .nesting import DeclaredNull
 from .node import LOCATION_SCALE
 from .prior import TestedPrior
+from .prior_mass import PriorMass
 from .structure import scales_of, spreads_of_effects
 from .target import Part, declared_scale, tau_data
 from .unsimulated import information_notes
@@ -40,7 +41,10 @@ def advice_for(graph: ModelGraph) -> str:
 def _prior(tested: TestedPrior, parts: Sequence[Part]) -> Prior:
     space, density = tested.space, tested.space.density(tested.own)
     shape = density if tested.closed_form else space.density(tested.terms)
-    log_mass, widths = None if tested.improper else tested.log_mass, partial(spread, tested, shape)
+    log_mass, widths = (
+        None if tested.improper else PriorMass(tested).log_mass,
+        partial(spread, tested, shape),
+    )
     known = tested.improper, tested.closed_form, tested.height_error
     on_surface = not tested.closed_form and len(tested.own) > 1
     declared = declared_scale(space.graph, parts, space.point)

@@ -1,7 +1,6 @@
 """Coordinates for a model whose tested parameter θ is not linear in its variables."""
 
 from collections.abc import Iterator, Sequence
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -69,9 +68,8 @@ def on_null(function: WithJacobian, x: np.ndarray, null: np.ndarray) -> np.ndarr
         theta, slopes = function(points)
         return theta - null, slopes
 
-    favour = np.exp(
-        np.random.default_rng(0).normal(size=x.shape) * (np.arange(len(x)) % 2)[:, None]
-    )
+    favour = np.exp(np.random.default_rng(0).normal(size=x.shape))
+    favour[::2] = 1
     points = find_roots(system, x, x.std(axis=0) * favour).points
     return points[np.isfinite(points).all(axis=1)]
 
@@ -83,9 +81,8 @@ def _pivots(slopes: np.ndarray, preference: np.ndarray) -> Iterator[np.ndarray]:
     usual = shares[0] / np.maximum(np.abs(shares[0]).max(axis=0), 1e-300)
     for _ in range(MAX_TRIES):
         order = linalg.qr(usual * steadiness, mode="r", pivoting=True)[1][: len(usual)]
-        if np.linalg.matrix_rank(shares[0][:, order] * (steadiness[order] > 0), TOLERANCE) < len(
-            usual
-        ):
+        square = shares[0][:, order] * (steadiness[order] > 0)
+        if np.linalg.matrix_rank(square, TOLERANCE) < len(usual):
             return
         yield np.sort(order)
         steadiness[order[0]] = 0
@@ -156,7 +153,7 @@ class CurvedSpace(ParameterSpace):
     """
 
     def __init__(self, base: ParameterSpace, parts: Sequence[Part], draws: np.ndarray) -> None:
-        vars(self).update(vars(copy(base)))
+        vars(self).update(vars(base))
         graph, weights = base.graph, pt.dvector()
         self.base, self.quantity = base, pt.concatenate([part.values(graph) for part in parts])
         self.null = np.concatenate([part.null for part in parts])

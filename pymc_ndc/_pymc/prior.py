@@ -1,53 +1,37 @@
 """The tested parameter's own prior, given its parents. Dividing by it gives the null model."""
 
 from copy import copy
-from dataclasses import replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 
 from .._errors import Refused
-from .._method.hypothesis import Hypothesis
-from .._method.problem import ROUNDING
 from .._numerics.box import Box
-from .._numerics.density import Density, Estimate, log_sum, spread_out, thinned
-from .._numerics.normal import RELATIVE_ERROR
+from .._numerics.density import Estimate, spread_out, thinned
 from .._numerics.polytope import Cell
-from .._numerics.quadrature.masses import MAX_ERROR
 from .coordinates import lkj_parts, sd_logps
 from .distribution import UnitInformationRV
 from .elliptical import Tails
 from .graph import total
 from .linear import Linear
-from .node import Node, substituted
+from .node import Node
 from .normalisers import ancestry, has_plain_sds, integrate, is_normalised
 from .potentials import prior_potentials
 from .prior_draws import draws_to_count, on_prior_draws
 from .space import ParameterSpace
 from .structure import descendants
 
-# An interval over which the log of the distribution function changes by a smaller share than this
-# is measured on a wider one, and scaled. The difference would have too few digits.
-MIN_CHANGE = 1e-4
 # Posterior draws from which an integral of the prior sets out.
 STARTS = 200
 # Whether a Potential reads θ is seen by moving θ about the null by these factors: far beyond the
 # draws too, where a constraint may begin.
 FACTORS = np.array([0, 1e-3, -1, 30, -30, 1e3, -1e3, 1e9, -1e9])
-# A narrow interval is widened by this factor at a time, and gives up short of overflow.
-WIDENING, MAX_WIDENING = 30, 1e200
-# Two estimates of one prior probability are further apart, in errors, once in two million.
-MAX_GAP = 5
-# With a larger error in its log, a probability from draws is integrated instead.
-DRAWS_ERROR = 0.004
 # The prior draws nearest to the null that give a rough height, to a tenth.
 NEIGHBOURS = 100
 # A prior's scale is the distance between these quantiles, which even a Cauchy prior has.
 QUARTILES = (0.25, 0.75)
-UNKNOWN = Estimate(np.nan, np.inf)
 
 
 def _elliptical(node: Node, shape: tuple[int, ...]) -> tuple[Any, Any, Tails] | None:
@@ -73,10 +57,6 @@ def _elliptical(node: Node, shape: tuple[int, ...]) -> tuple[Any, Any, Tails] | 
     return None
 
 
-def _log_difference(upper: Any, lower: Any) -> Any:
-    return upper + pt.log1mexp(pt.minimum(lower - upper, 0))
-
-
 class TestedPrior:
     """The prior of θ as graphs, split from the rest of a model.
 
@@ -99,20 +79,19 @@ class TestedPrior:
     ) -> None:
         self.space, self.label, graph = space, label, space.graph
         self.at_point = at_point
-        self._z, variables = thinned(z, STARTS), self._variables()
+        self.z, variables = thinned(z, STARTS), self._variables()
         self.nodes = [graph.free[name] for name in variables]
         bearing = descendants(graph, variables) - self._unmoved()
         self.potentials = prior_potentials(graph, bearing)
         self.likelihood_potentials = sorted(bearing & set(graph.potentials) - set(self.potentials))
         self.improper = any(node.flat for node in self.nodes)
         parents = graph.parents(*(node.dist for node in self.nodes))
-        self._entangled = bool(parents & set(variables))
+        self.entangled = bool(parents & set(variables))
         self.parents = sorted((parents | set(space.involved)) & set(graph.free) - set(variables))
         # Variables that a Potential ties to θ in one prior.
         self.joined = [name for name in ancestry(graph, self.potentials) if name not in variables]
         self.height_error = 0.0
         self.closed_form = True
-        self._masses: dict[bytes, Estimate] = {}
         self._wholes: dict[bytes, Estimate | None] = {}
         terms = space.terms()
         names = (*variables, *self.joined, *self.potentials)
@@ -125,7 +104,7 @@ class TestedPrior:
             and len(self.linear.used) == space.tested
             and all(node.independent or self._all_pivots(node) for node in self.nodes)
         )
-        self.ellipse = self._joint_ellipse() if normalised and not self._entangled else None
+        self.ellipse = self._joint_ellipse() if normalised and not self.entangled else None
         if self.separate:
             self.own, self.remainder = self._split()
         elif self.ellipse:
@@ -159,7 +138,7 @@ class TestedPrior:
     def on(self, space: ParameterSpace) -> "TestedPrior":
         other = copy(self)
         other.space = space
-        other._masses, other._wholes = {}, {}
+        other._wholes = {}
         return other
 
     def _unmoved(self) -> set[str]:
@@ -173,7 +152,7 @@ class TestedPrior:
             graph.free
         ):
             return set()
-        z, null = spread_out(self._z, len(FACTORS)), self.linear.null
+        z, null = spread_out(self.z, len(FACTORS)), self.linear.null
         moved = z.copy()
         moved[:, : space.tested] = null + FACTORS[:, None] * (z[:, : space.tested] - null)
         program = space.program([term.sum() for term in graph.potentials.values()])
@@ -192,12 +171,7 @@ class TestedPrior:
     def _of_lkj_sds(self) -> list[Any] | None:
         """θ's own terms, if it is standard deviations of an LKJ variable. Those are independent."""
         space, node = self.space, self.nodes[0]
-        if (
-            not space.linear
-            or len(self.nodes) > 1
-            or node.kind != "correlations"
-            or self.potentials
-        ):
+        if not space.linear or self.nodes[1:] or node.kind != "correlations" or self.potentials:
             return None
         used, parts = self.linear.used, lkj_parts(space.graph, node)
         if len(used) > space.tested or parts[used].any() or not has_plain_sds(node):
@@ -249,14 +223,12 @@ class TestedPrior:
         """The coordinates of φ that θ's prior is integrated over. Independent ones are spared."""
         space, linear, columns = self.space, self.linear, list[int]()
         for node in self.nodes:
-            own, used = (
-                np.arange(space.size)[space.spans[node.name]],
-                linear.local(linear.used, node.name),
-            )
+            own = np.arange(space.size)[space.spans[node.name]]
+            used = linear.local(linear.used, node.name)
             parts = np.zeros(np.prod(linear.shapes[node.name], dtype=int), int)
             if node.kind == "correlations" and not self.potentials:
                 parts = lkj_parts(space.graph, node)
-            elif node.independent and not self.potentials and not self._entangled:
+            elif node.independent and not self.potentials and not self.entangled:
                 parts = np.arange(len(parts))
             columns += list(own[np.isin(parts[space.kept[node.name]], parts[used])])
         return columns + [i for name in self.joined for i in range(space.size)[space.spans[name]]]
@@ -266,7 +238,7 @@ class TestedPrior:
     ) -> Estimate | None:
         """The variables' prior integrated over θ in a cell, or with θ at the null."""
         space, columns = self.space, self._columns()
-        density, starts, base = space.density(self.terms), self._z.copy(), base.copy()
+        density, starts, base = space.density(self.terms), self.z.copy(), base.copy()
         if cell is None:
             base[: space.tested] = space.null
         else:
@@ -290,7 +262,7 @@ class TestedPrior:
                 spared += [space.log_jacobians[node.name][apart]] if node.transform else []
         return Estimate(float(space.density(spared).log(base[None])[0]))
 
-    def _share(
+    def share(
         self, cell: Cell | None, base: np.ndarray, rng: np.random.Generator
     ) -> Estimate | None:
         if (key := base.tobytes()) not in self._wholes:
@@ -303,7 +275,7 @@ class TestedPrior:
 
         The first is None if the prior is improper, or cannot be integrated.
         """
-        found = None if self.parents else self._share(None, self._z[0], rng)
+        found = None if self.parents else self.share(None, self.z[0], rng)
         found = found or (None if self.at_point else self._rough_height())
         if self.parents and not found:
             raise Refused(
@@ -316,7 +288,7 @@ class TestedPrior:
         """θ's marginal density at the null, from the cube that holds the nearest prior draws."""
         if not self.prior_draws:
             return None
-        theta = self._drawn_theta[np.isfinite(self._drawn_theta).all(axis=1)]
+        theta = self.drawn_theta[np.isfinite(self.drawn_theta).all(axis=1)]
         widths = np.ptp(np.quantile(theta, QUARTILES, axis=0), axis=0) + 1e-300
         distances = np.abs((theta - self.space.null) / widths).max(axis=1)
         sides = 2 * np.partition(distances, NEIGHBOURS)[NEIGHBOURS] * widths + 1e-300
@@ -327,147 +299,7 @@ class TestedPrior:
         return draws_to_count(self.space.graph, self.space.involved, self.space.point)
 
     @cached_property
-    def _drawn_theta(self) -> np.ndarray:
+    def drawn_theta(self) -> np.ndarray:
         space, drawn = self.space, self.prior_draws
         assert drawn
         return on_prior_draws(space.graph, [space.quantity], drawn, space.point)[0]
-
-    def _log_cdfs(self, theta: np.ndarray) -> Any:
-        """Of each element of θ, from the model's own distributions."""
-        space, linear = self.space, self.linear
-        pivots = substituted(space.pivots, {space.theta: pt.constant(theta)})
-        flat = pt.set_subtensor(pt.zeros(linear.example.shape[1])[linear.pivots], pivots)
-        values = [flat[linear.span(name)].reshape(shape) for name, shape in linear.shapes.items()]
-        logs = [pt.broadcast_to(pm.logcdf(n.dist, x), x.shape) for n, x in zip(self.nodes, values)]
-        return pt.concatenate([log.ravel() for log in logs])[linear.pivots]
-
-    def _marginal_log_cdfs(self, theta: np.ndarray) -> Any | None:
-        finite = np.where(np.isfinite(theta), theta, self.space.null)
-        if self.ellipse:
-            offset, scale, tails = self.ellipse
-            logs = tails.logcdf((finite - self.space.theta + offset) / pt.sqrt(pt.diag(scale)))
-        elif self.separate and not self._entangled and all(n.independent for n in self.nodes):
-            square = self.linear.example[:, self.linear.pivots]
-            if np.any(square != np.diag(np.abs(np.diag(square)))):
-                return None
-            try:
-                logs = self._log_cdfs(finite)
-            except NotImplementedError:
-                return None
-        else:
-            return None
-        return pt.switch(np.isfinite(theta), logs, np.where(theta > 0, 0.0, -np.inf))
-
-    def _with_digits(self, box: Box) -> tuple[Box, float]:
-        """A box whose probability can be had from its ends, and the log of how much wider it is."""
-        factors, half = np.ones(box.size), (box.upper - box.lower) / 2
-        wide, finite = box, np.isfinite(half)
-        while finite.any() and (ends := self._log_cdfs_at_ends(wide))[0] is not None:
-            upper, lower = (x[0] for x in self.space.program(ends)(self._z[:1]))
-            with np.errstate(invalid="ignore"):
-                narrow = finite & (upper - lower < MIN_CHANGE * -lower) & (factors < MAX_WIDENING)
-            if not narrow.any():
-                break
-            factors[narrow] *= WIDENING
-            more = np.where(finite, (factors - 1) * np.nan_to_num(half, posinf=0), 0)
-            wide = Box(box.lower - more, box.upper + more)
-        return wide, float(np.log(factors).sum())
-
-    def _log_cdfs_at_ends(self, box: Box) -> list[Any]:
-        return [self._marginal_log_cdfs(edge) for edge in (box.upper, box.lower)]
-
-    def _log_box_mass(self, box: Box) -> Any | None:
-        """In closed form, for elements that are independent."""
-        wide, log_factor = self._with_digits(box)
-        upper, lower = self._log_cdfs_at_ends(wide)
-        return None if upper is None else _log_difference(upper, lower).sum() - log_factor
-
-    def _varies(self, log_mass: Any) -> bool:
-        return not np.ptp(self.space.program([log_mass])(self._z)[0]) < ROUNDING
-
-    def log_mass(self, hypothesis: Hypothesis, rng: np.random.Generator) -> tuple[Density, float]:
-        """The log prior probability of a hypothesis given θ's parents, and its error.
-
-        That of a `marginal` one is taken over the parents too, where they can be drawn.
-        """
-        outside, mass = hypothesis.outside, Estimate(0.0)
-        apart = hypothesis.forms is None and self._uncorrelated()
-        logs = [self._log_box_mass(box) if apart else None for box in hypothesis.boxes]
-        log = None if any(log is None for log in logs) else reduce(pt.logaddexp, logs)
-        if log is None or (hypothesis.marginal and self._varies(log) and self.prior_draws):
-            # The Bayes factor and the calibration must have one value, so that it cancels.
-            key = np.array([(box.lower, box.upper) for box in hypothesis.boxes]).tobytes()
-            if key not in self._masses:
-                self._masses[key] = self._constant_mass(replace(hypothesis, outside=False), rng)
-            mass = self._masses[key]
-            log = pt.constant(np.float64(mass.value))
-        error = mass.mcse / np.expm1(-mass.value) if outside and mass.mcse else mass.mcse
-        return self.space.density([pt.log1mexp(log) if outside else log]), float(error)
-
-    def _uncorrelated(self) -> bool:
-        if not self.ellipse or self.space.tested == 1:
-            return True
-        scale = self.space.program([self.ellipse[1]]).examples[0]
-        spread = np.sqrt(np.diag(scale))
-        diagonal = np.allclose(scale / np.outer(spread, spread), np.eye(len(scale)), atol=1e-9)
-        return diagonal and self.ellipse[2].gaussian
-
-    def _counted(self, hypothesis: Hypothesis) -> Estimate:
-        """The log share of the prior's draws that a hypothesis holds of."""
-        if not self.prior_draws:
-            return UNKNOWN
-        theta = self._drawn_theta[~np.isnan(self._drawn_theta).any(axis=1)]
-        count = sum(
-            cell.holds(theta).sum() for cell in hypothesis.cells(Box.everything(theta.shape[1]))
-        )
-        if not 0 < count < len(theta):
-            return UNKNOWN
-        return Estimate(
-            float(np.log(count / len(theta))), float(np.sqrt(1 / count - 1 / len(theta)))
-        )
-
-    def _given_parents(
-        self, hypothesis: Hypothesis, base: np.ndarray, rng: np.random.Generator
-    ) -> Estimate:
-        size = self.space.tested
-        if self.ellipse and self.ellipse[2].gaussian:
-            [offset], [scale] = self.space.program(self.ellipse[:2])(base[None])
-            normal = base[:size] - offset, np.linalg.inv(scale), Box.everything(size)
-            return Estimate(hypothesis.normal_log_mass(*normal), RELATIVE_ERROR / 3)
-        shares = [self._share(cell, base, rng) for cell in hypothesis.cells(self.space.support)]
-        return log_sum(list(filter(None, shares))) if all(shares) else UNKNOWN
-
-    def _constant_mass(self, hypothesis: Hypothesis, rng: np.random.Generator) -> Estimate:
-        """The better of a count and an integral. A count is tried first if it is the quicker."""
-        countable, gaussian = (
-            hypothesis.marginal or not self.parents,
-            self.ellipse and self.ellipse[2].gaussian,
-        )
-        counted = self._counted(hypothesis) if countable and not gaussian else UNKNOWN
-        if counted.mcse < DRAWS_ERROR:
-            return counted
-        mass = self._given_parents(hypothesis, self._z[0], rng)
-        if self.parents:
-            at_one_theta = np.where(
-                np.arange(self.space.size) < self.space.tested, self._z[0], self._z
-            )
-            heights = self.space.density(self.own if self.closed_form else self.terms).log(
-                at_one_theta
-            )
-            low, high = (
-                self._given_parents(hypothesis, self._z[i], rng)
-                for i in (heights.argmin(), heights.argmax())
-            )
-            if not abs((gap := low.plus(high, -1)).value) <= MAX_GAP * gap.mcse:
-                mass, counted = UNKNOWN, self._counted(hypothesis) if countable else UNKNOWN
-        if not (best := min(mass, counted, key=lambda x: x.mcse)).mcse < 2 * MAX_ERROR:
-            why = (
-                f"has no closed form, and depends on {self.parents}"
-                if self.parents
-                else "cannot be found"
-            )
-            raise Refused(
-                f"The prior probability of that range of {self.label} {why}. Test one element at a "
-                "time, or a point null."
-            )
-        return best

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
+from pytensor.graph.basic import equal_computations
 from pytensor.graph.traversal import graph_inputs
 from pytensor.printing import pprint
 
@@ -49,6 +50,7 @@ class Quantities(Mapping[str, list[pd.Index]]):
     reported: Mapping[str, Any] = field(default_factory=dict)
     # A name has one graph wherever it occurs, so that all of a quantity's paths go through it.
     _graphs: dict[str, Any] = field(default_factory=dict)
+    _alike: dict[str, list[Any]] = field(default_factory=dict)
     _axes: dict[str, list[pd.Index]] = field(default_factory=dict)
 
     def __iter__(self) -> Iterator[str]:
@@ -115,7 +117,7 @@ class Quantities(Mapping[str, list[pd.Index]]):
         return self._tree_of_graph(cut)
 
     def _tree_of_graph(self, graph: Any) -> Any:
-        text, kind = _printed(graph), elemwise_name(graph)
+        text, kind = self._printed(graph), elemwise_name(graph)
         if kind not in (*COMPARISONS, "AND", "OR", "Invert"):
             return Given(graph.astype("float64"), text)
         parts = tuple(map(self._tree_of_graph, graph.owner.inputs))
@@ -125,7 +127,12 @@ class Quantities(Mapping[str, list[pd.Index]]):
             Not(parts[0], text) if kind == "Invert" else {"AND": And, "OR": Or}[kind](parts, text)
         )
 
-
-def _printed(graph: Any) -> str:
-    text = graph.name or str(pprint(graph))
-    return text if len(text) <= MAX_PRINTED else f"{text[: MAX_PRINTED - 1]}…"
+    def _printed(self, graph: Any) -> str:
+        """Quantities are told apart by their texts, so two that print alike are numbered."""
+        text = graph.name or str(pprint(graph))
+        text = text if len(text) <= MAX_PRINTED else f"{text[: MAX_PRINTED - 1]}…"
+        alike = self._alike.setdefault(text, [])
+        if not any(equal_computations([graph], [other]) for other in alike):
+            alike.append(graph)
+        place = next(i for i, other in enumerate(alike, 1) if equal_computations([graph], [other]))
+        return text if place == 1 else f"{text} ({place})"

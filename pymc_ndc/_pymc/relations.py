@@ -1,5 +1,6 @@
 """A statement as a tree whose leaves each compare one number of the model with a constant."""
 
+import re
 from collections.abc import Iterator
 from functools import reduce
 from typing import Any, NamedTuple
@@ -30,7 +31,7 @@ class Bound(NamedTuple):
     @property
     def key(self) -> str:
         """The same for two bounds on one quantity."""
-        return "".join(self.text.split())
+        return re.sub(r"\s*([-+*/^(),])\s*", r"\1", self.text)
 
 
 class Joined(NamedTuple):

@@ -14,14 +14,14 @@ from .._errors import Refused
 from .._numerics import budget
 from .._numerics.chart import MAX_MISSED
 from .._numerics.crossings import log_surface_mass
-from .._numerics.density import FEW, Density, Estimate, Unreliable, held, spread_out
+from .._numerics.density import FEW, UNKNOWN, Density, Estimate, Unreliable, held, spread_out
 from .._numerics.importance.adaptive import MAX_COORDINATES, importance_sample
 from .._numerics.importance.batched import MAX_SIZE
 from .._numerics.polytope import Cell
 from .curved import NEGLIGIBLE, CurvedSpace, log_volume_of, on_null, with_jacobian
 from .graph import total
 from .normalisers import ancestry
-from .prior import DRAWS_ERROR, QUARTILES, UNKNOWN, TestedPrior
+from .prior import QUARTILES, TestedPrior
 from .probes import Probes
 from .space import as_density
 from .structure import group_effects
@@ -45,7 +45,7 @@ class SurfacePrior(TestedPrior):
     def _without_closed_form(self, rng: np.random.Generator) -> tuple[Estimate | None, list[Any]]:
         space, graph = self.space, self.space.graph
         if not self.at_point:
-            return self._rough_height() or self._share(None, self._z[0], rng), []
+            return self._rough_height() or self.share(None, self.z[0], rng), []
         if parents := graph.parents(*(graph.free[name].dist for name in space.tested_vars)):
             raise Refused(
                 f"The prior of {self.label} has no closed form, and depends on {sorted(parents)}. "
@@ -53,15 +53,18 @@ class SurfacePrior(TestedPrior):
                 "a prior of its own."
             )
         # A hyperparameter keeps its prior, so the integral would be needed at each of its values.
-        draws = space.decode(self._z)
+        draws = space.decode(self.z)
         effects = group_effects(graph, *({k: x[i] for k, x in draws.items()} for i in (0, -1)))
-        if (
-            not self.prior_draws
-            or effects & set(space.involved)
-            or self.nodes[len(space.involved) :]
-        ):
+        has_parents = len(self.nodes) > len(space.involved)
+        if has_parents or effects & set(space.involved) or not self.prior_draws:
             return None, []
-        probes = Probes(graph, space.involved, draws)
+        return self._on_surface(Probes(graph, space.involved, draws), rng)
+
+    def _on_surface(
+        self, probes: Probes, rng: np.random.Generator
+    ) -> tuple[Estimate | None, list[Any]]:
+        space, graph = self.space, self.space.graph
+        assert self.prior_draws
         own, weights = pt.concatenate([x.ravel() for x in probes.coordinates]), pt.dvector()
         program = probes.program(
             [(space.quantity * weights).sum(), space.quantity], {weights: space.null}
@@ -116,7 +119,7 @@ class SurfacePrior(TestedPrior):
                 sample = importance_sample(
                     held(density, z[0], columns), starts, starts, rng, peaks=[]
                 )
-                while sample.log_integral.mcse > DRAWS_ERROR and (more := sample.grown(2, rng)):
+                while sample.log_integral.mcse > CROSSING_ERROR and (more := sample.grown(2, rng)):
                     sample = more
         except Unreliable:
             return UNKNOWN
@@ -126,11 +129,11 @@ class SurfacePrior(TestedPrior):
         spans = (self.space.spans[name] for name in (*self._variables(), *self.joined))
         return sorted({i for span in spans for i in range(span.start, span.stop)})
 
-    def _share(
+    def share(
         self, cell: Cell | None, base: np.ndarray, rng: np.random.Generator
     ) -> Estimate | None:
         if self.prior_draws is not None:
             drawn = self.space.base.encode(self._some_draws(4 * FEW))
             if self.space.chart.covers(drawn).mean() < 1 - MAX_MISSED:
                 return None
-        return super()._share(cell, base, rng) if len(self._columns()) <= MAX_SIZE else None
+        return super().share(cell, base, rng) if len(self._columns()) <= MAX_SIZE else None

@@ -266,3 +266,18 @@ def test_a_side_of_a_group_effect_is_an_event_of_the_whole_model():
     prior = stats.gamma(8, scale=1 / 16).pdf(grid)
     shares = [np.average(after, weights=weights * prior), np.average(before, weights=prior), 0.5]
     assert_matches(ndc.hypothesis("u[0] > 1", **fit), evidence(shares, 1 - np.array(shares)))
+
+
+def test_expressions_that_print_alike_are_told_apart():
+    a, b = TWO.model["a"], TWO.model["b"]
+    first, second = (pt.exp(x).astype("float64") for x in (a, b))
+    first.name = second.name = "growth"
+    shares = TWO.shares(lambda a, b: (a > 0) & (b > 0))
+    assert_matches(TWO.ask((first > 1) & (second > 1)), evidence(shares, 1 - shares))
+
+
+def test_a_spread_of_zero_with_a_side():
+    fit = groups()[0]
+    alone, both = (ndc.hypothesis(text, **fit) for text in ("spread = 0", "spread = 0 and mu > 0"))
+    # The data leave no doubt of the side, which has half of the prior.
+    assert_matches(both, {"log_bf01": alone.log_bf01 + np.log(2)}, most=0.04)
