@@ -21,9 +21,9 @@ from .answering import answer
 from .parallel import check_executor
 from .question import Asked, Side, ask
 from .request import items_of
-from .results import row_of, table
+from .results import Row, row_of, table
 from .settings import Potentials, Seed, Settings, generator
-from .tables import Row, answered
+from .tables import answered
 from .user_model import UserModel, user_models
 
 ESTIMATES = ["mean", "lower", "upper"]
@@ -54,14 +54,16 @@ def _differences(fit: Fit, asked: Asked, answers: Sequence[Answer]) -> np.ndarra
     return fit.graph.on_draws([asked.parts[0].values(fit.graph)], draws)[0]
 
 
-def _row(fit: Fit, asked: Asked, settings: Settings, rng: np.random.Generator) -> Row:
+def _row(
+    fit: Fit, asked: Asked, settings: Settings, ready: Row | None, rng: np.random.Generator
+) -> Row:
     answers: list[Answer] = []
 
     def test() -> Answer:
         answers.append(answer(fit, asked, settings, rng))
         return answers[0]
 
-    row = row_of(test, settings)
+    row = ready or row_of(test, settings)
     if (draws := _differences(fit, asked, answers)) is None:
         why = "No estimate: there are no plain draws of this posterior."
         return row | {"note": f"{row['note']} {why}".strip()}

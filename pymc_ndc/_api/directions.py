@@ -9,7 +9,7 @@ import numpy as np
 from scipy import stats
 
 from .._method.outcome import Outcome
-from .._pymc.adapter import model_of
+from .._pymc.adapter import PyMCModel, model_of
 from .._pymc.target import Part, Pattern
 
 # About how often a true null gets the note. The elements share half by Bonferroni's rule, and
@@ -75,11 +75,15 @@ def direction_notes(outcome: Outcome) -> list[str]:
     if evidence.modes > 1 or np.any((null <= support.lower) | (null >= support.upper)):
         return []
     offsets = evidence.m1.pooled_draws(DRAWS)[:, : problem.size] - null
-    n = outcome.calibration.n if outcome.calibration else np.nan
+    return joint_notes(offsets, model, outcome.calibration.n if outcome.calibration else np.nan)
+
+
+def joint_notes(offsets: np.ndarray, model: PyMCModel, n: float) -> list[str]:
+    """`offsets` are draws of θ less the null."""
     if not (found := clearest(offsets, model.parts, model.space.independent, n)):
         return []
     z, direction = found
     return [
-        f"The joint test of {problem.size} elements favours M0, but {direction.words} is "
+        f"The joint test of {len(model.null)} elements favours M0, but {direction.words} is "
         f"{z:.1f} standard deviations from the null. {direction.cure}"
     ]

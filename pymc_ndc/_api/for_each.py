@@ -1,9 +1,12 @@
 """The same test on many data sets."""
 
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,17 +14,24 @@ import pandas as pd
 
 from .._errors import Refused, WrongType
 from .._method.combining import Answer
-from .._method.outcome import AskedBasis
+from .._method.outcome import AskedBasis, Report
 from .._pymc.graph import ModelGraph
 from .._pymc.resampler import Resampler
 from .answering import answer
+from .data_sets import Pilot
 from .parallel import check_executor, map_items
 from .pipeline import TABLE_DRAWS
-from .question import Side
+from .question import Asked, Side
 from .request import Choices, Request
-from .results import row_of, table
+from .results import Row, row_of, table
 from .settings import Potentials, Seed, Settings, generator, working
 from .user_model import user_models
+
+Data = Mapping[str, Any]
+# Data sets in one batch, which takes some tenths of a second if they are small.
+TASK_SIZE = 50
+# If the posteriors of so many data sets are all irregular, the rest are taken to be so too.
+PILOTS = 2
 
 
 @dataclass(frozen=True)
@@ -40,8 +50,47 @@ class _Job:
         fit = self._sampler(self.graph.with_data(data), rng)
         return answer(fit, self.request, self.settings, rng)
 
-    def __call__(self, data: Mapping[str, Any], rng: np.random.Generator) -> dict[str, Any]:
+    def __call__(self, data: Mapping[str, Any], rng: np.random.Generator) -> Row:
         return row_of(partial(self._test, data, rng), self.settings)
+
+
+def _tasks(graphs: Mapping[int, ModelGraph]) -> list[list[int]]:
+    """The numbers of data sets, in groups that have the same shapes."""
+    groups = defaultdict(list)
+    for i, graph in graphs.items():
+        groups[tuple(map(np.shape, graph.data.values()))].append(i)
+    return [
+        own[i : i + TASK_SIZE] for own in groups.values() for i in range(0, len(own), TASK_SIZE)
+    ]
+
+
+def _batch(
+    graph: ModelGraph, pilot: Pilot, datasets: Sequence[Data], rng: np.random.Generator
+) -> list[Row | None]:
+    return pilot.rows([graph.with_data(data) for data in datasets], rng)
+
+
+def _batched(
+    job: _Job,
+    datasets: Sequence[Data],
+    rng: np.random.Generator,
+    executor: Executor | None,
+    report: Report,
+) -> dict[int, Row]:
+    """The rows of those data sets that need no sampler."""
+    graphs = {}
+    for i, data in enumerate(datasets):
+        with suppress(Refused):  # which its own row will say
+            graphs[i] = job.graph.with_data(data)
+    if not isinstance(job.request, Asked):
+        return {}
+    pilots = (Pilot.of(g, job.request, job.settings, rng) for g in islice(graphs.values(), PILOTS))
+    if not (pilot := next(filter(None, pilots), None)):
+        return {}
+    tasks = _tasks(graphs)
+    items = [[datasets[i] for i in task] for task in tasks]
+    found = map_items(partial(_batch, job.graph, pilot), items, rng, executor, report)
+    return {i: row for task, rows in zip(tasks, found) for i, row in zip(task, rows) if row}
 
 
 def for_each(
@@ -116,5 +165,8 @@ def for_each(
     request = user.request(var_names, Choices(coords, null, alternative, rope, against))
     job = _Job(user.graph, request, replace(settings, first_draws=TABLE_DRAWS))
     with working(settings, "Testing") as report:
-        rows = map_items(job, list(map(dict, named.values())), rng, executor, report)
-    return table(rows, list(named))
+        every = list(map(dict, named.values()))
+        rows = _batched(job, every, rng, executor, report)
+        left = [i for i in range(len(every)) if i not in rows]
+        rows.update(zip(left, map_items(job, [every[i] for i in left], rng, executor, report)))
+    return table([rows[i] for i in range(len(every))], list(named))

@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from .._method.judging import judged
-from .._method.outcome import Options, Outcome, Report
+from .._method.outcome import Outcome, Report
 from .._method.problem import Problem, check_hypotheses
 from .._method.sampling import completed
 from .._method.stages import ESTIMATE, run
-from .._method.weighing import Effort
 from .._numerics.density import rows
 from .._pymc.adapt import adapt, parameter_space
 from .._pymc.prepare import prepare
@@ -40,9 +39,8 @@ def run_test(
     if settings.neutral_data is not None:
         arrays = neutral_arrays(fit.graph, settings.neutral_data)
         problem = replace(problem, neutral=model.with_data(arrays))
-    effort = Effort(settings.mcse, settings.first_draws if settings.mcse else None)
-    options = Options(effort, settings.gamma, settings.n, settings.basis, settings.follow_up)
-    return run(Outcome(problem, draws, null_draws, options), (*ESTIMATE, judged), rng, report)
+    first = Outcome(problem, draws, null_draws, settings.options)
+    return run(first, (*ESTIMATE, judged), rng, report)
 
 
 def shared(fit: Fit, rng: np.random.Generator) -> Fit:

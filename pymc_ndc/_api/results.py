@@ -11,20 +11,25 @@ import pandas as pd
 import xarray as xr
 
 from .._errors import Refused, UnreliableWarning, WrongType
+from .._method.batch import Tested
 from .._method.combining import Answer
 from .._method.conditional import conditional_logs
 from .._method.evidence import diagnostics
 from .._method.outcome import Outcome
 from .._method.sampling import Status
+from .._method.verdict import Verdict
 from .._numerics import budget
 from .._numerics.density import rows
 from .._pymc import traces
-from .._pymc.adapter import model_of
+from .._pymc.adapter import PyMCModel, model_of
+from .._pymc.graph import ModelGraph
 from .._report.text import grade
 from .._result import Result
 from .directions import direction_notes
+from .question import Asked
 from .settings import Settings, one_thread
 
+Row = dict[str, Any]
 NUMBERS = ["log_ndc01", "log_bf01", "mcse", "prob_null", "tau", "n", "log_evidence01"]
 
 
@@ -69,17 +74,21 @@ class Details:
         )
 
 
+def _model_notes(
+    graph: ModelGraph, no_ndc: str | None, improper: bool, verdict: Verdict | None
+) -> list[str]:
+    notes = [f"Summed out: {', '.join(sorted(graph.summed))}."] if graph.summed else []
+    notes += [f"No NDC: {no_ndc}"] if no_ndc else []
+    if improper:
+        notes.append("No Bayes factor: the prior is flat, or its constant cannot be found.")
+    return notes + ([verdict.note] if verdict and verdict.note else [])
+
+
 def _notes(outcome: Outcome) -> list[str]:
     """What was decided automatically."""
-    problem, evidence, draws, notes = outcome.problem, outcome.evidence, outcome.draws, []
-    if summed := sorted(model_of(outcome).space.graph.summed):
-        notes.append(f"Summed out: {', '.join(summed)}.")
-    if outcome.no_ndc:
-        notes.append(f"No NDC: {outcome.no_ndc}")
-    if problem.prior.improper:
-        notes.append("No Bayes factor: the prior is flat, or its constant cannot be found.")
-    if outcome.verdict and outcome.verdict.note:
-        notes.append(outcome.verdict.note)
+    problem, evidence, draws = outcome.problem, outcome.evidence, outcome.draws
+    graph = model_of(outcome).space.graph
+    notes = _model_notes(graph, outcome.no_ndc, problem.prior.improper, outcome.verdict)
     if outcome.calibration:
         automatic = not (problem.information or problem.neutral or outcome.calibration.declared)
         notes += model_of(outcome).sample_size_notes(automatic, outcome.options.n)
@@ -158,29 +167,50 @@ def details_of(result: Result) -> Details:
     return result.details
 
 
-def refused_row(reason: str) -> dict[str, Any]:
+def refused_row(reason: str) -> Row:
     blank = {"basis": "", "reliable": False, "evidence": "", "note": reason}
     return dict.fromkeys(NUMBERS, np.nan) | blank
 
 
-def as_row(answer: Answer, settings: Settings) -> dict[str, Any]:
-    result = _as_result(answer, settings)
+def _as_row(result: Result) -> Row:
     row = {name: getattr(result, name) for name in (*NUMBERS, "basis", "reliable")}
     notes = result.notes if result.reliable else [result.verdict]
     return row | {"evidence": grade(result.log_evidence01), "note": " ".join(notes)}
 
 
-def row_of(test: Callable[[], Answer], settings: Settings) -> dict[str, Any]:
+def batched_row(tested: Tested, asked: Asked, model: PyMCModel, settings: Settings) -> Row:
+    verdict, graph = tested.verdict, model.space.graph
+    notes = [*asked.notes, *_model_notes(graph, None, tested.improper, verdict)]
+    result = Result(
+        asked.m0.words,
+        asked.m1.words,
+        log_ndc01=float(tested.log_ndc01.value),
+        log_bf01=np.nan if tested.improper else float(tested.log_bf01.value),
+        mcse=float(tested.mcse),
+        diagnostics={},
+        basis=verdict.basis,
+        tau=tested.tau,
+        n=float(tested.n),
+        nu=sum(len(part.labels) for part in asked.parts),
+        prior_odds=float(settings.prior_odds),
+        gamma=float(settings.gamma),
+        notes=(*notes, *model.sample_size_notes(False, settings.n)),
+        log_other01=float(verdict.log_evidence01.value),
+    )
+    return _as_row(result)
+
+
+def row_of(test: Callable[[], Answer], settings: Settings) -> Row:
     """A test that is refused, or that there is no time left for, keeps its row and says why."""
     if budget.overdue():
         return refused_row(budget.OVERDUE)
     try:
-        return as_row(test(), settings)
+        return _as_row(_as_result(test(), settings))
     except Refused as error:
         return refused_row(str(error))
 
 
-def table(found: Sequence[dict[str, Any]], index: Sequence[Any]) -> pd.DataFrame:
+def table(found: Sequence[Row], index: Sequence[Any]) -> pd.DataFrame:
     """The table that a public call returns, with a warning if a row is unreliable."""
     columns = [*NUMBERS[:4], "evidence", "basis", *NUMBERS[4:], "reliable", "note"]
     frame = pd.DataFrame(found, index=pd.Index(index), columns=columns)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -10,22 +9,22 @@ import pandas as pd
 
 from .._errors import Refused, WrongType
 from .._method.outcome import AskedBasis
-from .._method.selection import Averaged, Search, Weighed, enumerated, searched
+from .._method.selection import Averaged, Search, enumerated, searched
 from .._numerics.density import Unreliable
 from .._numerics.model_space import ModelSpace
 from .._pymc.target import Part
 from .._select import Selection
-from .parallel import check_executor, map_items
+from .parallel import check_executor
 from .pipeline import shared
 from .request import items_of
 from .results import warn_unreliable
 from .settings import Potentials, Seed, Settings, check_choice, generator, working
-from .submodels import element_draws, weigh_submodel
+from .submodels import SubModels, element_draws
 from .user_model import UserModel, user_models
 
-# Beyond the first, a search weighs fewer sub-models than there are. Beyond the second, its guide
-# has more coefficients than examples to learn them from.
-MAX_ENUMERATED, MAX_TERMS = 9, 100
+# All sub-models are weighed if that takes seconds: in a batch, or else one by one. Beyond the last
+# limit, the search's guide has more coefficients than examples to learn them from.
+MAX_ENUMERATED, MAX_ONE_BY_ONE, MAX_TERMS = 15, 9, 200
 
 
 def _terms(user: UserModel, parts: Sequence[Part], together: Any) -> list[Part]:
@@ -136,18 +135,11 @@ def select(
     terms = _terms(user, user.parts(names, coords, None), together)
     needs = np.array([[b.name in hierarchy.get(a.name, ()) for b in terms] for a in terms])
     tested = [_tested(user, term, terms, column) for term, column in zip(terms, needs.T)]
-    every, fit = len(terms) <= MAX_ENUMERATED, user.fit
-    known: dict[bytes, Weighed] = {}
-
-    def weigh(models: np.ndarray, precise: bool) -> list[Weighed]:
-        new = {m.tobytes(): m for m in models if precise or m.tobytes() not in known}
-        job = partial(weigh_submodel, fit, terms, tested, settings, precise)
-        known.update(zip(new, map_items(job, list(new.values()), rng, executor, report)))
-        return [known[model.tobytes()] for model in models]
-
     with working(settings, "Weighing sub-models") as report:
-        fit = shared(fit, rng)
+        fit = shared(user.fit, rng)
+        weigh = SubModels(fit, terms, tested, settings, rng, executor, report)
         search = Search.of(weigh, ModelSpace(needs, model_prior == "beta-binomial"), basis)
+        every = len(terms) <= (MAX_ENUMERATED if weigh.batched >= len(terms) else MAX_ONE_BY_ONE)
         parts = [part for own in tested for part in own]
         owners = np.array([i for i, own in enumerate(tested) for p in own for _ in p.labels])
         offsets = element_draws(fit.graph, parts, fit.draws) - np.hstack([p.null for p in parts])
@@ -158,5 +150,5 @@ def select(
             blank = pd.DataFrame(np.nan, index=labels, columns=["prob", "mcse", "mean", "sd"])
             warn_unreliable(f"No reliable selection: {failure}")
             models = pd.DataFrame(columns=["prob"])
-            return Selection(models, blank, search.basis(known.values()), every, str(failure))
-    return _selection(terms, found, search.basis(known.values()), every)
+            return Selection(models, blank, search.basis(weigh.known.values()), every, str(failure))
+    return _selection(terms, found, search.basis(weigh.known.values()), every)

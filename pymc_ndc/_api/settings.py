@@ -17,7 +17,8 @@ from threadpoolctl import ThreadpoolController
 
 from .._errors import Refused, WrongType
 from .._inputs import as_numbers
-from .._method.outcome import AskedBasis, Report
+from .._method.outcome import AskedBasis, Options, Report
+from .._method.weighing import Effort
 from .._numerics import budget
 from .._pymc.compat import compile_mode
 from .._pymc.distribution import check_settings
@@ -80,6 +81,11 @@ class Settings:
     def of(cls, arguments: Mapping[str, Any]) -> "Settings":
         """From the `locals()` of a public call, before it has any of its own."""
         return cls(**{f.name: arguments[f.name] for f in fields(cls) if f.name in arguments})
+
+    @property
+    def options(self) -> Options:
+        effort = Effort(self.mcse, self.first_draws if self.mcse else None)
+        return Options(effort, self.gamma, self.n, self.basis, self.follow_up)
 
     def __post_init__(self) -> None:
         for name in ("prior_odds", "gamma", "mcse", "n", "max_time"):

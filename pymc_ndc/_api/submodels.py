@@ -1,18 +1,25 @@
-"""Weigh one sub-model of a selection: it is the test that the terms that it drops are null."""
+"""Weigh the sub-models of a selection: each is the test that the terms that it drops are null."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from concurrent.futures import Executor
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 from scipy import special
 
-from .._method.selection import Weighed
+from .._method.batch import Care, Left, Tested
+from .._method.outcome import Report
+from .._method.selection import Need, Weighed
 from .._numerics import budget
 from .._numerics.density import rows
+from .._numerics.ratio.bridged import DEFAULT_MCSE
 from .._pymc.adapter import model_of
 from .._pymc.graph import ModelGraph
 from .._pymc.target import Part, joined
 from .._pymc.traces import Fit
+from .batched import batch_of
+from .parallel import map_items
 from .pipeline import run_test
 from .question import ask
 from .settings import Settings
@@ -30,7 +37,7 @@ def element_draws(
     return np.hstack([draws[t.name].reshape(len(draws[t.name]), -1)[:, t.positions] for t in terms])
 
 
-def weigh_submodel(
+def _in_full(
     fit: Fit,
     terms: Sequence[Part],
     tested: Sequence[Sequence[Part]],
@@ -66,3 +73,59 @@ def weigh_submodel(
         moments = special.softmax(log_weights.ravel()) @ np.array([values, values**2])
     basis = verdict.basis if calibration else None
     return Weighed(verdict.log_evidence01.value, log_bf01, outcome.mcse, basis, n, moments)
+
+
+def _as_weighed(tested: Tested) -> Weighed:
+    log_bf01 = np.nan if tested.improper else tested.log_bf01.value
+    basis = tested.verdict.basis if np.isfinite(tested.log_ndc01.value) else None
+    log = tested.verdict.log_evidence01.value
+    return Weighed(log, log_bf01, tested.mcse, basis, tested.n, tested.means.reshape(2, -1))
+
+
+@dataclass
+class SubModels:
+    """Weighs sub-models, in a batch where it can, and remembers them."""
+
+    fit: Fit
+    terms: Sequence[Part]
+    tested: Sequence[Sequence[Part]]
+    settings: Settings
+    rng: np.random.Generator
+    executor: Executor | None
+    report: Report
+    known: dict[bytes, Weighed] = field(default_factory=dict)
+    batched: int = 0  # how many of them a batch has weighed
+
+    def __post_init__(self) -> None:
+        values = [part.values(self.fit.graph) for part in joined(self.terms)]
+        batch = batch_of(self.fit, self.tested, self.settings, self.rng, values)
+        self._batch = batch if batch and batch.independent.all() else None
+
+    def _together(self, models: np.ndarray, need: Need) -> dict[bytes, Weighed]:
+        if not (self._batch and len(models := models[~models.all(axis=1)])):
+            return {}
+        goal = self.settings.mcse or DEFAULT_MCSE
+        care = Care(goal if need.precise else max(goal, ROUGH_MCSE), need.checked, need.calibrated)
+        found = self._batch.tested(~models, care, self.rng, self.executor, self.report)
+        if Left.MASS in found:
+            # Most sub-models are not searched for modes, and now any of them may have some.
+            self._batch, self.batched = None, 0
+            self.known.clear()
+            return {}
+        pairs = zip(models, found)
+        return {m.tobytes(): _as_weighed(one) for m, one in pairs if isinstance(one, Tested)}
+
+    def __call__(self, models: np.ndarray, need: Need) -> list[Weighed]:
+        def unknown(every: bool) -> dict[bytes, np.ndarray]:
+            return {key: m for m in models if (key := m.tobytes()) not in self.known or every}
+
+        new = unknown(need.checked)
+        self.known |= (
+            found := self._together(np.array([*new.values()]).reshape(-1, models.shape[1]), need)
+        )
+        self.batched += len(found)
+        left = {key: m for key, m in (new | unknown(False)).items() if key not in found}
+        job = partial(_in_full, self.fit, self.terms, self.tested, self.settings, need.checked)
+        found_in_full = map_items(job, [*left.values()], self.rng, self.executor, self.report)
+        self.known.update(zip(left, found_in_full))
+        return [self.known[model.tobytes()] for model in models]

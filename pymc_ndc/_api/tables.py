@@ -1,6 +1,6 @@
 """Answer many requests of one fit, as the rows of a table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
@@ -11,19 +11,19 @@ import numpy as np
 from .._errors import Refused, WrongType
 from .._pymc.traces import Fit
 from .answering import answer
+from .batched import each_alone
 from .parallel import map_items
 from .pipeline import TABLE_DRAWS, shared
+from .question import Asked
 from .request import Request
-from .results import refused_row, row_of
+from .results import Row, batched_row, refused_row, row_of
 from .settings import Settings, working
 from .user_model import UserModel
 
 # That many tests take the better part of an hour.
 MAX_ROWS = 5000
-# With no more rows than this, each can afford all the draws that a test by itself would take.
+# With no more rows than this, each can afford to be tested as it would be by itself.
 FEW_ROWS = 4
-
-Row = dict[str, Any]
 
 
 def or_refusal(request: Callable[..., Request], *arguments: Any) -> Request | Refused:
@@ -36,8 +36,11 @@ def or_refusal(request: Callable[..., Request], *arguments: Any) -> Request | Re
         return refusal
 
 
-def plain_row(fit: Fit, request: Request, settings: Settings, rng: np.random.Generator) -> Row:
-    return row_of(partial(answer, fit, request, settings, rng), settings)
+def plain_row(
+    fit: Fit, request: Request, settings: Settings, ready: Row | None, rng: np.random.Generator
+) -> Row:
+    """A row is `ready` if it was weighed in a batch."""
+    return ready or row_of(partial(answer, fit, request, settings, rng), settings)
 
 
 def _row(
@@ -45,13 +48,14 @@ def _row(
     fit: Fit,
     requests: Sequence[Request | Refused],
     settings: Settings,
+    ready: Mapping[int, Row],
     i: int,
     rng: np.random.Generator,
 ) -> Row:
     request = requests[i]
     if isinstance(request, Refused):
         return refused_row(str(request))
-    return row(fit, request, settings, rng)
+    return row(fit, request, settings, ready.get(i), rng)
 
 
 def answered(
@@ -67,5 +71,13 @@ def answered(
     fit, first_draws = user.fit, TABLE_DRAWS if len(requests) > FEW_ROWS else None
     settings = replace(user.settings, first_draws=first_draws)
     with working(settings, "Testing") as report:
-        job = partial(_row, row, shared(fit, rng), requests, settings)
-        return map_items(job, range(len(requests)), rng, executor, report)
+        fit = shared(fit, rng)
+        asked = {i: r for i, r in enumerate(requests) if isinstance(r, Asked) and r.is_two_sided}
+        parts = {i: r.parts[0] for i, r in asked.items() if r.m0.boxes[0].size == 1}
+        found = each_alone(fit, parts, settings, FEW_ROWS, rng, executor, report)
+        ready = {
+            i: batched_row(one, asked[i], model, settings) for i, (one, model) in found.items()
+        }
+        job = partial(_row, row, fit, requests, settings, ready)
+        workers = executor if len(ready) < len(requests) else None
+        return map_items(job, range(len(requests)), rng, workers, report)

@@ -14,7 +14,7 @@ from .outcome import AskedBasis
 # A search weighs this many draws of sub-models, which gives an inclusion probability to about 0.01.
 SEARCHED = 800
 # Only a sub-model with more probability than this is weighed to the error that was asked for.
-LIKELY = 0.03
+LIKELY = 0.01
 # A failed estimate this far below the best, in the log, is out of the running even if far off.
 NEGLIGIBLE = 20
 # The guide is refitted in so many rounds, each on this many more sub-models than there are terms.
@@ -38,8 +38,16 @@ class Weighed(NamedTuple):
     failure: str | None = None
 
 
-# weigh(masks, precise) gives a result for each mask of included terms, and caches them.
-Weigh = Callable[[np.ndarray, bool], list[Weighed]]
+class Need(NamedTuple):
+    """What is wanted of some sub-models. Those that are not `checked` follow others that were."""
+
+    precise: bool
+    checked: bool
+    calibrated: bool
+
+
+# It gives a result for each mask of included terms, and caches them.
+Weigh = Callable[[np.ndarray, Need], list[Weighed]]
 
 
 class Averaged(NamedTuple):
@@ -65,7 +73,7 @@ class Search(NamedTuple):
     @classmethod
     def of(cls, weigh: Weigh, space: ModelSpace, asked: AskedBasis) -> "Search":
         """From the test of each term by itself. One with no NDC leaves only Bayes factors."""
-        singles = weigh(~np.eye(space.size, dtype=bool), True)
+        singles = weigh(~np.eye(space.size, dtype=bool), Need(False, True, True))
         calibrated = all(one.basis for one in singles) and asked != "bayes_factor"
         sizes = [one.n for one in singles if np.isfinite(one.n)]
         return cls(weigh, space, calibrated, max(MIN_N, np.median(sizes)) if sizes else UNKNOWN_N)
@@ -76,13 +84,20 @@ class Search(NamedTuple):
             return "bayes_factor"
         return "mixed" if len(bases) > 1 else next(iter(bases), "ndc")
 
+    def roughly(self, models: np.ndarray) -> list[Weighed]:
+        return self.weigh(models, Need(False, False, self.calibrated))
+
+    def refine(self, models: np.ndarray, shares: np.ndarray) -> None:
+        self.weigh(models[shares > LIKELY], Need(True, True, self.calibrated))
+
     def log_evidence(self, models: np.ndarray) -> np.ndarray:
-        found = self.weigh(models, False)
+        found = self.roughly(models)
         logs = np.array([one.log_bf01 for one in found])
         if self.calibrated:
             logs = np.array([np.nan if w.basis is None else w.log_evidence01 for w in found])
+        floor = np.fmax.reduce(logs) - NEGLIGIBLE
         for one, log in zip(found, logs):
-            if np.isnan(log) or (one.failure and log > np.nanmax(logs) - NEGLIGIBLE):
+            if np.isnan(log) or (one.failure and log > floor):
                 raise Unreliable(
                     one.failure
                     or 'a sub-model has no NDC. Pass fewer variables, or basis="bayes_factor".'
@@ -93,7 +108,7 @@ class Search(NamedTuple):
         return special.softmax(self.log_evidence(models) + self.space.log_prior(models))
 
     def averaged(self, models: np.ndarray, shares: np.ndarray) -> Averaged:
-        found, logs = self.weigh(models, False), self.log_evidence(models)
+        found, logs = self.roughly(models), self.log_evidence(models)
         errors, inclusion = np.array([one.mcse for one in found]), shares @ models
         inclusion_mcse = np.linalg.norm((shares * errors)[:, None] * (models - inclusion), axis=0)
         moments = np.tensordot(shares, np.nan_to_num([one.moments for one in found]), 1)
@@ -102,7 +117,7 @@ class Search(NamedTuple):
 
 def enumerated(search: Search) -> Averaged:
     models = search.space.every_model()
-    search.weigh(models[search.probabilities(models) > LIKELY], True)
+    search.refine(models, search.probabilities(models))
     return search.averaged(models, search.probabilities(models))
 
 

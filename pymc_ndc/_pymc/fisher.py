@@ -1,6 +1,7 @@
 """A model's terms, as the automatic unit information needs them."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from .coordinates import ELEMENTWISE, TINY_SPREAD
 from .counts import observation_count, weights
 from .effects import Effects
 from .graph import Point, total
+from .interpreter import Program
 from .node import Node, substituted
 from .prior import TestedPrior
 from .structure import MIN_GROUPS, descendants, group_effects, matters, variance_components
@@ -74,12 +76,13 @@ def _past_zero(gradient: Callable, spreads: np.ndarray) -> Callable:
     The model's own may be undefined there, or be that of the spread's absolute value.
     """
 
-    def continued(z: np.ndarray, shares: np.ndarray, data: Data) -> np.ndarray:
+    def continued(z: np.ndarray, shares: np.ndarray, data: Data | None) -> np.ndarray:
         edge, below = z.copy(), (z[:, spreads] < 0).any(axis=1)
         edge[:, spreads] = np.maximum(z[:, spreads], TINY_SPREAD)
         slopes = gradient(edge, shares, data)
         if below.any():
-            mirrored = gradient((2 * edge - z)[below], shares[below], [y[below] for y in data])
+            some = data and [y[below] for y in data]
+            mirrored = gradient((2 * edge - z)[below], shares[below], some)
             slopes[below] = 2 * slopes[below] - mirrored
         return slopes
 
@@ -116,8 +119,13 @@ def _unsimulated(prior: TestedPrior, roles: Roles, sample: Sample, n: float) -> 
     )
 
 
-def information_terms(prior: TestedPrior, roles: Roles, example: np.ndarray) -> Terms:
-    """`example` is a point of M0's posterior."""
+def information_terms(
+    prior: TestedPrior, roles: Roles, example: np.ndarray, marginal: Any = None
+) -> Terms:
+    """`example` is a point of M0's posterior.
+
+    If only some of θ is tested, its `marginal` log prior is taken out, by the last term.
+    """
     space, graph, point = prior.space, prior.space.graph, prior.space.point
     effects, groups, sample = roles.effects, space.terms(), sample_of(prior)
     nodes, scaled = sample.simulated, roles.scaled
@@ -132,15 +140,21 @@ def information_terms(prior: TestedPrior, roles: Roles, example: np.ndarray) -> 
     simulated = {node.value: node.value for node in nodes}
     # Each term's graph, its count, and whether it stands for data rather than a fixed prior.
     terms = [(total(groups.pop(n.name)), observation_count(graph, n, point), True) for n in nodes]
-    drawn_terms = list(range(len(terms)))
+    drawn_terms, names = list(range(len(terms))), [*(n.name for n in nodes), *sample.actual]
     for name, rows in sample.actual.items():
         terms.append((total(groups.pop(name)), rows.observations, True))
     spare = sum(len(space.kept[name]) for name in space.tested_vars)
     # An LKJ variable's other coordinates are independent of its standard deviations.
-    if spare and prior.closed_form and prior.nodes[0].kind != "correlations":
-        terms.append((total(prior.remainder), spare, bool(effects & set(space.tested_vars))))
+    of_effects = bool(effects & set(space.tested_vars))
+    if marginal is not None:
+        names += space.tested_vars
+        terms += [(total(groups[k]), np.size(point[k]), of_effects) for k in space.tested_vars]
+    elif spare and prior.closed_form and prior.nodes[0].kind != "correlations":
+        names.append("")
+        terms.append((total(prior.remainder), spare, of_effects))
     for name in (name for name in groups if name not in (*space.tested_vars, *prior.potentials)):
         term = total(groups[name])
+        names.append(name)
         if name in graph.free:
             node, count = graph.free[name], np.size(point[name])
             # The curvature of a normal prior is its expected information already.
@@ -154,7 +168,11 @@ def information_terms(prior: TestedPrior, roles: Roles, example: np.ndarray) -> 
             terms.append((term, observation_count(graph, graph.observed[name], point), True))
         else:
             terms.append((term, 1, True))
+    if marginal is not None:
+        names.append("")
+        terms.append((-marginal, 0, of_effects))
     graphs, counts, from_data = zip(*terms)
+    drawn = np.isin(np.arange(len(terms)), drawn_terms)
     try:
         simulator = space.program(
             list(simulated.values()), {space.z: example}, {n.value: n.dist for n in nodes}
@@ -167,10 +185,10 @@ def information_terms(prior: TestedPrior, roles: Roles, example: np.ndarray) -> 
     except ValueError as error:
         raise NoCalibration(f"data cannot be simulated ({error}). {CURE}") from None
     data = graph.observations()
-    for name, drawn in zip((node.name for node in nodes), simulator.examples):
-        if drawn.shape != data[name].shape:
+    for name, one in zip((node.name for node in nodes), simulator.examples):
+        if one.shape != data[name].shape:
             raise NoCalibration(
-                f"the model simulates {name!r} with shape {drawn.shape}, but its data have shape "
+                f"the model simulates {name!r} with shape {one.shape}, but its data have shape "
                 f"{data[name].shape}. Give it the shape of its data. Or: {CURE}"
             )
     shares = pt.dvector()
@@ -180,9 +198,17 @@ def information_terms(prior: TestedPrior, roles: Roles, example: np.ndarray) -> 
     inputs |= {scaled.shifts: np.zeros(scaled.extra)} if scaled.extra else {}
     program = space.program([(pt.stack(graphs) * shares).sum()], inputs, scaled.givens)
 
-    def gradient(z: np.ndarray, shares: np.ndarray, data: Data) -> np.ndarray:
+    @cache
+    def without_data() -> Program:
+        """The terms that read nothing simulated, which are usually far cheaper."""
+        own = {key: x for key, x in inputs.items() if key not in simulated}
+        fixed = [graphs[k] * shares[k] for k in np.flatnonzero(~drawn)]
+        return space.program([total(fixed)], own, scaled.givens)
+
+    def gradient(z: np.ndarray, shares: np.ndarray, data: Data | None) -> np.ndarray:
         shifts = [z[:, space.size :]] if scaled.extra else []
-        value, slopes = program.with_gradient(z[:, : space.size], shares, *data, *shifts)
+        used = without_data() if data is None else program
+        value, slopes = used.with_gradient(z[:, : space.size], shares, *(data or ()), *shifts)
         slopes = np.where(np.isfinite(value)[:, None], slopes, np.nan)
         return np.pad(slopes, [(0, 0), (0, scaled.extra)]) if scaled.extra else slopes
 
@@ -201,9 +227,10 @@ def information_terms(prior: TestedPrior, roles: Roles, example: np.ndarray) -> 
         np.array(from_data),
         np.pad(roles.profiled, (0, scaled.extra)),
         program.cost + simulator.cost // 10,
-        np.isin(np.arange(len(terms)), drawn_terms),
+        drawn,
         len(nodes),
         (every[every > 0].min(), every.max()) if custom else None,
         _unsimulated(prior, roles, sample, sum(counts[: len(nodes) + len(sample.actual)])),
         scaled.redrawn if scaled.found else None,
+        names,
     )

@@ -26,6 +26,18 @@ def _data_names(compiled: Any) -> set[str | None]:
     return set(compiled.shared_data)  # nutpie 0.16.8 keys the data by name
 
 
+def check_fits(graph: ModelGraph, shapes: Mapping[str, tuple[int, ...]]) -> None:
+    """Refuse data that the model cannot read, or that would change its parameters' `shapes`."""
+    try:
+        point = graph.typical_point()
+        graph.evaluate([total(graph.terms().values())], point)
+    except (ValueError, IndexError) as error:
+        raise Refused(f"The data's shapes or indices do not fit the model: {error}") from None
+    for name, shape in shapes.items():
+        if point[name].shape != shape:
+            raise Refused(f"These data change the shape of {name!r}, which must stay {shape}.")
+
+
 class Resampler:
     """A model that nutpie has compiled once, to be sampled with one data set after another."""
 
@@ -44,15 +56,7 @@ class Resampler:
     def __call__(self, graph: ModelGraph, rng: np.random.Generator) -> Fit:
         """The posterior for the data that `graph` holds."""
         # Compiled code does not check lengths and indices, so NumPy does it first.
-        logp = total(graph.terms().values())
-        try:
-            point = graph.typical_point()
-            graph.evaluate([logp], point)
-        except (ValueError, IndexError) as error:
-            raise Refused(f"The data's shapes or indices do not fit the model: {error}") from None
-        for name, shape in self._shapes.items():
-            if point[name].shape != shape:
-                raise Refused(f"These data change the shape of {name!r}, which must stay {shape}.")
+        check_fits(graph, self._shapes)
         # The caller has checked this. Anything else would keep its old value in the compiled model.
         if fixed := [v.name for v in graph.data if not isinstance(v, SharedVariable)]:
             raise TypeError(f"Only pm.Data can be replaced in a compiled model, and not {fixed}.")

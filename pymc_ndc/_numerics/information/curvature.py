@@ -1,6 +1,6 @@
 """Expected information at a few points, as products with vectors, from simulated data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -45,7 +45,8 @@ class Unsimulated(NamedTuple):
 class Terms:
     """The observed variables and the nuisance priors, as functions of points (θ, φ)."""
 
-    gradient: Callable[[np.ndarray, np.ndarray, Data], np.ndarray]  # of their weighted sum
+    # Of their weighted sum. With no data, of the terms that read none.
+    gradient: Callable[[np.ndarray, np.ndarray, Data | None], np.ndarray]
     simulate: Callable[[np.ndarray, np.random.Generator], Data]
     counts: np.ndarray  # observations, or elements, in each term
     from_data: np.ndarray  # likelihoods and group-effect priors, unlike fixed priors
@@ -58,6 +59,7 @@ class Terms:
     unsimulated: Unsimulated | None = None
     # If θ has spreads at zero: for each point φ, some with new draws of the effects they scale.
     effects: Callable[[np.ndarray, np.random.Generator], np.ndarray] | None = None
+    names: Sequence[str] = ()  # of the variable behind each term, if there is one
 
     @property
     def informing(self) -> int:
@@ -85,15 +87,18 @@ class Curvature:
     def _differences(
         self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float, repeats: int
     ) -> np.ndarray:
-        """Minus the Hessian times v, averaged over the first `repeats` data sets."""
-        shape, step = (*v.shape[:2], repeats), step / self.shortening
+        """Minus the Hessian times v, averaged over the first `repeats` data sets, if any.
+
+        Each point may have its own `weights`.
+        """
+        shape, step = (*v.shape[:2], max(repeats, 1)), step / self.shortening
         count = int(np.prod(shape))
 
         def flat(a: np.ndarray) -> np.ndarray:
             return np.broadcast_to(a, shape + a.shape[3:]).reshape(count, *a.shape[3:])
 
-        data = [flat(y[:, :, :repeats]) for y in self.data]
-        weights = np.broadcast_to(weights, (count, len(weights)))
+        data = [flat(y[:, :, :repeats]) for y in self.data] if repeats else None
+        weights = flat(np.atleast_2d(weights)[:, None, None])
         ends = (flat((self.z[:, None] + side * step * v)[:, :, None]) for side in (-1, 1))
         below, above = (self.terms.gradient(z, weights, data) for z in ends)
         return (below - above).reshape(*shape, -1).mean(axis=2) / (2 * step)
@@ -103,13 +108,13 @@ class Curvature:
         if self.repeats == 1:
             return self._differences(v, weights, step, 1)
         simulated = self._differences(v, weights * self.terms.simulated, step, self.repeats)
-        return simulated + self._of_fixed(v, weights, step)
+        return simulated + self.of_fixed(v, weights, step)
 
-    def _of_fixed(self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float) -> Any:
+    def of_fixed(self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float) -> Any:
         """A prior's curvature is taken at the draw, so its step must not straddle a kink."""
         if not (fixed := weights * ~self.terms.simulated).any():
             return 0
-        return self._differences(v, fixed, step * SHORT_STEP / LONG_STEP, 1)
+        return self._differences(v, fixed, step * SHORT_STEP / LONG_STEP, 0)
 
     def is_representative(self) -> np.ndarray:
         """False where the outcomes that matter are so rare that hardly any were simulated."""
@@ -147,5 +152,5 @@ class ScoreCovariance(Curvature):
     def times(self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float) -> np.ndarray:
         observed = self.terms.observed
         others = np.r_[np.zeros(observed), weights[observed:]]
-        of_priors = super().times if self.repeats > 1 else self._of_fixed
+        of_priors = super().times if self.repeats > 1 else self.of_fixed
         return of_priors(v, others, step) + v @ np.tensordot(weights[:observed], self._matrices, 1)

@@ -68,6 +68,24 @@ class Information(NamedTuple):
     log_det_total: np.ndarray
 
 
+class Noise(NamedTuple):
+    """How much the curvature varies between simulated data sets."""
+
+    variance: float  # one data set's squared coefficient of variation
+    outcomes: int  # in one data set
+
+    def repeats(self, terms: Terms, size: int) -> int:
+        """Data sets for each point: one if the curvature ignores them, as with a canonical link."""
+        if self.variance < NO_NOISE:
+            return 1
+        # Noise biases a log determinant by about its variance times the matrix's entries.
+        entries = size * (size + 1 + 2 * terms.profiled.sum())
+        repeats = min(100 * entries * self.variance + 1, MAX_ELEMENTS / terms.cost)
+        # A table of a few counts needs many data sets before any can be called representative.
+        unusual = 3 * MIN_UNUSUAL / max(self.outcomes, 1)
+        return int(np.clip(max(repeats, 300 * self.variance, unusual), 2, 256))
+
+
 def _is_centred(scores: np.ndarray) -> bool:
     """A t test that every mean score is zero. Their spread is taken as at least the expected 1."""
     spread = np.maximum(scores.std(axis=0), 1)
@@ -230,27 +248,25 @@ class ExpectedInformation:
                 break
         return v
 
-    def _repeats(self, z: np.ndarray, rng: np.random.Generator) -> int:
-        """Data sets for each point: one if the curvature ignores them, as with a canonical link."""
+    @np.errstate(all="ignore")
+    def noise(self, z: np.ndarray, rng: np.random.Generator) -> Noise:
         first = Curvature(self.terms, z[:1], 4, rng)
         theta = self._axes(first).sum(axis=1, keepdims=True)
         # A full step in every coordinate of φ, both ways, so that no noisy one is overlooked.
         units = np.r_[np.ones(self.size), self.metric.scale * np.sqrt(len(self.metric.scale))]
         phi = self._precondition(np.sign(rng.normal(size=theta.shape)) / units)
-        if (noise := self._noise(z, np.hstack([theta + phi, theta - phi]), rng)) < NO_NOISE:
-            return 1
-        # Along the ridge most of the information is profiled away, and the noise is not.
-        noise = max(noise, self._noise(z, self._profile(first)[:, :MAX_RECHECKED], rng))
+        if (noise := self._noise(z, np.hstack([theta + phi, theta - phi]), rng)) >= NO_NOISE:
+            # Along the ridge most of the information is profiled away, and the noise is not.
+            noise = max(noise, self._noise(z, self._profile(first)[:, :MAX_RECHECKED], rng))
+        return Noise(noise, sum(y[0, 0, 0].size for y in first.data[: self.terms.observed]))
+
+    def _repeats(self, z: np.ndarray, rng: np.random.Generator) -> int:
+        noise = self.noise(z, rng)
         scored = self.terms.observed and self.terms.weight_range in (None, (1, 1))
-        cheap = self.terms.cost * MIN_SCORES <= MAX_ELEMENTS
-        if noise > (NOISY_IF_CHEAP if cheap else NOISY) and z.shape[1] <= MAX_SCORED and scored:
+        limit = NOISY_IF_CHEAP if self.terms.cost * MIN_SCORES <= MAX_ELEMENTS else NOISY
+        if noise.variance > limit and z.shape[1] <= MAX_SCORED and scored:
             self._kind = ScoreCovariance
-        # Noise biases a log determinant by about its variance times the matrix's entries.
-        entries = self.size * (self.size + 1 + 2 * self.terms.profiled.sum())
-        repeats = min(100 * entries * noise + 1, MAX_ELEMENTS / self.terms.cost)
-        # A table of a few counts needs many data sets before any can be called representative.
-        outcomes = sum(y[0, 0, 0].size for y in first.data[: self.terms.observed])
-        return int(np.clip(max(repeats, 300 * noise, 3 * MIN_UNUSUAL / max(outcomes, 1)), 2, 256))
+        return noise.repeats(self.terms, self.size)
 
     def _noise(self, z: np.ndarray, v: np.ndarray, rng: np.random.Generator) -> float:
         """The greatest squared coefficient of variation of one data set's curvature along v."""

@@ -1,0 +1,1 @@
+"""Many posteriors at once, as slices of one density: each holds some coordinates fixed."""

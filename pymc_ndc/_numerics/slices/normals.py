@@ -1,0 +1,157 @@
+"""Slices of a density, and a normal approximation to each."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..density import Density, rows
+from ..modes.lbfgs import ascend
+
+# Newton steps with a refitted curvature. A posterior that is near normal takes two or three.
+MAX_STEPS = 12
+# In one step, a variance changes by at most this factor, and a centre by so many deviations.
+MAX_RESCALING, MAX_STEP = 16, 4
+# With a longer whitened gradient, a start is first climbed from, which takes fewer evaluations.
+STEEP = 4
+# `ascend` merges runs that are within 1 of each other, so slices are numbered further apart.
+APART = 2
+
+
+class Slices(NamedTuple):
+    """Each has its own `free` columns of a point, and holds the others at its row of `bases`.
+
+    Arrays of their points are (slice, point, free coordinate).
+    """
+
+    density: Density
+    bases: np.ndarray
+    free: np.ndarray
+
+    def take(self, which: np.ndarray) -> "Slices":
+        return Slices(self.density, self.bases[which], self.free[which])
+
+    def _columns(self) -> tuple:
+        return np.arange(len(self.free))[:, None], slice(None), self.free
+
+    def whole(self, x: np.ndarray) -> np.ndarray:
+        z = np.repeat(self.bases[:, None], x.shape[1], axis=1)
+        z[self._columns()] = x.mT
+        return z
+
+    def own(self, z: np.ndarray) -> np.ndarray:
+        """The inverse of `whole`. One set of rows may stand for every slice's."""
+        return np.broadcast_to(z, (len(self.free), *z.shape[-2:]))[self._columns()].mT
+
+    def log(self, x: np.ndarray) -> np.ndarray:
+        return self.density.log(rows(self.whole(x))).reshape(x.shape[:2])
+
+    def with_gradient(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        log, gradient = self.density.with_gradient(rows(self.whole(x)))
+        return log.reshape(x.shape[:2]), self.own(gradient.reshape(*x.shape[:2], -1))
+
+
+class Normals(NamedTuple):
+    """For each slice, x = centre + root @ u with a standard normal u."""
+
+    centre: np.ndarray
+    root: np.ndarray
+
+    @classmethod
+    def given_held(cls, centre: np.ndarray, precision: np.ndarray, slices: Slices) -> "Normals":
+        """Conditional distributions, of one normal or of one each. It is of the first coordinates."""
+        (count, size), free = (len(slices.free), centre.shape[1]), slices.free
+        offsets, own = slices.bases[:, :size] - centre, np.arange(count)[:, None, None]
+        np.put_along_axis(offsets, free, 0, axis=1)
+        every = np.broadcast_to(precision, (count, size, size))
+        root = root_of(every[own, free[:, :, None], free[:, None]])
+        step = slices.own(offsets[:, None] @ precision) @ root @ root.mT
+        return cls((slices.own(centre[:, None]) - step)[:, 0], root)
+
+    def take(self, which: np.ndarray) -> "Normals":
+        return Normals(self.centre[which], self.root[which])
+
+    def colour(self, u: np.ndarray) -> np.ndarray:
+        return self.centre[:, None] + u @ self.root.mT
+
+    @property
+    def log_det(self) -> np.ndarray:
+        return np.asarray(np.linalg.slogdet(self.root)[1])
+
+
+def root_of(precision: np.ndarray) -> np.ndarray:
+    """A root of the covariance."""
+    return np.linalg.inv(np.linalg.cholesky(precision)).mT
+
+
+def frame(size: int, rng: np.random.Generator) -> np.ndarray:
+    """2 × `size` points with a standard normal's moments up to the third, in random directions."""
+    axes = np.sqrt(size) * np.linalg.qr(rng.normal(size=(size, size)))[0]
+    return np.vstack([axes, -axes])
+
+
+def climbed(
+    slices: Slices, normals: Normals, starts: np.ndarray, levels: np.ndarray, depth: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From whitened `starts`: each run's slice, its whitened end, and its height over `levels`.
+
+    Runs that stay `depth` below the highest start are left out.
+    """
+    count, each, size = starts.shape
+
+    def objective(p: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        which = (p[:, size] / APART).astype(int)
+        own = normals.take(which)
+        log, gradient = slices.take(which).with_gradient(own.colour(p[:, None, :size]))
+        return log[:, 0] - levels[which], np.c_[(gradient @ own.root)[:, 0], np.zeros(len(p))]
+
+    ends, heights = ascend(
+        objective, np.c_[rows(starts), APART * np.arange(count).repeat(each)], depth
+    )
+    return (ends[:, size] / APART).astype(int), ends[:, :size], heights
+
+
+# For some slices: whitened points, and the gradient there of the density that they should match.
+Frame = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+@np.errstate(all="ignore")
+def fitted(
+    slices: Slices, start: Normals, frame_of: Frame, tolerance: float
+) -> tuple[Normals, np.ndarray]:
+    """Move and reshape each normal until its whitened gradients are the frame's; and which are.
+
+    With a standard normal's gradients this is variational inference by cubature. It stops once a
+    step is shorter than `tolerance`, as a squared distance between the normals.
+    """
+    normals, size = Normals(start.centre.copy(), start.root.copy()), slices.free.shape[1]
+    going, settled = np.arange(len(slices.free)), np.full(len(slices.free), not size)
+    if not size:
+        return normals, settled
+    logs, slopes = slices.with_gradient(normals.centre[:, None])
+    steep = np.flatnonzero(np.linalg.norm(slopes @ normals.root, axis=(1, 2)) > STEEP + size**0.5)
+    if len(steep):
+        some, zero = normals.take(steep), np.zeros((len(steep), 1, size))
+        which, ends, _ = climbed(slices.take(steep), some, zero, logs[steep, 0], np.inf)
+        normals.centre[steep[which]] = some.take(which).colour(ends[:, None])[:, 0]
+    for _ in range(MAX_STEPS):
+        (u, expected), own = frame_of(going), normals.take(going)
+        logs, slopes = slices.take(going).with_gradient(own.colour(u))
+        misfit = slopes @ own.root - expected
+        usable = np.isfinite(logs).all(axis=1) & np.isfinite(misfit).all(axis=(1, 2))
+        misfit[~usable] = 0
+        moments = misfit.mT @ u / u.shape[-2]
+        values, vectors = np.linalg.eigh(np.eye(size) - (moments + moments.mT) / 2)
+        values = np.clip(values, 1 / MAX_RESCALING, MAX_RESCALING)
+        # A symmetric root does not rotate the frame, whose shape may match the slice's.
+        half = vectors * values[:, None] ** -0.5 @ vectors.mT
+        step = misfit.mean(axis=1, keepdims=True) @ half
+        length = np.linalg.norm(step, axis=(1, 2))
+        normals.root[going] = own.root @ half
+        step *= np.minimum(1, MAX_STEP / length)[:, None, None]
+        normals.centre[going] += (step @ normals.root[going].mT)[:, 0]
+        done = length**2 + (np.log(values) ** 2).sum(axis=1) / 2 < tolerance
+        settled[going[done & usable]] = True
+        if not len(going := going[usable & ~done]):
+            break
+    return normals, settled
