@@ -98,7 +98,7 @@ class Left(Enum):
 
 
 class Care(NamedTuple):
-    """The error to reach. A test that is not `checked` follows others, which showed θ identified."""
+    """The error to reach. A test that is not `checked` follows others that identified θ."""
 
     mcse: float
     checked: bool = True

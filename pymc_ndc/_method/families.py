@@ -1,7 +1,7 @@
 """The two kinds of batch: tests of subsets of θ in one fit, and one test on many data sets."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -61,6 +61,7 @@ class Subsets:
         every = np.ones(len(family.null))
         trace = Trace.of(family.joint, draws.points, every)
         batch = Batch.of(family, options, np.r_[trace.centre, every], trace.precision, rng)
+        trace = replace(trace, slope=batch.slope[: family.size])
         return cls(batch, problem, draws, trace, mcse, int(rng.integers(2**63)))
 
     @cached_property

@@ -131,7 +131,7 @@ def searched(
     """
     space, correlation = search.space, np.corrcoef(offsets.T) + 1e-9 * np.eye(len(terms))
     guide = Guide(offsets.mean(axis=0) / offsets.std(axis=0), correlation, terms, search.n)
-    taught = ~np.eye(space.size, dtype=bool)
+    taught = np.empty((0, space.size), bool)
     for _ in range(ROUNDS):
         taught = np.vstack([taught, explore(space, guide, rng, 1)[0][: EXAMPLES + space.size, 0]])
         logs = search.log_evidence(taught)

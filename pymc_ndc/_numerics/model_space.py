@@ -1,13 +1,16 @@
 """The sub-models of a model, as rows of booleans: which terms are in."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 
 import numpy as np
 from scipy import special
 
 # Of the Gibbs sampler. A step moves all chains in one batch, so many short chains are cheap.
-CHAINS, SWEEPS, WARM_UP = 200, 40, 10
+CHAINS, SWEEPS, WARM_UP = 200, 12, 4
+# The chains start from the terms that have an element so many deviations from its null.
+CLEAR = 2
 
 
 @dataclass(frozen=True)
@@ -25,11 +28,22 @@ class ModelSpace:
         """Up to a constant."""
         included = models.sum(axis=1)
         log = special.betaln(included + 1, self.size - included + 1) * self.beta_binomial
-        return np.where((models @ self.needs & ~models).any(axis=1), -np.inf, log)
+        needing, needed = self.needs.nonzero()
+        return np.where((models[:, needing] & ~models[:, needed]).any(axis=1), -np.inf, log)
 
     def every_model(self) -> np.ndarray:
         models = np.array(list(product([True, False], repeat=self.size)))
         return models[np.isfinite(self.log_prior(models))]
+
+
+def _quadratic(matrix: np.ndarray, vector: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    """v' M⁻¹ v on the marked elements, for each row of marks."""
+    first = np.argsort(~marked, axis=1, kind="stable")[:, : marked.sum(axis=1).max()]
+    used = np.take_along_axis(marked, first, axis=1)
+    blocks = matrix[first[:, :, None], first[:, None]]
+    blocks = np.where(used[:, :, None] & used[:, None], blocks, np.eye(first.shape[1]))
+    own = used * vector[first]
+    return np.asarray(np.vecdot(own, np.linalg.solve(blocks, own[..., None])[..., 0]))
 
 
 @dataclass(frozen=True)
@@ -45,13 +59,21 @@ class Guide:
     n: float
     coefficients: np.ndarray | None = None  # of the correction, once it is fitted
 
+    @cached_property
+    def _precision(self) -> np.ndarray:
+        return np.linalg.inv(self.correlation)
+
+    def _wald(self, out: np.ndarray) -> np.ndarray:
+        """Of the marked elements: from their own block, or from the others' if that is smaller."""
+        if out.sum(axis=1).max() <= (~out).sum(axis=1).max():
+            return _quadratic(self.correlation, self.z, out)
+        pull = self._precision @ self.z
+        return np.maximum(self.z @ pull - _quadratic(self._precision, pull, ~out), 0)
+
     def _features(self, models: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A BIC-like guess from the dropped terms' Wald statistic, and regressors to correct it."""
-        out = ~models[:, self.terms]
-        matrices = np.where(out[:, :, None] & out[:, None], self.correlation, np.eye(len(self.z)))
-        z = out * self.z
-        wald = (z * np.linalg.solve(matrices, z[..., None])[..., 0]).sum(axis=1)
-        dropped, misfit = out.sum(axis=1), self.n / 2 * np.log1p(wald / self.n)
+        out, degrees = ~models[:, self.terms], max(self.n - len(self.z), self.n / 10)
+        dropped, misfit = out.sum(axis=1), degrees / 2 * np.log1p(self._wald(out) / degrees)
         # Far from the models that were weighed, a fitted correction must not take over.
         near = np.minimum(misfit, 3 * len(self.z))
         features = [np.ones(len(out)), near, dropped, dropped * near / len(self.z), ~models]
@@ -73,7 +95,8 @@ def explore(
     space: ModelSpace, guide: Guide, rng: np.random.Generator, sweeps: int = SWEEPS
 ) -> tuple[np.ndarray, np.ndarray]:
     """Gibbs draws (chain, sweep, term) from the guide, and each chain's inclusion chances."""
-    models = np.ones((CHAINS, space.size), bool)
+    clear = np.isin(np.arange(space.size), guide.terms[np.abs(guide.z) > CLEAR])
+    models = np.tile(clear | clear @ space.needs, (CHAINS, 1))
     score = guide(models) + space.log_prior(models)
     kept, chances = [], np.zeros(models.shape)
 

@@ -84,24 +84,28 @@ class Curvature:
         # Whether a standard error was found at each point.
         self.measurable = np.ones(len(z), bool)
 
-    def _differences(
-        self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float, repeats: int
-    ) -> np.ndarray:
-        """Minus the Hessian times v, averaged over the first `repeats` data sets, if any.
+    def _gradients(self, moves: np.ndarray, weights: np.ndarray, repeats: int) -> np.ndarray:
+        """After each move, averaged over the first `repeats` data sets, if any.
 
         Each point may have its own `weights`.
         """
-        shape, step = (*v.shape[:2], max(repeats, 1)), step / self.shortening
+        shape = (*moves.shape[:2], max(repeats, 1))
         count = int(np.prod(shape))
 
         def flat(a: np.ndarray) -> np.ndarray:
             return np.broadcast_to(a, shape + a.shape[3:]).reshape(count, *a.shape[3:])
 
         data = [flat(y[:, :, :repeats]) for y in self.data] if repeats else None
-        weights = flat(np.atleast_2d(weights)[:, None, None])
-        ends = (flat((self.z[:, None] + side * step * v)[:, :, None]) for side in (-1, 1))
-        below, above = (self.terms.gradient(z, weights, data) for z in ends)
-        return (below - above).reshape(*shape, -1).mean(axis=2) / (2 * step)
+        z, weights = (self.z[:, None] + moves)[:, :, None], np.atleast_2d(weights)[:, None, None]
+        return self.terms.gradient(flat(z), flat(weights), data).reshape(*shape, -1).mean(axis=2)
+
+    def _differences(
+        self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float, repeats: int
+    ) -> np.ndarray:
+        """Minus the Hessian times v."""
+        step = step / self.shortening
+        below, above = (self._gradients(side * step * v, weights, repeats) for side in (-1, 1))
+        return np.asarray((below - above) / (2 * step))
 
     def times(self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float) -> np.ndarray:
         """The information of the terms, summed with these weights, times v."""
@@ -124,6 +128,19 @@ class Curvature:
         outcomes = np.concatenate([y.reshape(*y.shape[:3], -1) for y in observed], axis=3)
         usual = np.median(outcomes, axis=2, keepdims=True)
         return np.asarray((outcomes != usual).sum(axis=(1, 2, 3)) >= MIN_UNUSUAL)
+
+
+class OneSided(Curvature):
+    """By forward differences, which take half the gradients. They need a smooth density."""
+
+    def _differences(
+        self, v: np.ndarray, weights: np.ndarray, step: np.ndarray | float, repeats: int
+    ) -> np.ndarray:
+        # Their bias is of the order of the step, and not of its square.
+        step = step * SHORT_STEP
+        moves = np.hstack([0 * v[:, :1], step * v])
+        gradients = self._gradients(moves, weights, repeats)
+        return np.asarray((gradients[:, :1] - gradients[:, 1:]) / step)
 
 
 class ScoreCovariance(Curvature):

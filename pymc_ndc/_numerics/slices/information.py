@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._errors import NoCalibration
 from ..box import Box
-from ..information.curvature import LONG_STEP, SHORT_STEP, Curvature, Terms
+from ..information.curvature import LONG_STEP, SHORT_STEP, Curvature, OneSided, Terms
 from ..information.expected import (
     MAX_LOG_CHANGE,
     NO_NOISY_SHARE,
@@ -28,6 +28,8 @@ from .normals import frame, root_of
 MAX_MISMATCH = 1e3
 # The data must hold this share of the information on θ, when the other priors are taken away.
 MIN_SHARE = 0.05
+# With no noise, a greater change in a log curvature is a kink, which would show in the answer.
+MAX_KINK = 0.005
 # Added to a whitened information that may be singular.
 JITTER = 1e-7
 # Directions of θ whose information shows how that of any element changes.
@@ -77,11 +79,13 @@ class Matrices(NamedTuple):
 
     def cost(self, size: int) -> int:
         """Of one point."""
-        gradients = 2 * self.profiled.sum() * self.repeats(size) * self.terms.simulated.sum()
+        repeats = self.repeats(size)
+        gradients = self.profiled.sum() * min(2, repeats) * repeats * self.terms.simulated.sum()
         return int(2 * gradients * self.terms.cost)
 
     def _curvature(self, z: np.ndarray, size: int, rng: np.random.Generator) -> Curvature:
-        return Curvature(self.terms, z, self.repeats(size), rng)
+        repeats = self.repeats(size)
+        return (OneSided if repeats == 1 else Curvature)(self.terms, z, repeats, rng)
 
     def repeats(self, size: int) -> int:
         return self.noise.repeats(self.terms, size)
@@ -160,9 +164,11 @@ class Matrices(NamedTuple):
             sample[:] = np.where(informing, np.vecdot(sample, informing)[:, None], sample)
         inverse = np.einsum("pk,kpij->pij", counts[:, drawn], parts)
         inverse += of_fixed(counts, ridges) * lengths * lengths.mT
-        nearer = 16 * gram(curvature.times(ridges[:, :1] / 4, ones, self._step), ridges[:, :1] / 4)
-        regular &= np.abs(np.log(nearer[:, 0, 0])) < MAX_LOG_CHANGE
-        regular &= curvature.is_representative() if curvature.repeats > 1 else True
+        # A true curvature is the same with a shorter step, to the other side.
+        back, exact = -ridges[:, :1] / 4, curvature.repeats == 1
+        change = np.log(16 * gram(curvature.times(back, ones, self._step), back)[:, 0, 0])
+        regular &= np.abs(change) < (MAX_KINK if exact else MAX_LOG_CHANGE)
+        regular &= exact or curvature.is_representative()
         signs, (log_total, log_unit) = np.linalg.slogdet([covariance, inverse])
         regular &= (signs > 0).all(axis=0)
         covariance[~regular] = inverse[~regular] = np.eye(tested.shape[1])

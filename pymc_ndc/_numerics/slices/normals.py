@@ -9,7 +9,7 @@ from ..density import Density, rows
 from ..modes.lbfgs import ascend
 
 # Newton steps with a refitted curvature. A posterior that is near normal takes two or three.
-MAX_STEPS = 12
+MAX_STEPS = 24
 # In one step, a variance changes by at most this factor, and a centre by so many deviations.
 MAX_RESCALING, MAX_STEP = 16, 4
 # With a longer whitened gradient, a start is first climbed from, which takes fewer evaluations.
@@ -59,7 +59,7 @@ class Normals(NamedTuple):
 
     @classmethod
     def given_held(cls, centre: np.ndarray, precision: np.ndarray, slices: Slices) -> "Normals":
-        """Conditional distributions, of one normal or of one each. It is of the first coordinates."""
+        """The conditionals of one normal of the first coordinates, or of one for each slice."""
         (count, size), free = (len(slices.free), centre.shape[1]), slices.free
         offsets, own = slices.bases[:, :size] - centre, np.arange(count)[:, None, None]
         np.put_along_axis(offsets, free, 0, axis=1)
@@ -111,6 +111,19 @@ def climbed(
     return (ends[:, size] / APART).astype(int), ends[:, :size], heights
 
 
+def _curvature(gradients: np.ndarray, u: np.ndarray) -> np.ndarray:
+    """Minus the Hessian, by regression on a frame."""
+    moments = gradients.mT @ u / u.shape[-2]
+    return np.asarray(-(moments + moments.mT) / 2)
+
+
+def _inverse_root(matrices: np.ndarray, least: float, most: float) -> tuple[np.ndarray, np.ndarray]:
+    """Also the eigenvalues, as clipped. It is symmetric, and so does not rotate a frame."""
+    values, vectors = np.linalg.eigh(np.nan_to_num(matrices))
+    values = np.clip(values, least, most)
+    return vectors * values[..., None, :] ** -0.5 @ vectors.mT, values
+
+
 # For some slices: whitened points, and the gradient there of the density that they should match.
 Frame = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
@@ -134,21 +147,23 @@ def fitted(
         some, zero = normals.take(steep), np.zeros((len(steep), 1, size))
         which, ends, _ = climbed(slices.take(steep), some, zero, logs[steep, 0], np.inf)
         normals.centre[steep[which]] = some.take(which).colour(ends[:, None])[:, 0]
+    u, expected = frame_of(going)
+    # A scale that many coordinates share is stiffer than its own spread suggests, while those are
+    # held. Steps that did not allow for that would overshoot.
+    damping = _inverse_root(_curvature(expected, u), 1, np.inf)[0]
+    damping = np.broadcast_to(damping, normals.root.shape)
     for _ in range(MAX_STEPS):
-        (u, expected), own = frame_of(going), normals.take(going)
+        (u, expected), own, eased = frame_of(going), normals.take(going), damping[going]
         logs, slopes = slices.take(going).with_gradient(own.colour(u))
         misfit = slopes @ own.root - expected
         usable = np.isfinite(logs).all(axis=1) & np.isfinite(misfit).all(axis=(1, 2))
         misfit[~usable] = 0
-        moments = misfit.mT @ u / u.shape[-2]
-        values, vectors = np.linalg.eigh(np.eye(size) - (moments + moments.mT) / 2)
-        values = np.clip(values, 1 / MAX_RESCALING, MAX_RESCALING)
-        # A symmetric root does not rotate the frame, whose shape may match the slice's.
-        half = vectors * values[:, None] ** -0.5 @ vectors.mT
+        curvature = np.eye(size) + eased @ _curvature(misfit, u) @ eased
+        half, values = _inverse_root(curvature, 1 / MAX_RESCALING, MAX_RESCALING)
         step = misfit.mean(axis=1, keepdims=True) @ half
         length = np.linalg.norm(step, axis=(1, 2))
         normals.root[going] = own.root @ half
-        step *= np.minimum(1, MAX_STEP / length)[:, None, None]
+        step = step @ eased @ eased * np.minimum(1, MAX_STEP / length)[:, None, None]
         normals.centre[going] += (step @ normals.root[going].mT)[:, 0]
         done = length**2 + (np.log(values) ** 2).sum(axis=1) / 2 < tolerance
         settled[going[done & usable]] = True

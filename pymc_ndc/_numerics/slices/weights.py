@@ -16,7 +16,7 @@ from scipy import special
 from ..density import LOG_2PI, Batched, Density, rows, thinned
 from ..importance.proposals import log_student
 from ..metric import Metric
-from ..sampling.chains import FINITE_VARIANCE_K, pareto_k, variance_of_sum
+from ..sampling.chains import MAX_K, pareto_k, variance_of_sum
 from .normals import Frame, Normals, Slices, fitted, frame
 
 # One point in eight is from a Student-t with this scale and so many degrees of freedom, which
@@ -30,7 +30,7 @@ MIN_COUNT, ROUGH = 512, 0.05
 # few milliseconds. Past `MAX_WORK`, chains would be the better way.
 AIM, CHEAP, MAX_WORK = 0.25, 3e6, 3e8
 # Squared distances between successive normals at which their fit ends: rough, and otherwise.
-TOLERANCES = 1.0, 0.1
+TOLERANCES = 1.0, 0.01
 # Numbers in one array of points: 8 MB.
 MAX_ELEMENTS = 2**20
 
@@ -40,7 +40,7 @@ def _log_normal(squares: np.ndarray, size: int) -> np.ndarray:
 
 
 class Points(NamedTuple):
-    """Whitened points for each slice, their log density, and weights whose mean is known to be 1."""
+    """Whitened points for each slice, their log density, and weights with a known mean of 1."""
 
     u: np.ndarray
     logs: np.ndarray
@@ -77,13 +77,15 @@ class Independent:
 
 @dataclass(frozen=True)
 class Trace:
-    """Chains of a whole density. Their coordinates are the first of its points, and `rest` follow."""
+    """Chains of a whole density. They have its first coordinates, and `rest` are the others."""
 
     density: Density
     chains: np.ndarray
     rest: np.ndarray
     centre: np.ndarray
     root: np.ndarray
+    # How the log spread of a held coordinate changes with the others, if that is known.
+    slope: np.ndarray
     # A trace has no wide part, so its weights must be even enough to leave no tail unseen.
     efficiencies = 0.7, 0.9
 
@@ -94,7 +96,7 @@ class Trace:
         gradient = density.with_gradient(np.c_[x, np.tile(rest, (len(x), 1))])[1]
         metric = Metric.fit(x, gradient[:, :size], size)
         root = metric.scale[:, None] * metric.root
-        return cls(density, chains, rest, rows(chains).mean(axis=0), root)
+        return cls(density, chains, rest, rows(chains).mean(axis=0), root, np.zeros(size))
 
     @property
     def most(self) -> int:
@@ -112,13 +114,12 @@ class Trace:
         return Normals.given_held(self.centre[None], self.precision[None], slices)
 
     @cached_property
-    def _pulls(self) -> tuple[np.ndarray, np.ndarray]:
-        """At each draw: the normal's negative gradient, and the log density over the normal's."""
+    def _pulls(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """At each draw: the normal's negative gradient and squared distance, and the log density."""
         offsets = rows(self.chains) - self.centre
         pulls = offsets @ self.precision
-        normal = _log_normal(np.vecdot(pulls, offsets), len(self.centre))
-        normal -= np.linalg.slogdet(self.root)[1]
-        return pulls, self.density.log(self.whole(rows(self.chains))) - normal
+        logs = self.density.log(self.whole(rows(self.chains))) + np.linalg.slogdet(self.root)[1]
+        return pulls, np.vecdot(pulls, offsets), logs
 
     def frame(self, slices: Slices, rng: np.random.Generator) -> Frame:
         """The density's own gradients, so that a slice is fitted only where it differs."""
@@ -134,11 +135,15 @@ class Trace:
 
     def draw(self, slices: Slices, count: int, rng: np.random.Generator) -> Points:
         """Each draw's residual given the held coordinates, whitened."""
-        (pulls, excess), stride = self._pulls, max(1, self.most // count)
+        (pulls, squares, logs), stride = self._pulls, max(1, self.most // count)
         stride = min(stride, max(1, self.chains.shape[1] // 8))
         picked = np.arange(self.most).reshape(self.chains.shape[:2])[:, ::stride].ravel()
-        u = slices.own(pulls[picked]) @ self.normals(slices).root
-        logs = _log_normal(np.vecdot(u, u), u.shape[2]) + excess[picked]
+        root, held = self.normals(slices).root, len(self.centre) - slices.free.shape[1]
+        u = slices.own(pulls[picked]) @ root
+        # A slice has no density of the held coordinates, so it is lent a normal one.
+        log_spread = np.vecdot(slices.own(self.slope[None]) @ root, u)
+        distances = (squares[picked] - np.vecdot(u, u)) * np.exp(-2 * log_spread)
+        logs = logs[picked] - _log_normal(distances, held) + held * log_spread
         return Points(u, logs, np.ones(logs.shape))
 
     def variances(self, effects: np.ndarray) -> np.ndarray:
@@ -192,7 +197,7 @@ class Sampler:
         self, which: np.ndarray, count: int, factor: Batched | None, rng: np.random.Generator
     ) -> np.ndarray:
         """Equally weighted whole points of each slice times a factor, from eight times as many."""
-        z, logs, _ = self.sample(which, max(COUNTS[0], 8 * count), rng)
+        z, logs, _ = self.sample(which, 16 * -(-count // 2), rng)
         logs += factor(rows(z)).reshape(logs.shape) if factor else 0
         # The Gumbel trick draws without replacement, so that no two points are the same.
         picked = np.argsort(-logs - rng.gumbel(size=logs.shape), axis=1)[:, :count]
@@ -220,7 +225,7 @@ class Sampler:
             )
             even &= smooth
             if not rough:
-                even[even] = [pareto_k(x) < FINITE_VARIANCE_K for x in own[even]]
+                even[even] = [pareto_k(x) < MAX_K for x in own[even]]
             errors = np.sqrt(self.source.variances(np.nan_to_num(shares - expected)))
             top = own.max(axis=1)
             log = top - np.log(shares.max(axis=1) * control.sum(axis=1))
