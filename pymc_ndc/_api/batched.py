@@ -126,7 +126,7 @@ def each_alone(
     report: Report,
 ) -> dict[int, tuple[Tested, PyMCModel]]:
     """The tests of single elements, in batches of more than `fewest` that can be θ together."""
-    found, care = {}, Care(settings.mcse or DEFAULT_MCSE)
+    found, care = {}, Care.of(settings.mcse, len(parts))
     kinds = {i: kind_of_batch(fit.graph, part) for i, part in parts.items()}
     for kind in ("independent", "normal"):
         while len(due := [i for i in kinds if kind in kinds[i]]) > fewest:
@@ -136,5 +136,6 @@ def each_alone(
             answers = batch.tested(dropped, care, rng, executor, report)
             for i, answer in zip(np.compress(batch.independent, due).tolist(), answers):
                 del kinds[i]
-                found |= {i: (answer, batch.model)} if isinstance(answer, Tested) else {}
+                precise = isinstance(answer, Tested) and answer.mcse <= care.mcse
+                found |= {i: (answer, batch.model)} if precise else {}
     return found

@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._errors import Refused
-from .._method.batch import Left, Tested
+from .._method.batch import Care, Left, Tested
 from .._method.families import Answers, on_data_sets
 from .._method.sampling import Status
 from .._numerics.density import FEW, Unreliable, thinned
-from .._numerics.ratio.bridged import DEFAULT_MCSE
 from .._numerics.slices.normals import Normals
 from .._numerics.slices.weights import Trace
 from .._pymc.adapt import adapt
@@ -74,8 +73,10 @@ class Pilot:
             notes += joint_notes(z[:, :size] - model.null, model, tested.n)
         return batched_row(tested, replace(self.asked, notes=tuple(notes)), model, self.settings)
 
-    def rows(self, graphs: Sequence[ModelGraph], rng: np.random.Generator) -> list[Row | None]:
-        """For data sets of the same shapes. Those that are None are left to the full estimator."""
+    def rows(
+        self, graphs: Sequence[ModelGraph], total: int, rng: np.random.Generator
+    ) -> list[Row | None]:
+        """For some of a `total` of data sets, of the same shapes. None is left to a sampler."""
         settings, found = self.settings, list[Normals]()
 
         def weigh() -> Answers:
@@ -84,9 +85,9 @@ class Pilot:
                 raise Refused("these data change a prior.")
             if not (family := of_data_sets(self.model, self.draws, graphs)):
                 return [Left.WEIGHTS] * len(graphs)
-            goal = settings.mcse or DEFAULT_MCSE
+            care = Care.of(settings.mcse, total)
             answers, own = on_data_sets(
-                family, len(graphs), self.normal, settings.options, goal, rng
+                family, len(graphs), self.normal, settings.options, care, rng
             )
             found.append(own)
             return answers

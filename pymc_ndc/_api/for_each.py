@@ -65,9 +65,9 @@ def _tasks(graphs: Mapping[int, ModelGraph]) -> list[list[int]]:
 
 
 def _batch(
-    graph: ModelGraph, pilot: Pilot, datasets: Sequence[Data], rng: np.random.Generator
+    graph: ModelGraph, pilot: Pilot, total: int, datasets: Sequence[Data], rng: np.random.Generator
 ) -> list[Row | None]:
-    return pilot.rows([graph.with_data(data) for data in datasets], rng)
+    return pilot.rows([graph.with_data(data) for data in datasets], total, rng)
 
 
 def _batched(
@@ -89,7 +89,9 @@ def _batched(
         return {}
     tasks = _tasks(graphs)
     items = [[datasets[i] for i in task] for task in tasks]
-    found = map_items(partial(_batch, job.graph, pilot), items, rng, executor, report)
+    found = map_items(
+        partial(_batch, job.graph, pilot, len(datasets)), items, rng, executor, report
+    )
     return {i: row for task, rows in zip(tasks, found) for i, row in zip(task, rows) if row}
 
 

@@ -13,7 +13,6 @@ from .._method.outcome import Report
 from .._method.selection import Need, Weighed
 from .._numerics import budget
 from .._numerics.density import rows
-from .._numerics.ratio.bridged import DEFAULT_MCSE
 from .._pymc.adapter import model_of
 from .._pymc.graph import ModelGraph
 from .._pymc.target import Part, joined
@@ -104,8 +103,9 @@ class SubModels:
     def _together(self, models: np.ndarray, need: Need) -> dict[bytes, Weighed]:
         if not (self._batch and len(models := models[~models.all(axis=1)])):
             return {}
-        goal = self.settings.mcse or DEFAULT_MCSE
-        care = Care(goal if need.precise else max(goal, ROUGH_MCSE), need.checked, need.calibrated)
+        care = Care.of(self.settings.mcse, len(models))
+        if not need.precise:
+            care = Care(max(care.mcse, ROUGH_MCSE), 0, need.checked, need.calibrated)
         found = self._batch.tested(~models, care, self.rng, self.executor, self.report)
         if Left.MASS in found:
             # Most sub-models are not searched for modes, and now any of them may have some.

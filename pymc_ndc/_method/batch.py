@@ -15,10 +15,11 @@ import numpy as np
 from .._numerics.density import LOG_2PI, UNDEFINED, Batched, Density, Estimate, product, rows
 from .._numerics.information.curvature import Terms
 from .._numerics.information.expected import Information
+from .._numerics.ratio.bridged import DEFAULT_MCSE
 from .._numerics.slices.information import Matrices
 from .._numerics.slices.normals import Normals, Slices
 from .._numerics.slices.search import has_other_mass
-from .._numerics.slices.weights import AIM, CHEAP, ROUGH, Integrals, Sampler, Source
+from .._numerics.slices.weights import AIM, Integrals, Sampler, Source
 from .averaging import MAX_RESIDUAL, MAX_WORK
 from .judging import PLAIN_SPREAD, PLAIN_WIDTH
 from .outcome import MIN_MCSE, Options
@@ -37,6 +38,9 @@ MIN_POINTS, FIRST_POINTS = 2, 8
 MIN_DEGREES = 8
 # The calibration's share of the error, in quadrature with the integrals'.
 CALIBRATION_SHARE = 0.5
+# Array elements for errors below the goal, about a fifth of a second. At least and at most so many
+# tests share them: any others get as much as those.
+SPARE_WORK, SHARING = 1e8, (4, 25)
 # Numbers in the points at which the information is evaluated at one time: 16 MB.
 MAX_ELEMENTS = 2**21
 
@@ -101,8 +105,14 @@ class Care(NamedTuple):
     """The error to reach. A test that is not `checked` follows others that identified θ."""
 
     mcse: float
+    spare: float  # array elements that one test may spend on doing better
     checked: bool = True
     calibrated: bool = True
+
+    @classmethod
+    def of(cls, mcse: float | None, tests: int) -> "Care":
+        """For so many precise tests."""
+        return cls(mcse or DEFAULT_MCSE, SPARE_WORK / np.clip(tests, *SHARING))
 
 
 class Nulls(NamedTuple):
@@ -200,8 +210,7 @@ class Batch:
         """The log mean of each test's residual, its error, and the information at a few points."""
         assert self.matrices
         cost, goal = self.matrices.cost(nulls.dropped.shape[1]), CALIBRATION_SHARE * care.mcse
-        rough = care.mcse >= ROUGH
-        count = MIN_POINTS if rough else int(np.clip(CHEAP / cost, MIN_POINTS, FIRST_POINTS))
+        count = int(np.clip(care.spare / cost, MIN_POINTS, FIRST_POINTS))
         count = max(count, 1 + -(-MIN_DEGREES // len(which)))
         logs, first = self._residuals(nulls, sampler, factor, which, count, care, rng)
         means, variances = logs.mean(axis=1), logs.var(axis=1, ddof=1)
@@ -210,7 +219,7 @@ class Batch:
             variances = ((count - 1) * variances + pooled) / (count - 1 + MIN_DEGREES / 2)
         counts = np.full(len(which), count)
         while count * cost < MAX_WORK:
-            aim = goal if rough or count * cost > CHEAP else AIM * care.mcse
+            aim = goal if 3 * count * cost > care.spare else AIM * care.mcse
             short = (variances > counts * aim**2) & (variances < MAX_RESIDUAL**2)
             if not len(due := np.flatnonzero(short)):
                 break
@@ -256,19 +265,24 @@ class Batch:
         null = product(family.joint, family.height, -1) if family.has_parents else family.joint
         own = Sampler.fit(slices._replace(density=null), start, source, goal, rng)
         if not tilt:
-            return own.integrals(goal, rng, function=family.values), own, own, None
+            return own.integrals(goal, care.spare, rng, function=family.values), own, own, None
         factor = product(tilt, family.height) if family.has_parents else tilt
         z = slices.whole(own.normals.centre[:, None])[:, 0]
         slopes = slices.own(factor.with_gradient(z)[1][:, None]) @ own.normals.root
         if not np.any(np.linalg.norm(slopes[own.settled], axis=(1, 2)) > MAX_TILT):
-            return own.integrals(goal, rng, (None, factor.log), family.values), own, own, factor.log
+            return (
+                own.integrals(goal, care.spare, rng, (None, factor.log), family.values),
+                own,
+                own,
+                factor.log,
+            )
         moved = own.normals._replace(centre=own.normals.colour(slopes)[:, 0])
         tilted = Sampler.fit(
             slices._replace(density=product(family.joint, tilt)), moved, source, goal, rng
         )
         first, second = (
-            own.integrals(goal, rng, function=family.values),
-            tilted.integrals(goal, rng),
+            own.integrals(goal, care.spare, rng, function=family.values),
+            tilted.integrals(goal, care.spare, rng),
         )
         logs, errors = (np.vstack(pair) for pair in zip(first[:2], second[:2]))
         return Integrals(logs, errors, first.means), own, tilted, None
@@ -300,7 +314,7 @@ class Batch:
         good = np.isfinite(found.errors).all(axis=0)
         for some in own.pieces(np.flatnonzero(good & far), 1024):
             at = own.slices.take(some), own.normals.take(some)
-            for i in some[has_other_mass(*at, family.prior_draws, rng)]:
+            for i in some[has_other_mass(*at, family.prior_draws, len(family.null), rng)]:
                 answers[i], good[i] = Left.MASS, False
         if not len(which := np.flatnonzero(good)):
             return answers

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -10,12 +9,10 @@ from .._numerics.density import FEW, ZERO, Estimate, thinned
 from .._numerics.slices.normals import Normals, Slices
 from .._numerics.slices.search import has_other_mass
 from .._numerics.slices.weights import Independent, Sampler, Source, Trace
-from .batch import Batch, Care, Family, Left, Nulls, Tested, Wholes
-from .evidence import Integrand
+from .batch import SPARE_WORK, Batch, Care, Family, Left, Nulls, Tested, Wholes
 from .outcome import Options
 from .problem import Problem
 from .sampling import Draws
-from .stages import log_marginal
 from .unbounded import is_unbounded
 
 # The proposals and the information are dense matrices, whose cost grows as the cube of this.
@@ -36,16 +33,25 @@ def _whole_slices(family: Family, settings: np.ndarray) -> Slices:
     return Slices(family.joint, bases, np.tile(np.arange(family.size), (len(settings), 1)))
 
 
+def _log_whole(
+    family: Family, trace: Trace, goal: float, rng: np.random.Generator
+) -> Estimate | None:
+    slices = _whole_slices(family, trace.rest[None])
+    sampler = Sampler.fit(slices, trace.normals(slices), Independent(), goal, rng)
+    [[log]], [[error]], _ = sampler.integrals(goal, SPARE_WORK, rng)
+    return Estimate(log, error) if np.isfinite(error) else trace.log_integral(rng)
+
+
 @dataclass(frozen=True)
 class Subsets:
     """Tests of any subsets of θ, from complete `draws` of the posterior of `problem`."""
 
     batch: Batch
     problem: Problem
-    draws: Draws
     trace: Trace
-    mcse: float
-    seed: int
+    # M1's log integral, which a normal's draws need and the trace's do not. Its error is common to
+    # all tests.
+    log_whole: Estimate | None
     _unbounded: dict[int, bool] = field(default_factory=dict)
 
     @classmethod
@@ -62,22 +68,10 @@ class Subsets:
         trace = Trace.of(family.joint, draws.points, every)
         batch = Batch.of(family, options, np.r_[trace.centre, every], trace.precision, rng)
         trace = replace(trace, slope=batch.slope[: family.size])
-        return cls(batch, problem, draws, trace, mcse, int(rng.integers(2**63)))
-
-    @cached_property
-    def _log_whole(self) -> Estimate | None:
-        problem, rng, goal = self.problem, np.random.default_rng(self.seed), WHOLE_SHARE * self.mcse
-        slices = _whole_slices(self.batch.family, self.trace.rest[None])
-        sampler = Sampler.fit(slices, self.trace.normals(slices), Independent(), goal, rng)
-        [[log]], [[error]], _ = sampler.integrals(goal, rng)
-        if np.isfinite(error):
-            return Estimate(log, error)
-        joint = Integrand(problem.joint, [problem.prior.support], self.draws, ZERO)
-        found, checks = log_marginal(joint, self.batch.family.prior_draws, "", goal, rng)
-        return found if "failure" not in checks and found.mcse <= goal else None
+        return cls(batch, problem, trace, _log_whole(family, trace, WHOLE_SHARE * mcse, rng))
 
     def _is_unbounded(self, elements: np.ndarray) -> bool:
-        z = thinned(self.draws.points, 2 * FEW)
+        z = thinned(self.trace.chains, 2 * FEW)
         for i in set(elements.tolist()) - self._unbounded.keys():
             self._unbounded[i] = is_unbounded(self.problem, z, np.array([i]))
         return any(self._unbounded[i] for i in elements)
@@ -91,7 +85,7 @@ class Subsets:
             far = (offsets.mT @ np.linalg.solve(roots @ roots.mT, offsets)).ravel() > NEAR
 
         def log_whole(i: int) -> Estimate | None:
-            return ZERO if source is trace else self._log_whole
+            return ZERO if source is trace else self.log_whole
 
         return self.batch.tested(nulls, source, log_whole, far, self._is_unbounded, care, rng)
 
@@ -101,8 +95,11 @@ class Subsets:
         wholes, sizes = Wholes(self.trace.centre[None], self.trace.precision[None]), dropped.sum(1)
         for size in np.unique(sizes):
             which, free = np.flatnonzero(sizes == size), self.batch.family.size - size
-            sources: list[Source] = [Independent(), self.trace]
-            for source in sources[:: -1 if free > max(FEW_FREE, size / FEW_HELD) else 1]:
+            sources: list[Source] = [Independent(), self.trace] if self.log_whole else [self.trace]
+            precise = self.log_whole and self.log_whole.mcse <= WHOLE_SHARE * care.mcse
+            for source in sources[
+                :: 1 if precise and free <= max(FEW_FREE, size / FEW_HELD) else -1
+            ]:
                 if len(which := np.array([i for i in which if answers[i] is Left.WEIGHTS], int)):
                     columns = dropped[which].nonzero()[1].reshape(len(which), size)
                     found = self._from(source, Nulls(columns, dropped[which], wholes), care, rng)
@@ -116,19 +113,19 @@ def on_data_sets(
     count: int,
     like: Normals,
     options: Options,
-    mcse: float,
+    care: Care,
     rng: np.random.Generator,
 ) -> tuple[Answers, Normals]:
     """The test of all of θ on each data set, and each M1. `like` is one's, from which all start."""
     answers: list[Tested | Left] = [Left.WEIGHTS] * count
-    settings, goal = np.arange(count)[:, None], WHOLE_SHARE * mcse
+    settings, goal = np.arange(count)[:, None], WHOLE_SHARE * care.mcse
     slices, start = _whole_slices(family, settings), like.take(np.zeros(count, int))
     sampler = Sampler.fit(slices, start, Independent(), goal, rng)
-    [logs], [errors], _ = sampler.integrals(goal, rng)
+    [logs], [errors], _ = sampler.integrals(goal, care.spare, rng)
     good = np.isfinite(errors)
     for some in sampler.pieces(np.flatnonzero(good), 1024):
         at = slices.take(some), sampler.normals.take(some)
-        for i in some[has_other_mass(*at, family.prior_draws, rng)]:
+        for i in some[has_other_mass(*at, family.prior_draws, len(family.null), rng)]:
             answers[i], good[i] = Left.MASS, False
     if not len(which := np.flatnonzero(good)):
         return answers, sampler.normals
@@ -141,9 +138,7 @@ def on_data_sets(
     def log_whole(i: int) -> Estimate:
         return Estimate(logs[which[i]], errors[which[i]])
 
-    found = batch.tested(
-        nulls, Independent(), log_whole, good[which], lambda _: True, Care(mcse), rng
-    )
+    found = batch.tested(nulls, Independent(), log_whole, good[which], lambda _: True, care, rng)
     for i, answer in zip(which, found):
         answers[i] = answer
     return answers, sampler.normals

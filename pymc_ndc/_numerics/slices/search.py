@@ -15,6 +15,8 @@ OUTWARDS = np.r_[-np.geomspace(8000, 2, 16), 0, np.geomspace(2, 8000, 16)]
 SCATTERED, FROM_LINES = 8, 2
 # The weights measure whatever is below this multiple of the wide proposal's shape.
 COVERED = 2
+# A line is taken to be at least this curved, where the normal has a curvature of 1.
+MIN_CURVATURE = 0.25
 # A climb ends in the slice's own bulk if its distance is within this many deviations of a draw's.
 MARGIN = 3
 # A lower peak can make up for its height by its width: here by e², or 7 times, in each of a few.
@@ -22,19 +24,26 @@ LOG_WIDENING, WIDENED = 2, 8
 
 
 def _lines(
-    slices: Slices, normals: Normals, prior: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mass on lines through each centre that is not covered, the centre's log, and maxima."""
+    slices: Slices, normals: Normals, prior: np.ndarray, first: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The share of the mass on lines through a draw that is not covered, and their far maxima."""
     count, size = slices.free.shape
-    axes, centre = np.arange(min(size, MAX_SCANNED)), normals.centre
-    base = centre[:, axes, None]
+    start = int((slices.free[0] < first).sum())
+    axes = np.roll(np.arange(size), -start)[:MAX_SCANNED]
+    point = normals.colour(rng.uniform(-1, 1, (count, 1, size)) * np.sqrt(3))
+    base = point.mT[:, axes]
     width = 1 / np.linalg.norm(np.linalg.inv(normals.root)[:, :, axes], axis=1)[..., None]
     grid = [prior.mT[:, axes], (3 * np.abs(base) + 24 * width) * AROUND_ZERO, -base]
     grid = np.sort(np.concatenate([*grid, base + width * OUTWARDS], axis=2), axis=2)
-    x = np.tile(centre[:, None, None], (1, *grid.shape[1:], 1))
-    x[:, axes, :, axes] = grid.swapaxes(0, 1)
-    x, top = x.reshape(count, -1, size), slices.log(centre[:, None])
-    logs, t = (slices.log(x) - top).reshape(grid.shape), (grid - base) / width
+    grid = np.concatenate([base + width * [-1, 0, 1], grid], axis=2)
+    x = np.tile(point[:, None], (1, *grid.shape[1:], 1))
+    x[:, np.arange(len(axes)), :, axes] = grid.swapaxes(0, 1)
+    logs = slices.log(x.reshape(count, -1, size)).reshape(grid.shape)
+    # Each line is judged by the parabola through its first three nodes.
+    below, middle, above = np.split(logs[..., :3], 3, axis=2)
+    slope, curvature = (above - below) / 2, np.maximum(2 * middle - above - below, MIN_CURVATURE)
+    t = ((grid[..., 3:] - base) / width - slope / curvature) * np.sqrt(curvature)
+    logs, x = logs[..., 3:] - middle - slope**2 / curvature / 2, x[:, :, 3:]
     shape = (1 + (t / WIDE_SCALE) ** 2 / WIDE_DEGREES) ** (-(WIDE_DEGREES + 1) / 2)
     excess = np.maximum(np.exp(logs) - COVERED * shape, 0)
     lost = np.trapezoid(excess, t).max(axis=1) / np.exp(LOG_2PI / 2)
@@ -42,21 +51,25 @@ def _lines(
     heights = np.where(peaks, logs, -np.inf).reshape(count, -1)
     best = np.argsort(-heights, axis=1)[:, :FROM_LINES]
     found = np.isfinite(np.take_along_axis(heights, best, axis=1))[..., None]
-    maxima = np.where(found, np.take_along_axis(x, best[..., None], axis=1), centre[:, None])
-    return lost, top[:, 0], maxima
+    maxima = np.take_along_axis(x.reshape(count, -1, size), best[..., None], axis=1)
+    return lost, np.where(found, maxima, normals.centre[:, None])
 
 
 @np.errstate(all="ignore")
 def has_other_mass(
-    slices: Slices, normals: Normals, prior: np.ndarray, rng: np.random.Generator
+    slices: Slices, normals: Normals, prior: np.ndarray, tested: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """`prior` has draws of the first coordinates, with NaN wherever they are not known."""
+    """`prior` has draws of the first coordinates, with NaN wherever they are not known.
+
+    The `tested` first ones are scanned last.
+    """
     count, size = slices.free.shape
     if not (count and size):
         return np.zeros(count, bool)
     drawn = slices.own(spread_out(prior, DRAWN))
     drawn = np.where(np.isfinite(drawn), drawn, normals.centre[:, None])
-    lost, top, maxima = _lines(slices, normals, drawn)
+    lost, maxima = _lines(slices, normals, drawn, tested, rng)
+    top = slices.log(normals.centre[:, None])[:, 0]
     widths = np.linalg.norm(normals.root, axis=2)
     each = zip(normals.centre[:, None], widths, drawn)
     starts = np.hstack([maxima, [_scattered(*own, SCATTERED, rng) for own in each]])

@@ -13,22 +13,25 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from ..density import LOG_2PI, Batched, Density, rows, thinned
+from ..density import LOG_2PI, Batched, Density, Estimate, rows, thinned
 from ..importance.proposals import log_student
 from ..metric import Metric
+from ..ratio.bridge import bridge
+from ..ratio.bridged import MIN_OVERLAP
 from ..sampling.chains import MAX_K, pareto_k, variance_of_sum
 from .normals import Frame, Normals, Slices, fitted, frame
 
 # One point in eight is from a Student-t with this scale and so many degrees of freedom, which
 # bounds the weights in any tail that is lighter.
 WIDE_SHARE, WIDE_SCALE, WIDE_DEGREES = 1 / 8, 1.25, 4
-# Points for each slice. Each round starts afresh, with at least four times as many as the last.
+# Points for each slice. Each round starts afresh, so that stopping cannot bias it much.
 COUNTS = 2 ** np.arange(5, 17)
 # An error is stated from so many points, unless the goal is at least `ROUGH`.
 MIN_COUNT, ROUGH = 512, 0.05
-# Rounds aim at this share of the goal while one slice takes less than `CHEAP` array elements, a
-# few milliseconds. Past `MAX_WORK`, chains would be the better way.
-AIM, CHEAP, MAX_WORK = 0.25, 3e6, 3e8
+# While there is work to spare, rounds aim at this share of the goal, as one test by itself reaches.
+AIM = 0.1
+# Array elements for one slice. Past this, chains would be the better way.
+MAX_WORK = 3e8
 # Squared distances between successive normals at which their fit ends: rough, and otherwise.
 TOLERANCES = 1.0, 0.01
 # Numbers in one array of points: 8 MB.
@@ -115,7 +118,7 @@ class Trace:
 
     @cached_property
     def _pulls(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """At each draw: the normal's negative gradient and squared distance, and the log density."""
+        """At each draw: the normal's negative gradient and squared distance; the log density."""
         offsets = rows(self.chains) - self.centre
         pulls = offsets @ self.precision
         logs = self.density.log(self.whole(rows(self.chains))) + np.linalg.slogdet(self.root)[1]
@@ -145,6 +148,15 @@ class Trace:
         distances = (squares[picked] - np.vecdot(u, u)) * np.exp(-2 * log_spread)
         logs = logs[picked] - _log_normal(distances, held) + held * log_spread
         return Points(u, logs, np.ones(logs.shape))
+
+    def log_integral(self, rng: np.random.Generator) -> Estimate | None:
+        """Of the density, by a bridge to the normal. None if the two have too little in common."""
+        (_, squares, logs), u = self._pulls, rng.standard_normal(self.chains.shape)
+        drawn = self.density.log(self.whole(self.centre + rows(u) @ self.root.T))
+        drawn += np.linalg.slogdet(self.root)[1] - _log_normal(np.vecdot(u, u), u.shape[2]).ravel()
+        own = logs - _log_normal(squares, u.shape[2])
+        link = bridge([own.reshape(u.shape[:2])], [drawn.reshape(u.shape[:2])])
+        return link.estimate() if link.overlap > MIN_OVERLAP else None
 
     def variances(self, effects: np.ndarray) -> np.ndarray:
         return np.array([variance_of_sum(x.reshape(len(self.chains), -1)) for x in effects])
@@ -239,11 +251,15 @@ class Sampler:
     def integrals(
         self,
         goal: float,
+        spare: float,
         rng: np.random.Generator,
         factors: Sequence[Batched | None] = (None,),
         function: Callable | None = None,
     ) -> Integrals:
-        """Of each slice times each of some log `factors`, to an error below the goal."""
+        """Of each slice times each of some log `factors`, to an error below the goal.
+
+        Each may take `spare` array elements to do better than that.
+        """
         many, cost = len(self.settled), self.slices.density.cost
         width = function(self.slices.bases[:1]).shape[1] if function else 0
         logs, errors = np.full((2, len(factors), many), np.inf)
@@ -259,9 +275,9 @@ class Sampler:
                 logs[:, some], errors[:, some], means[some] = found
             error = errors[:, due].max(axis=0)
             needed, aimed = (count * (error / x) ** 2 for x in (0.9 * goal, AIM * goal))
-            needed = np.maximum(needed, 0 if rough else np.minimum(aimed, CHEAP / cost))
+            needed = np.maximum(needed, np.minimum(aimed, spare / cost / 2))
             # A few points may be uneven by chance, and get a second try.
             needed[np.isinf(error) & (count < MIN_COUNT)] = MIN_COUNT
-            wanted[due] = np.where(needed > count, np.maximum(needed, 2 * count), np.inf)
+            wanted[due] = np.where(needed > count, needed, np.inf)
             wanted[due[(error > goal) & (needed > 2 * most)]] = np.inf
         return Integrals(logs, np.where(errors <= goal, errors, np.inf), means)
