@@ -91,7 +91,7 @@ class Context:
     def minimal_samples(self) -> tuple[np.ndarray, np.ndarray, float]:
         """Their log Bayes factors and errors, and the share of all such samples that they are."""
         samples, share = self.training.minimal_samples(self.training_size, self.samples)
-        return *self.training.of_samples(samples), share
+        return *self.training.of_samples(samples, share), share
 
     def over(self, denominator: Estimate) -> Estimate:
         """The Bayes factor, divided by that of a small sample."""

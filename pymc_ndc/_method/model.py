@@ -1,13 +1,22 @@
 """All that the method knows of a model. `_pymc.adapter` provides it for PyMC's."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from .._errors import NoCalibration, NotApplicable
-from .._numerics.density import ZERO, Batched, Density, Estimate
+from .._numerics.density import ZERO, Batched, Density, Estimate, chunks
 from .._numerics.information.curvature import Terms
 from .prior import Prior
+
+
+class Subset(NamedTuple):
+    """The log likelihoods of a few rows of the data, and what they `cost` at one point."""
+
+    # From (point, coordinate) and each point's own row numbers: (point, chosen row).
+    logs: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    cost: int
 
 
 class Likelihood(NamedTuple):
@@ -18,6 +27,22 @@ class Likelihood(NamedTuple):
     rows: int
     sample_size: float  # a row may hold many observations
     synthetic: bool = False  # the rows were made up to match summary statistics
+    # For so many rows, a way to evaluate them without the others, if there is one.
+    shortcut: Callable[[int], Subset | None] = lambda size: None
+
+    def subset(self, size: int) -> Subset:
+        """For any `size` of the rows."""
+
+        def picked(z: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+            pieces = chunks(np.arange(len(z))[:, None], self.rows)
+            return np.vstack(
+                [np.take_along_axis(self.pointwise(z[i[:, 0]]), chosen[i[:, 0]], 1) for i in pieces]
+            )
+
+        short = self.shortcut(size)
+        return (
+            short if short and short.cost < self.density.cost else Subset(picked, self.density.cost)
+        )
 
 
 class NestedModel(Protocol):

@@ -1,6 +1,7 @@
 """The likelihood apart from the priors: its rows, and how many observations they hold."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any
 
 import pytensor.tensor as pt
@@ -11,6 +12,7 @@ from .counts import observation_count
 from .graph import ModelGraph, Point
 from .space import ParameterSpace
 from .structure import group_effects
+from .subsets import subset_of
 
 
 def without_likelihood(graph: ModelGraph, terms: Sequence[Any]) -> list[Any]:
@@ -31,11 +33,12 @@ def likelihood_of(space: ParameterSpace, other: Point) -> Likelihood:
         raise NotApplicable(
             f"with the latent effects {min(names)!r}, the number of parameters is not defined."
         )
-    program = space.program([pt.concatenate([node.logp.ravel() for node in nodes])])
+    logps = [node.logp for node in nodes]
+    program = space.program([pt.concatenate([logp.ravel() for logp in logps])])
     rows, n = program.examples[0].size, sum(observation_count(graph, x, space.point) for x in nodes)
     # A log-linear model of a table, with a parameter for each cell, counts the table's entries.
     if all(node.family == "Poisson" for node in nodes) and rows <= space.size:
         n = float(sum(x.sum() for x in graph.observations().values()))
-    density = space.density([node.logp for node in nodes])
     synthetic = getattr(graph.model, "rows_are_synthetic", False)
-    return Likelihood(density, lambda z: program(z)[0], rows, n, synthetic)
+    shortcut = cache(partial(subset_of, space, logps, program))
+    return Likelihood(space.density(logps), lambda z: program(z)[0], rows, n, synthetic, shortcut)
