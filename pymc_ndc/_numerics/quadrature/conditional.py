@@ -14,6 +14,8 @@ CONVERGED = 1e-7
 # Where Gauss-Hermite quadrature and Laplace's method differ by more in the log, a tenth of the
 # default error, the integrand is not normal enough for either.
 MAX_MISFIT = 1e-3
+# Numbers in the points of one evaluation: a megabyte.
+CHUNK = 2**17
 
 
 class Peak(NamedTuple):
@@ -32,9 +34,9 @@ class Peak(NamedTuple):
 
 def _moved(x: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Each point after each of its (point, step, coordinate) steps in the first coordinates."""
-    moved = np.repeat(x[:, None], steps.shape[1], axis=1)
-    moved[..., : steps.shape[2]] += steps
-    return rows(moved)
+    found = np.repeat(x[:, None], steps.shape[1], axis=1)
+    found[..., : steps.shape[2]] += steps
+    return rows(found)
 
 
 @np.errstate(all="ignore")
@@ -86,31 +88,39 @@ def _rule(size: int) -> tuple[np.ndarray, np.ndarray]:
     return nodes, log_weights + (nodes**2).sum(axis=1) / 2
 
 
+def log_around(density: Density, x: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """(point, step): the log density after each step, in pieces that take little memory."""
+    pieces = np.array_split(np.arange(len(x)), 1 + x.size * steps.shape[1] // CHUNK)
+    logs = [density.log(_moved(x[i], steps[i])) for i in pieces if len(i)]
+    return np.concatenate(logs).reshape(steps.shape[:2])
+
+
 def _quadrature(
     density: Density, peak: Peak, nodes: np.ndarray, log_weights: np.ndarray
 ) -> np.ndarray:
-    logs = density.log(_moved(peak.points, nodes @ peak.root.mT)).reshape(-1, len(nodes))
+    logs = log_around(density, peak.points, nodes @ peak.root.mT)
     return np.logaddexp.reduce(logs + log_weights, axis=1) + np.linalg.slogdet(peak.root)[1]
 
 
-def log_integral(density: Density, x: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    """The integral over the first coordinates at each row, by quadrature around the maximum."""
-    nodes, log_weights = _rule(len(scale))
+def log_integral_around(density: Density, peak: Peak) -> np.ndarray:
+    """The integral over the first coordinates at each row, by quadrature around its peak."""
+    size = peak.root.shape[1]
     # The trapezoid rule after a sinh substitution, which reaches 27 widths from the maximum.
     s = np.linspace(-3.6, 3.6, 37)
     far_reaching = 1.5 * np.sinh(s)[:, None], np.log(1.5 * np.cosh(s) * (s[1] - s[0]))
+    logs = _quadrature(density, peak, *_rule(size))
+    with np.errstate(invalid="ignore"):
+        not_normal = np.abs(logs - peak.log - peak.log_width) > MAX_MISFIT
+    if size == 1 and not_normal.any():
+        irregular = Peak(*(a[not_normal] for a in peak))
+        logs[not_normal] = _quadrature(density, irregular, *far_reaching)
+    return logs
 
-    def integrate(piece: np.ndarray) -> np.ndarray:
-        peak = climb(density, piece, scale)
-        logs = _quadrature(density, peak, nodes, log_weights)
-        with np.errstate(invalid="ignore"):
-            not_normal = np.abs(logs - peak.log - peak.log_width) > MAX_MISFIT
-        if len(scale) == 1 and not_normal.any():
-            irregular = Peak(*(a[not_normal] for a in peak))
-            logs[not_normal] = _quadrature(density, irregular, *far_reaching)
-        return logs
 
-    return np.concatenate([integrate(piece) for piece in chunks(x, len(nodes))])
+def log_integral(density: Density, x: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """The same, around the maximum that is reached from each row of x."""
+    pieces = chunks(x, len(_rule(len(scale))[0]))
+    return np.concatenate([log_integral_around(density, climb(density, p, scale)) for p in pieces])
 
 
 def log_integral_on_grid(density: Density, x: np.ndarray, grid: np.ndarray) -> np.ndarray:
@@ -122,7 +132,7 @@ def log_integral_on_grid(density: Density, x: np.ndarray, grid: np.ndarray) -> n
         peak = climb(density, piece, scale)
         local = peak.points[:, :1] + peak.root[:, 0] * around
         nodes = np.sort(np.hstack([local, np.tile(grid, (len(piece), 1))]))
-        logs = density.log(_moved(piece, (nodes - piece[:, :1])[..., None])).reshape(nodes.shape)
+        logs = log_around(density, piece, (nodes - piece[:, :1])[..., None])
         # Exact where the log is linear, as in a long tail.
         top, fall = np.maximum(logs[:, 1:], logs[:, :-1]), np.abs(np.diff(logs)) + 1e-9
         terms = top + np.log(np.diff(nodes) * -np.expm1(-fall) / fall)
