@@ -24,10 +24,11 @@ MAX_TERMS = 90
 TERM_COST = 30
 # A degree is used if its integrals are right at so many draws, and most pass their own check.
 TRIAL, MIN_PASSED = 24, 0.8
-# Beyond so many standard deviations of the draws, terms above the second degree would run away.
-REACH = 10
-# Each row is checked at its peak, and this many widths to either side along each axis.
-PROBE = 2
+# Beyond so many standard deviations of the draws, terms above the second degree would run away, and
+# are dropped. An integral must not depend on where that is, so it is found with both.
+REACHES = 12, 9
+# Each row is checked so many widths from its peak along each axis: in its bulk, and in its tails.
+PROBES = -3, -1, 1, 3
 # Of the height at the peak, and so about of the integral: less than the quadrature itself allows.
 TOLERANCE = MAX_MISFIT / 2
 # Rows at a time, so that the terms at all of their nodes stay in the processor's cache.
@@ -66,7 +67,7 @@ class _Basis:
         chosen = linalg.qr(np.linalg.qr(terms.T).Q.T, mode="r", pivoting=True)[1][: len(terms)]
         return cls(degree, centre, whitening, theta[chosen], np.linalg.pinv(terms[:, chosen]))
 
-    def through(self, logs: np.ndarray) -> Density:
+    def through(self, logs: np.ndarray, reach: float) -> Density:
         """On points (θ, row number), from each row's log density at the nodes."""
         size, level = len(self.centre), logs[:, 0]
         coefficients = np.ascontiguousarray(((logs - level[:, None]) @ self.solver).T)
@@ -75,7 +76,7 @@ class _Basis:
         def expanded(x: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[tuple[int, ...]]]:
             w = self.whitening.T @ (x[:, :size] - self.centre).T
             own = coefficients.take(x[:, size].astype(int), axis=1)
-            own[comb(size + 2, 2) :] *= (w**2).sum(axis=0) < REACH**2
+            own[comb(size + 2, 2) :] *= (w**2).sum(axis=0) < reach**2
             return own, *_monomials(w, self.degree)
 
         def log(x: np.ndarray) -> np.ndarray:
@@ -99,16 +100,20 @@ def _by_polynomials(
 ) -> tuple[np.ndarray, Peak]:
     """The log integrals and the peaks. NaN where a polynomial is not the density near its peak."""
     size = len(scale)
-    stand_in = restrict(basis.through(log_around(density, x, basis.nodes - x[:, None, :size])))
+    at_nodes = log_around(density, x, basis.nodes - x[:, None, :size])
+    stand_in, shorter = (restrict(basis.through(at_nodes, reach)) for reach in REACHES)
     peak = climb(stand_in, np.c_[x[:, :size], np.arange(len(x))], scale)
     real = peak._replace(points=np.hstack([peak.points[:, :size], x[:, size:]]))
-    steps = PROBE * np.vstack([np.zeros(size), np.eye(size), -np.eye(size)]) @ peak.root.mT
+    steps = np.vstack([k * np.eye(size) for k in PROBES]) @ peak.root.mT
     logs = (
         log_around(stand_in, peak.points, steps),
         log_around(restrict(density), real.points, steps),
     )
     passed = np.ptp(np.exp(logs - peak.log[:, None]), axis=0).max(axis=1) < TOLERANCE
-    return np.where(passed, log_integral_around(stand_in, peak), np.nan), real
+    found = log_integral_around(stand_in, peak)
+    if basis.degree > 2:
+        passed &= np.abs(found - log_integral_around(shorter, peak)) < TOLERANCE / 2
+    return np.where(passed, found, np.nan), real
 
 
 def log_integral_from(

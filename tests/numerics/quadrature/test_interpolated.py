@@ -31,7 +31,7 @@ def over_log_gammas(size, counts, rng):
     return integrator(density, lambda same: same, z, np.zeros(size), np.full(size, 0.05))
 
 
-@pytest.mark.parametrize(("size", "most"), [(1, 8), (2, 20), (3, 42)])
+@pytest.mark.parametrize(("size", "most"), [(1, 9), (2, 23), (3, 47)])
 def test_a_smooth_density_takes_few_evaluations(size, most, rng):
     counts, shapes = [], np.linspace(300, 500, 300)
     integrate = over_log_gammas(size, counts, rng)
@@ -42,8 +42,8 @@ def test_a_smooth_density_takes_few_evaluations(size, most, rng):
 
 
 def test_rows_that_are_unlike_the_draws_are_done_in_full(rng):
-    shapes = np.array([400, 1, 2, 5, 30, 400.0])
-    in_full = log_integral(costly(log_gammas, []), np.c_[np.zeros(6), shapes], np.full(1, 0.05))
+    shapes = np.geomspace(1, 4000, 200)
+    in_full = log_integral(costly(log_gammas, []), np.c_[np.zeros(200), shapes], np.full(1, 0.05))
     found = over_log_gammas(1, [], rng)(shapes[:, None])
     np.testing.assert_allclose(found, in_full, rtol=0, atol=TOLERANCE)
 
