@@ -51,6 +51,10 @@ WELL_OFF_ZERO = 0.3
 ANNEALING_DRAWS = 10 * TRACE
 # A density that is zero within so many standard deviations has an edge that matters.
 NEAR = 2.5
+# A chain's draw costs about so many that need no chain. Beyond it, M1's side limits a bridge.
+MAX_IMBALANCE = 8
+# With so many coordinates and none in M0, nodes beyond an opposite pair add little to the overlap.
+ONE_PAIR_SIZE = 500
 
 
 class Block(NamedTuple):
@@ -253,15 +257,20 @@ def _with_draws_in_hand(ratio: BridgedRatio, count: int, rng: np.random.Generato
 
 
 def _with_new_draws(ratio: BridgedRatio, count: int, rng: np.random.Generator) -> BridgedRatio:
-    def extended(side: Side) -> Side:
+    def extended(side: Side, count: int) -> Side:
         posterior, draws = side.posterior.extended(count, rng)
         return _with_block(ratio, side._replace(posterior=posterior), draws, rng)
 
     ratio = replace(ratio, added=ratio.added + count)
     if not ratio.samples_null and ratio.estimate.mcse > TWO_TRACE_MCSE:
         return _with_null(ratio, count, rng)
-    full = extended(ratio.at_full)
-    null = extended(ratio.at_null) if ratio.samples_null else ratio.at_null
+    if ratio.samples_null and ratio.size == ratio.transport.extra:
+        # With no coordinates, M0's draws are the reference's own: independent, and with no chain.
+        made, of_full = (sum(x.size for x in s.log_ratios) for s in (ratio.at_null, ratio.at_full))
+        if made + 2 * count <= MAX_IMBALANCE * of_full:
+            return replace(ratio, at_null=extended(ratio.at_null, 2 * count))
+    full = extended(ratio.at_full, count)
+    null = extended(ratio.at_null, count) if ratio.samples_null else ratio.at_null
     return replace(ratio, at_full=full, at_null=null)
 
 
@@ -379,6 +388,7 @@ def bridged_ratio(
     # Any number of nodes is unbiased, so these only balance their cost against that of draws. With
     # no nuisance parameter this is plain quadrature, and with many θ one line explains little.
     nodes = 32 if size == 1 else 6 if extra == 1 else 8 if extra < 100 else 4
+    nodes = 2 if size == extra >= ONE_PAIR_SIZE else nodes
     wanted = draws_to_fit(full.folded, size, extra)
     held = min(length // 2, max(length // 8, -(-wanted // chains)))
     training = thinned(full.draws[:, :held], min(wanted, chains * held))
