@@ -7,7 +7,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .step import MOVES, Operand, Step, expanded, library_name, perform, same_batch, with_ndim
+from .step import (
+    MOVES,
+    PYTHON_CALL,
+    Operand,
+    Step,
+    expanded,
+    library_name,
+    perform,
+    same_batch,
+    with_ndim,
+)
 
 # NumPy reduces slowly along a short axis, such as a few classes. A Python loop over that axis makes
 # a call for each element of it, so it pays only if the axis is short and the array large.
@@ -93,7 +103,7 @@ def gather(node: Any, operands: list[Operand]) -> Step | None:
         index = _flat(indices(args)) + positions.size * np.arange(len(g))[:, None]
         return np.bincount(index.ravel(), g.ravel(), x.size).reshape(x.shape)
 
-    return Step(forward, backward)
+    return Step(forward, backward, 0 if pointwise else PYTHON_CALL)
 
 
 def gather_in_blocks(node: Any, operands: list[Operand]) -> Step | None:
