@@ -85,13 +85,18 @@ class Unreliable(Exception):
     """An estimator's own checks failed. The message gives the cause and the cure."""
 
 
+def batches(count: int, size: int) -> Iterator[np.ndarray]:
+    """The numbers below `count`, so few at once that `size` floats for each take little memory."""
+    # 2**17 floats are a megabyte.
+    step = max(1, 2**17 // size)
+    return (np.arange(start, min(start + step, count)) for start in range(0, count, step))
+
+
 def chunks(points: np.ndarray, copies: int = 1) -> Iterator[np.ndarray]:
     """Rows of points or of chains, in pieces so small that `copies` of one take little memory."""
     *shape, size = points.shape
-    # 2**17 floats are a megabyte.
-    count, step = int(np.prod(shape)), max(1, 2**17 // (copies * max(1, size)))
-    for start in range(0, count, step):
-        yield points[np.unravel_index(np.arange(start, min(start + step, count)), shape)]
+    for some in batches(int(np.prod(shape)), copies * max(1, size)):
+        yield points[np.unravel_index(some, shape)]
 
 
 def rows(draws: np.ndarray) -> np.ndarray:
