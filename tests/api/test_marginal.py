@@ -3,12 +3,10 @@
 import numpy as np
 import pymc as pm
 import pytest
-import xarray as xr
 from scipy import special, stats
 
 import pymc_ndc as ndc
 from pymc_ndc._numerics.sampling import hmc
-from pymc_ndc._pymc.compat import as_trace
 
 from ..helpers import (
     QUIET,
@@ -74,8 +72,7 @@ def test_a_smaller_error_comes_from_the_reference_before_any_new_chain(monkeypat
     y = rng.poisson(rng.gamma(3, 1, 600))
     with pm.Model() as model:
         pm.Poisson("y", pm.Gamma("rate", 3, 1, shape=600), observed=y)
-    rates = xr.Dataset({"rate": (("chain", "draw", "row"), rng.gamma(3 + y, 0.5, (4, 1000, 600)))})
+    trace = posterior_trace(model)
     monkeypatch.delattr(hmc, "draw")
-    trace = as_trace(xr.DataTree.from_dict({"posterior": rates}))
     found = ndc.marginal_likelihood(trace, model=model, **QUIET)
     assert_close(found.log_value, found.mcse, stats.nbinom.logpmf(y, 3, 0.5).sum(), 0.01)
