@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from .._errors import NoCalibration, NotApplicable
-from .._numerics.density import ZERO, Batched, Density, Estimate, chunks
+from .._numerics.density import ZERO, Batched, Density, Estimate, batches
 from .._numerics.information.curvature import Terms
 from .prior import Prior
 
@@ -34,9 +34,9 @@ class Likelihood(NamedTuple):
         """For any `size` of the rows."""
 
         def picked(z: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-            pieces = chunks(np.arange(len(z))[:, None], self.rows)
+            pieces = batches(len(z), self.rows)
             return np.vstack(
-                [np.take_along_axis(self.pointwise(z[i[:, 0]]), chosen[i[:, 0]], 1) for i in pieces]
+                [np.take_along_axis(self.pointwise(z[i]), chosen[i], 1) for i in pieces]
             )
 
         short = self.shortcut(size)

@@ -9,7 +9,7 @@ from math import comb
 import numpy as np
 
 from .._errors import NotApplicable
-from .._numerics.density import FEW, Batched, Density, Estimate, chunks, rows
+from .._numerics.density import FEW, Batched, Density, Estimate, batches, chunks, rows
 from .._numerics.importance.batched import MAX_SIZE, log_integrals
 from .evidence import Evidence
 from .model import Likelihood, Subset
@@ -39,9 +39,9 @@ BATCH = 32
 
 def _of_samples(subset: Subset, samples: np.ndarray, z: np.ndarray) -> np.ndarray:
     """The log likelihood of each sample in turn, at its equal share of the rows of z."""
-    return subset.logs(z, samples.repeat(len(z) // len(samples), axis=0)) @ np.ones(
-        samples.shape[1]
-    )
+    each, ones = len(z) // len(samples), np.ones(samples.shape[1])
+    pieces = batches(len(z), len(ones))
+    return np.concatenate([subset.logs(z[i], samples[i // each]) @ ones for i in pieces])
 
 
 @dataclass(frozen=True)

@@ -27,8 +27,7 @@ TOLERANCE = 1e-9
 
 def _fixed_inputs(graph: ModelGraph, logp: Any) -> list[Any]:
     """The largest parts of a term that read no parameter."""
-    varying: set[Any] = {node.value for node in graph.free.values()}
-    varying |= {v for v in ancestors([logp]) if graph.parents(v) & graph.free.keys()}
+    varying = {v for v in ancestors([logp]) if graph.parents(v) & graph.free.keys()}
     inputs = (x for v in ancestors([logp]) if v in varying and v.owner for x in v.owner.inputs)
     fixed = dict.fromkeys(x for x in (logp, *inputs) if x not in varying)
     return [x for x in fixed if isinstance(x.type, pt.TensorType)]

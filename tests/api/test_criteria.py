@@ -149,3 +149,12 @@ def test_criteria_that_do_not_apply_say_why():
     assert "latent effects 'z'" in table.loc["bic", "note"]
     with pytest.raises(ValueError, match="Choose from"):
         ndc.criteria(regression_result(), "aic")
+
+
+def test_intrinsic_bayes_factors_of_many_rows():
+    y, tau = with_z(2.3, 20_000), 3
+    result = run("theta", normal_mean(y, lambda: ndc.UnitInformation("theta", 1, tau=tau)))
+    expected = intrinsic(formula_2(2.3, tau, len(y)), formula_2(y, tau, 1))
+    expected["partial"] = formula_2(2.3, tau, len(y)) - formula_2(y[:400].sum() / 20, tau, 400)
+    table = ndc.criteria(result, list(expected), training_rows=range(400), progressbar=False)
+    assert_criteria(table, expected, 0.2)

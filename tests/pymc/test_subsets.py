@@ -27,17 +27,18 @@ SEPARATE = {
     "matrix": lambda b: pm.Normal("y", b, 1, observed=X),
     "two responses": two_responses,
 }
-TIED = {
+WHOLE = {
     "running sum": lambda b: pm.Normal("y", pt.tanh(X @ b).cumsum(), 1, observed=Y),
     "mean of the rows": lambda b: pm.Normal("y", X @ b - pt.abs(X @ b).mean(), 1, observed=Y),
+    "slow to index": lambda b: pm.Normal("y", (pt.outer(b, b)[GROUP] * X).sum(1), 1, observed=Y),
     "invalid for another row": lambda b: pm.Poisson("y", 3 + X @ b, observed=GROUP),
 }
 
 
-@pytest.mark.parametrize("name", SEPARATE | TIED)
+@pytest.mark.parametrize("name", SEPARATE | WHOLE)
 def test_a_subset_has_the_rows_of_the_whole(name):
     with pm.Model() as model:
-        (SEPARATE | TIED)[name](pm.Normal("b", shape=3))
+        (SEPARATE | WHOLE)[name](pm.Normal("b", shape=3))
     space = ParameterSpace(ModelGraph(model), {"b": np.full((1, 3), 0.1)})
     likelihood, rng = likelihood_of(space, {"b": np.full(3, 0.2)}), np.random.default_rng(1)
     z, chosen = rng.normal(size=(50, 3)), rng.integers(likelihood.rows, size=(50, 4))

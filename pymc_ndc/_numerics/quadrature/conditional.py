@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..density import LOG_2PI, Density, chunks, rows
+from ..density import LOG_2PI, Density, batches, chunks, rows
 
 # Of the Hessian's finite differences, in widths: the density is quadratic there, and digits remain.
 STEP = 1e-4
@@ -14,8 +14,6 @@ CONVERGED = 1e-7
 # Where Gauss-Hermite quadrature and Laplace's method differ by more in the log, a tenth of the
 # default error, the integrand is not normal enough for either.
 MAX_MISFIT = 1e-3
-# Numbers in the points of one evaluation: a megabyte.
-CHUNK = 2**17
 
 
 class Peak(NamedTuple):
@@ -90,8 +88,8 @@ def _rule(size: int) -> tuple[np.ndarray, np.ndarray]:
 
 def log_around(density: Density, x: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """(point, step): the log density after each step, in pieces that take little memory."""
-    pieces = np.array_split(np.arange(len(x)), 1 + x.size * steps.shape[1] // CHUNK)
-    logs = [density.log(_moved(x[i], steps[i])) for i in pieces if len(i)]
+    pieces = batches(len(x), x.shape[1] * steps.shape[1])
+    logs = [density.log(_moved(x[i], steps[i])) for i in pieces]
     return np.concatenate(logs).reshape(steps.shape[:2])
 
 
