@@ -41,6 +41,16 @@ def _terms(user: UserModel, parts: Sequence[Part], together: Any) -> list[Part]:
         raise Refused(
             f"That is {len(terms)} terms, and the limit is {MAX_TERMS}. Narrow var_names."
         )
+    rows, size = (
+        sum(map(np.size, user.graph.observations().values())),
+        sum(len(t.labels) for t in terms),
+    )
+    if len(terms) > MAX_ONE_BY_ONE and size >= rows and not user.graph.potentials:
+        raise Refused(
+            f"There are {size} coefficients and only {rows} rows, so the data do not identify the "
+            "full model, against which a search weighs the sub-models. Fit a model with fewer "
+            "predictors than rows."
+        )
     return terms
 
 
@@ -91,7 +101,8 @@ def select(
 ) -> Selection:
     """Weigh the sub-models in which some coefficients are zero.
 
-    Up to 9 terms, every sub-model is weighed. With more, they are searched.
+    Up to 15 terms, every sub-model is weighed, or up to 9 if they cannot be weighed in one batch.
+    With more, up to 200, they are searched.
 
     Parameters
     ----------
@@ -139,12 +150,13 @@ def select(
         fit = shared(user.fit, rng)
         weigh = SubModels(fit, terms, tested, settings, rng, executor, report)
         search = Search.of(weigh, ModelSpace(needs, model_prior == "beta-binomial"), basis)
-        every = len(terms) <= (MAX_ENUMERATED if weigh.batched >= len(terms) else MAX_ONE_BY_ONE)
+        cheap = weigh.batched >= len(terms)
+        every = len(terms) <= (MAX_ENUMERATED if cheap else MAX_ONE_BY_ONE)
         parts = [part for own in tested for part in own]
         owners = np.array([i for i, own in enumerate(tested) for p in own for _ in p.labels])
         offsets = element_draws(fit.graph, parts, fit.draws) - np.hstack([p.null for p in parts])
         try:
-            found = enumerated(search) if every else searched(search, offsets, owners, rng)
+            found = enumerated(search) if every else searched(search, offsets, owners, cheap, rng)
         except Unreliable as failure:
             labels = [label for term in terms for label in term.labels]
             blank = pd.DataFrame(np.nan, index=labels, columns=["prob", "mcse", "mean", "sd"])

@@ -7,12 +7,13 @@ import numpy as np
 from scipy import special
 
 from .._numerics.density import Unreliable, rows
-from .._numerics.model_space import Guide, ModelSpace, explore
+from .._numerics.model_space import CHAINS, Guide, ModelSpace, explore, starts
 from .._numerics.sampling.chains import efficiency
 from .outcome import AskedBasis
 
-# A search weighs this many draws of sub-models, which gives an inclusion probability to about 0.01.
-SEARCHED = 800
+# A search weighs this many draws of sub-models, and more if they are cheap. The guide stands in
+# for the rest.
+SEARCHED = 800, 2400
 # Only a sub-model with more probability than this is weighed to the error that was asked for.
 LIKELY = 0.01
 # A failed estimate this far below the best, in the log, is out of the running even if far off.
@@ -122,7 +123,7 @@ def enumerated(search: Search) -> Averaged:
 
 
 def searched(
-    search: Search, offsets: np.ndarray, terms: np.ndarray, rng: np.random.Generator
+    search: Search, offsets: np.ndarray, terms: np.ndarray, cheap: bool, rng: np.random.Generator
 ) -> Averaged:
     """Importance sampling of sub-models, from a cheap guide to their evidence.
 
@@ -131,26 +132,46 @@ def searched(
     """
     space, correlation = search.space, np.corrcoef(offsets.T) + 1e-9 * np.eye(len(terms))
     guide = Guide(offsets.mean(axis=0) / offsets.std(axis=0), correlation, terms, search.n)
-    taught = np.empty((0, space.size), bool)
+    taught, draws = np.empty((0, space.size), bool), starts(space, guide)[:, None]
     for _ in range(ROUNDS):
-        taught = np.vstack([taught, explore(space, guide, rng, 1)[0][: EXAMPLES + space.size, 0]])
+        draws = explore(space, guide, draws[:, -1], rng, 1)
+        taught = np.vstack([taught, draws[: EXAMPLES + space.size, 0]])
         logs = search.log_evidence(taught)
         relevant = logs > logs.max() - RELEVANT - 2 * space.size
         guide = guide.taught(taught[relevant], logs[relevant])
-    draws, chances = explore(space, guide, rng)
-    sample = rows(draws[:, :: draws.shape[1] * len(draws) // SEARCHED])
-    weights = special.softmax(log_weights := search.log_evidence(sample) - guide(sample))
-    if efficiency(log_weights) < MIN_EFFICIENCY:
+    sample = rows(draws := explore(space, guide, draws[:, -1], rng, SEARCHED[cheap] // CHAINS))
+    if efficiency(search.log_evidence(sample) - guide(sample)) < MIN_EFFICIENCY:
         raise Unreliable(
             "the search could not predict the sub-models' evidence. Pass fewer variables."
         )
-    models, which, visits = np.unique(sample, axis=0, return_inverse=True, return_counts=True)
-    found = search.averaged(models, np.bincount(which.ravel(), weights))
-    # The long run knows the guide's answer well; the weighed sample only has to correct it.
-    inclusion = chances.mean(axis=0) + weights @ sample - sample.mean(axis=0)
-    effects = (weights - 1 / len(sample))[:, None] * (sample - inclusion)
-    error = np.sqrt(chances.var(axis=0) / len(chances) + (effects**2).sum(axis=0))
-    # Good and Turing: what was seen only once stands for what was never seen.
-    coverage = max(1 - found.prob[visits == 1].sum(), 1 / len(sample))
-    prob = coverage * search.probabilities(models)
+    models, visits = np.unique(sample, axis=0, return_counts=True)
+    search.refine(models, visits / len(sample))
+    return _stratified(search, guide, models, visits == 1, explore(space, guide, draws[:, -1], rng))
+
+
+def _stratified(
+    search: Search, guide: Guide, models: np.ndarray, once: np.ndarray, draws: np.ndarray
+) -> Averaged:
+    """The `models` that were weighed count exactly. New `draws` of the guide measure the rest.
+
+    As Good and Turing had it, what was seen only `once` stands for what was never seen. Here it
+    shows how far the guide is off.
+    """
+    known, once = {model.tobytes() for model in models}, once if once.any() else ~once
+    unseen = np.reshape([model.tobytes() not in known for model in rows(draws)], draws.shape[:2])
+    guess, within = guide(models), search.probabilities(models)
+    ratios = np.exp((logs := search.log_evidence(models) - guess) - logs.max())
+    inside = special.softmax(guess + search.space.log_prior(models)) @ ratios
+    weights = np.where(unseen, ratios[once].mean(), inside)
+    weights /= weights.sum()
+    rest, own = weights[unseen].sum(), ratios * once / ratios[once].sum()
+    found = search.averaged(models, (1 - rest) * within + rest * own)
+    values = np.where(
+        unseen[..., None], draws + (own - once / once.sum()) @ models, within @ models
+    )
+    inclusion = np.tensordot(weights, values)
+    by_chain = (weights[..., None] * (values - inclusion)).sum(axis=1)
+    by_model = rest * (own - once / once.sum())[:, None] * (models - inclusion)
+    error = np.linalg.norm(np.vstack([by_chain, by_model, found.inclusion_mcse]), axis=0)
+    prob = max(1 - rest, 1 / unseen.size) * within
     return found._replace(prob=prob, inclusion=np.clip(inclusion, 0, 1), inclusion_mcse=error)

@@ -7,8 +7,9 @@ from itertools import product
 import numpy as np
 from scipy import special
 
-# Of the Gibbs sampler. A step moves all chains in one batch, so many short chains are cheap.
-CHAINS, SWEEPS, WARM_UP = 200, 12, 4
+# A step moves all chains in one batch, so many short chains are cheap. Each run goes on from the
+# last, and first takes a few sweeps to forget it.
+CHAINS, SWEEPS, WARM_UP = 200, 30, 3
 # The chains start from the terms that have an element so many deviations from its null.
 CLEAR = 2
 
@@ -91,30 +92,33 @@ class Guide:
         return replace(self, coefficients=fitted)
 
 
-def explore(
-    space: ModelSpace, guide: Guide, rng: np.random.Generator, sweeps: int = SWEEPS
-) -> tuple[np.ndarray, np.ndarray]:
-    """Gibbs draws (chain, sweep, term) from the guide, and each chain's inclusion chances."""
+def starts(space: ModelSpace, guide: Guide) -> np.ndarray:
+    """For each chain, the terms that are clearly in."""
     clear = np.isin(np.arange(space.size), guide.terms[np.abs(guide.z) > CLEAR])
-    models = np.tile(clear | clear @ space.needs, (CHAINS, 1))
-    score = guide(models) + space.log_prior(models)
-    kept, chances = [], np.zeros(models.shape)
+    return np.tile(clear | clear @ space.needs, (CHAINS, 1))
 
-    def offer(proposed: np.ndarray) -> np.ndarray:
-        """Barker's acceptance step, which for one flipped term is a Gibbs step."""
-        new = guide(proposed) + space.log_prior(proposed)
-        chance = special.expit(new - score)
-        moved = rng.uniform(size=CHAINS) < chance
-        models[moved], score[moved] = proposed[moved], new[moved]
-        return chance
 
-    for sweep in range(WARM_UP + sweeps):
-        for term in range(space.size):
-            was_in = models[:, term].copy()
-            chance = offer(models ^ (np.arange(space.size) == term))
-            chances[:, term] += np.where(was_in, 1 - chance, chance) * (sweep >= WARM_UP) / sweeps
-            # Correlated predictors stand in for each other, so they have to be swapped in pairs.
-            other = rng.integers(space.size, size=(CHAINS, 1))
-            offer(models ^ (np.arange(space.size) == term) ^ (np.arange(space.size) == other))
+def explore(
+    space: ModelSpace,
+    guide: Guide,
+    start: np.ndarray,
+    rng: np.random.Generator,
+    sweeps: int = SWEEPS,
+) -> np.ndarray:
+    """Draws (chain, sweep, term) from the guide, by Barker's rule."""
+    terms, models = np.arange(space.size), start.copy()
+    members = guide.terms == terms[:, None]
+    score, kept = guide(models) + space.log_prior(models), []
+    # Correlated predictors stand in for each other, so they have to be swapped in pairs.
+    likeness = members @ guide.correlation**2 @ members.T * (terms != terms[:, None])
+    likeness += (1e-9 + likeness.sum(axis=1)) * np.eye(space.size)
+    for _ in range(WARM_UP + sweeps):
+        for term, shares in zip(terms, likeness / likeness.sum(axis=1, keepdims=True)):
+            # Half of the partners are the term itself, which is then flipped alone.
+            other = rng.choice(terms, (CHAINS, 1), p=shares)
+            proposed = models ^ ((terms == term) | (terms == other))
+            new = guide(proposed) + space.log_prior(proposed)
+            moved = rng.logistic(size=CHAINS) < new - score
+            models[moved], score[moved] = proposed[moved], new[moved]
         kept.append(models.copy())
-    return np.stack(kept[WARM_UP:], axis=1), chances
+    return np.stack(kept[WARM_UP:], axis=1)

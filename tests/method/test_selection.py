@@ -14,7 +14,7 @@ DROP = np.log(N) / 2 - Z**2 / 2
 
 
 def search_of(change=lambda model, weighed: weighed):
-    def weigh(models, precise):
+    def weigh(models, need):
         logs = ~models @ DROP
         plain = (Weighed(log, log, 1e-3, "ndc", N, np.zeros((2, len(Z)))) for log in logs)
         return list(map(change, models, plain))
@@ -24,7 +24,7 @@ def search_of(change=lambda model, weighed: weighed):
 
 def explore(search):
     rng = np.random.default_rng(0)
-    return searched(search, rng.normal(Z, size=(2000, len(Z))), np.arange(len(Z)), rng)
+    return searched(search, rng.normal(Z, size=(2000, len(Z))), np.arange(len(Z)), False, rng)
 
 
 def test_enumeration_is_exact_and_a_search_agrees():

@@ -1,7 +1,7 @@
 import numpy as np
 from scipy import special
 
-from pymc_ndc._numerics.model_space import Guide, ModelSpace, explore
+from pymc_ndc._numerics.model_space import Guide, ModelSpace, explore, starts
 
 from .densities import assert_mean
 
@@ -23,13 +23,12 @@ def test_the_beta_binomial_prior_is_uniform_on_the_size():
     )
 
 
-def test_gibbs_draws_agree_with_enumeration(rng):
+def test_draws_agree_with_enumeration(rng):
     models = FREE.every_model()
     exact = special.softmax(GUIDE(models) + FREE.log_prior(models)) @ models
-    draws, chances = explore(FREE, GUIDE, rng)
+    draws = explore(FREE, GUIDE, starts(FREE, GUIDE), rng)
     for term in range(3):
         assert_mean(1.0 * draws[..., term], exact[term], 0.01)
-        assert_mean(chances[:, [term]], exact[term], 0.01)
 
 
 def test_a_guide_learns_what_it_gets_wrong():
