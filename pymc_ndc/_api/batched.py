@@ -24,7 +24,7 @@ from .._pymc.family import can_batch, kind_of_batch, of_subsets
 from .._pymc.linear import LINEAR_TOLERANCE
 from .._pymc.target import Part, joined
 from .._pymc.traces import Fit
-from .parallel import map_items
+from .parallel import Rebuilt, map_items
 from .question import ask
 from .settings import Settings
 
@@ -47,10 +47,6 @@ def attempted(weigh: Callable[[], Answers], count: int) -> Answers:
     return answers
 
 
-def _task(subsets: Subsets, care: Care, dropped: np.ndarray, rng: np.random.Generator) -> Answers:
-    return attempted(partial(subsets, dropped, care, rng), len(dropped))
-
-
 class Terms(NamedTuple):
     """Some terms of a fit, of which any can be tested together if they are all `independent`."""
 
@@ -59,21 +55,31 @@ class Terms(NamedTuple):
     owners: np.ndarray  # the term of each element of θ
     independent: np.ndarray
 
-    def tested(
-        self,
-        dropped: np.ndarray,
-        care: Care,
-        rng: np.random.Generator,
-        executor: Executor | None,
-        report: Report,
-    ) -> Answers:
-        """`dropped` has a row of booleans for each test, and a column for each term."""
-        marked = dropped[:, self.owners]
-        order = np.argsort(marked.sum(axis=1), kind="stable")
-        tasks = np.array_split(marked[order], 1 + len(order) // TASK_SIZES[care.mcse >= ROUGH])
-        found = map_items(partial(_task, self.subsets, care), tasks, rng, executor, report)
-        answers = [answer for task in found for answer in task]
-        return [answers[i] for i in np.argsort(order)]
+
+Batch = Rebuilt[Terms | None]
+
+
+def _task(batch: Batch, care: Care, dropped: np.ndarray, rng: np.random.Generator) -> Answers:
+    assert batch.value
+    subsets, marked = batch.value.subsets, dropped[:, batch.value.owners]
+    return attempted(partial(subsets, marked, care, rng), len(dropped))
+
+
+def tested_in(
+    batch: Batch,
+    dropped: np.ndarray,
+    care: Care,
+    rng: np.random.Generator,
+    executor: Executor | None,
+    report: Report,
+) -> Answers:
+    """`dropped` has a row of booleans for each test, and a column for each term."""
+    order = np.argsort(dropped.sum(axis=1), kind="stable")
+    tasks = np.array_split(dropped[order], -(-len(order) // TASK_SIZES[care.mcse >= ROUGH]))
+    workers = executor if len(tasks) > 1 else None
+    found = map_items(partial(_task, batch, care), tasks, rng, workers, report)
+    answers = [answer for task in found for answer in task]
+    return [answers[i] for i in np.argsort(order)]
 
 
 def _rank(fit: Fit, parts: Sequence[Part]) -> int:
@@ -83,14 +89,13 @@ def _rank(fit: Fit, parts: Sequence[Part]) -> int:
     return int(np.linalg.matrix_rank(values - values[0], rtol=LINEAR_TOLERANCE))
 
 
-def batch_of(
+def _terms(
     fit: Fit,
     terms: Sequence[Sequence[Part]],
     settings: Settings,
+    values: Sequence[Any],
     rng: np.random.Generator,
-    values: Sequence[Any] = (),
 ) -> Terms | None:
-    """Each term is some parts. The means of the `values`, which are graphs, are wanted too."""
     graph, every = fit.graph, [part for term in terms for part in term]
     if fit.status < Status.COMPLETE or settings.information is not None or not can_batch(graph):
         return None
@@ -116,6 +121,17 @@ def batch_of(
     return Terms(subsets, model, owners, np.array(independent))
 
 
+def batch_of(
+    fit: Fit,
+    terms: Sequence[Sequence[Part]],
+    settings: Settings,
+    rng: np.random.Generator,
+    values: Sequence[Any] = (),
+) -> Batch:
+    """Each term is some parts. The means of the `values`, which are graphs, are wanted too."""
+    return Rebuilt(partial(_terms, fit, terms, settings, values), int(rng.integers(2**63)))
+
+
 def each_alone(
     fit: Fit,
     parts: dict[int, Part],
@@ -130,12 +146,13 @@ def each_alone(
     kinds = {i: kind_of_batch(fit.graph, part) for i, part in parts.items()}
     for kind in ("independent", "normal"):
         while len(due := [i for i in kinds if kind in kinds[i]]) > fewest:
-            if not (batch := batch_of(fit, [[parts[i]] for i in due], settings, rng)):
+            batch = batch_of(fit, [[parts[i]] for i in due], settings, rng)
+            if not (terms := batch.value):
                 break
-            dropped = np.eye(len(due), dtype=bool)[batch.independent]
-            answers = batch.tested(dropped, care, rng, executor, report)
-            for i, answer in zip(np.compress(batch.independent, due).tolist(), answers):
+            dropped = np.eye(len(due), dtype=bool)[terms.independent]
+            answers = tested_in(batch, dropped, care, rng, executor, report)
+            for i, answer in zip(np.compress(terms.independent, due).tolist(), answers):
                 del kinds[i]
-                precise = isinstance(answer, Tested) and answer.mcse <= care.mcse
-                found |= {i: (answer, batch.model)} if precise else {}
+                if isinstance(answer, Tested) and answer.mcse <= care.mcse:
+                    found[i] = answer, terms.model
     return found

@@ -93,6 +93,6 @@ class Pilot:
             return answers
 
         return [
-            self._row(one, found[0].take([i]), rng) if isinstance(one, Tested) else None
+            self._row(one, found[0].take(np.array([i])), rng) if isinstance(one, Tested) else None
             for i, one in enumerate(attempted(weigh, len(graphs)))
         ]

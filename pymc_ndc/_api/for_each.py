@@ -19,7 +19,7 @@ from .._pymc.graph import ModelGraph
 from .._pymc.resampler import Resampler
 from .answering import answer
 from .data_sets import Pilot
-from .parallel import check_executor, map_items
+from .parallel import Rebuilt, check_executor, map_items
 from .pipeline import TABLE_DRAWS
 from .question import Asked, Side
 from .request import Choices, Request
@@ -65,9 +65,14 @@ def _tasks(graphs: Mapping[int, ModelGraph]) -> list[list[int]]:
 
 
 def _batch(
-    graph: ModelGraph, pilot: Pilot, total: int, datasets: Sequence[Data], rng: np.random.Generator
+    graph: ModelGraph,
+    pilot: Rebuilt[Pilot | None],
+    total: int,
+    datasets: Sequence[Data],
+    rng: np.random.Generator,
 ) -> list[Row | None]:
-    return pilot.rows([graph.with_data(data) for data in datasets], total, rng)
+    assert pilot.value
+    return pilot.value.rows([graph.with_data(data) for data in datasets], total, rng)
 
 
 def _batched(
@@ -84,8 +89,11 @@ def _batched(
             graphs[i] = job.graph.with_data(data)
     if not isinstance(job.request, Asked):
         return {}
-    pilots = (Pilot.of(g, job.request, job.settings, rng) for g in islice(graphs.values(), PILOTS))
-    if not (pilot := next(filter(None, pilots), None)):
+    for graph in islice(graphs.values(), PILOTS):
+        build = partial(Pilot.of, graph, job.request, job.settings)
+        if (pilot := Rebuilt(build, int(rng.integers(2**63)))).value:
+            break
+    else:
         return {}
     tasks = _tasks(graphs)
     items = [[datasets[i] for i in task] for task in tasks]

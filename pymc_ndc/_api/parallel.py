@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 from uuid import uuid4
 
 import cloudpickle
@@ -22,6 +22,16 @@ MAX_TASKS = 64
 _worker = threading.local()
 
 
+class Rebuilt(Generic[Output]):
+    """A value that holds programs, which do not pickle. A worker makes the same one for itself."""
+
+    def __init__(self, build: Callable[[np.random.Generator], Output], seed: int) -> None:
+        self._recipe, self.value = (build, seed), build(np.random.default_rng(seed))
+
+    def __reduce__(self) -> tuple:
+        return type(self), self._recipe
+
+
 def _run(function: Callable[..., Output], tasks: Sequence[tuple[Any, int]]) -> list[Output]:
     with one_thread():
         return [function(item, np.random.default_rng(seed)) for item, seed in tasks]
@@ -32,7 +42,8 @@ def _run_packed(
 ) -> list[Any]:
     # A worker keeps the function that it last unpacked, with all that it has compiled since.
     if getattr(_worker, "key", None) != key:
-        _worker.function, _worker.key = pickle.loads(packed), key
+        with one_thread():
+            _worker.function, _worker.key = pickle.loads(packed), key
     with budget.until(deadline):
         return _run(_worker.function, tasks)
 
@@ -55,7 +66,7 @@ def map_items(
     tasks = list(zip(items, rng.integers(2**63, size=len(items)).tolist()))
     size = 1 + len(tasks) // MAX_TASKS if executor else 1
     batches = [tasks[i : i + size] for i in range(0, len(tasks), size)]
-    if executor is None:
+    if executor is None or not tasks:
         finished = map(partial(_run, function), batches)
     else:
         task = partial(_run_packed, uuid4().hex, cloudpickle.dumps(function), budget.deadline())

@@ -178,6 +178,10 @@ def _as_row(result: Result) -> Row:
     return row | {"evidence": grade(result.log_evidence01), "note": " ".join(notes)}
 
 
+def as_row(answer: Answer, settings: Settings) -> Row:
+    return _as_row(_as_result(answer, settings))
+
+
 def batched_row(tested: Tested, asked: Asked, model: PyMCModel, settings: Settings) -> Row:
     verdict, graph = tested.verdict, model.space.graph
     notes = [*asked.notes, *_model_notes(graph, None, tested.improper, verdict)]
@@ -205,7 +209,7 @@ def row_of(test: Callable[[], Answer], settings: Settings) -> Row:
     if budget.overdue():
         return refused_row(budget.OVERDUE)
     try:
-        return _as_row(_as_result(test(), settings))
+        return as_row(test(), settings)
     except Refused as error:
         return refused_row(str(error))
 

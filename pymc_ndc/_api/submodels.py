@@ -17,7 +17,7 @@ from .._pymc.adapter import model_of
 from .._pymc.graph import ModelGraph
 from .._pymc.target import Part, joined
 from .._pymc.traces import Fit
-from .batched import batch_of
+from .batched import batch_of, tested_in
 from .parallel import map_items
 from .pipeline import run_test
 from .question import ask
@@ -98,7 +98,7 @@ class SubModels:
     def __post_init__(self) -> None:
         values = [part.values(self.fit.graph) for part in joined(self.terms)]
         batch = batch_of(self.fit, self.tested, self.settings, self.rng, values)
-        self._batch = batch if batch and batch.independent.all() else None
+        self._batch = batch if batch.value and batch.value.independent.all() else None
 
     def _together(self, models: np.ndarray, need: Need) -> dict[bytes, Weighed]:
         if not (self._batch and len(models := models[~models.all(axis=1)])):
@@ -106,7 +106,7 @@ class SubModels:
         care = Care.of(self.settings.mcse, len(models))
         if not need.precise:
             care = Care(max(care.mcse, ROUGH_MCSE), 0, need.checked, need.calibrated)
-        found = self._batch.tested(~models, care, self.rng, self.executor, self.report)
+        found = tested_in(self._batch, ~models, care, self.rng, self.executor, self.report)
         if Left.MASS in found:
             # Most sub-models are not searched for modes, and now any of them may have some.
             self._batch, self.batched = None, 0

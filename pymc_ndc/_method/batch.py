@@ -154,8 +154,8 @@ class Batch:
         rng: np.random.Generator,
     ) -> "Batch":
         """`point` is the centre of one M1's posterior, with settings that test all of θ."""
-        tested = len(family.null)
-        matrices = family.terms and Matrices.of(family.terms, tested, point, precision, rng)
+        terms, tested = family.terms, len(family.null)
+        matrices = Matrices.of(terms, tested, point, precision, rng) if terms else None
         slope = matrices.slope(point, precision, tested, rng) if matrices else 0 * point
         return cls(family, options, matrices, slope, point)
 
@@ -187,10 +187,9 @@ class Batch:
             z, own = rows(sampler.draws(some, count, factor, rng)), nulls.take(some)
             axes = matrices.axes(own.wholes.precision)
             axes = np.broadcast_to(axes, (len(some), *axes.shape[1:]))
-            each = (
-                x.repeat(count, 0) for x in (axes, own.dropped, self.family.counts(own.settings))
-            )
-            found.append(matrices.at(z, *each, not care.checked, rng))
+            counts = self.family.counts(own.settings)
+            axes, dropped, counts = (x.repeat(count, 0) for x in (axes, own.dropped, counts))
+            found.append(matrices.at(z, axes, dropped, counts, not care.checked, rng))
             logs.append(size * (LOG_2PI / 2 - (z - self.centre) @ self.slope))
         each = (np.concatenate(x) for x in zip(*found))
         at = Information(*(x.reshape(len(which), count, *x.shape[1:]) for x in each))
@@ -329,7 +328,7 @@ class Batch:
             variances = np.linalg.diagonal(np.linalg.inv(nulls.wholes.precision))
             excess = np.take_along_axis(variances, nulls.dropped, axis=1)[which]
             excess /= np.linalg.diagonal(np.linalg.inv(totals))
-        for j, i in enumerate(which):
+        for j, i in enumerate(which.tolist()):
             if not (whole := log_wholes(i)):
                 continue
             bf01 = Estimate(found.logs[0, i] - heights[i], found.errors[0, i]).plus(whole, -1)

@@ -23,6 +23,8 @@ NEGLIGIBLE = 20
 ROUNDS, EXAMPLES, RELEVANT = 2, 40, 15
 # With a smaller effective share of the draws, the guide has not predicted the evidence.
 MIN_EFFICIENCY = 0.1
+# Nor with a larger standard deviation of its errors, in the log.
+MAX_MISFIT = 2
 # The guide's sample size: at least enough for a positive penalty, and a guess where there is none.
 MIN_N, UNKNOWN_N = 3.0, 100.0
 
@@ -140,11 +142,20 @@ def searched(
         relevant = logs > logs.max() - RELEVANT - 2 * space.size
         guide = guide.taught(taught[relevant], logs[relevant])
     sample = rows(draws := explore(space, guide, draws[:, -1], rng, SEARCHED[cheap] // CHAINS))
-    if efficiency(search.log_evidence(sample) - guide(sample)) < MIN_EFFICIENCY:
+    models, visits = np.unique(sample, axis=0, return_counts=True)
+    # A wrong guide may keep to a few sub-models, so it is tried on the best one's neighbours too.
+    best = models[search.probabilities(models).argmax()]
+    tried = np.vstack([models, best ^ np.eye(space.size, dtype=bool)])
+    tried = tried[np.isfinite(space.log_prior(tried))]
+    logs = search.log_evidence(tried)
+    misfit = (logs - guide(tried))[logs > logs.max() - RELEVANT].std()
+    if (
+        misfit > MAX_MISFIT
+        or efficiency(search.log_evidence(sample) - guide(sample)) < MIN_EFFICIENCY
+    ):
         raise Unreliable(
             "the search could not predict the sub-models' evidence. Pass fewer variables."
         )
-    models, visits = np.unique(sample, axis=0, return_counts=True)
     search.refine(models, visits / len(sample))
     return _stratified(search, guide, models, visits == 1, explore(space, guide, draws[:, -1], rng))
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from pytensor.graph.traversal import ancestors
 from .._errors import NoCalibration
 from .._method.batch import Family
 from .._method.families import MAX_COORDINATES
-from .._numerics.density import FEW, MIN_POINTS, Batched, spread_out, thinned
+from .._numerics.density import FEW, MIN_POINTS, spread_out, thinned
 from .adapter import PyMCModel
 from .counts import observation_count
 from .fisher import information_terms, roles_in
@@ -59,7 +58,7 @@ def _family(
     wide: ParameterSpace,
     z: np.ndarray,
     height: Any,
-    counts: Callable[[list[str], np.ndarray, np.ndarray], np.ndarray],
+    counts: Callable[[Sequence[str], np.ndarray, np.ndarray], np.ndarray],
     subsets: bool,
 ) -> Family | None:
     """`z` are chains of (θ, φ). `counts` is given the terms' names, their counts, and settings."""
@@ -116,7 +115,7 @@ def of_subsets(model: PyMCModel, z: np.ndarray, values: Sequence[Any] = ()) -> F
     reads = np.array([linear.example[:, linear.span(k)].any(axis=1) for k in linear.shapes]).T
     sizes = np.array([np.prod(shape) for shape in linear.shapes.values()])
 
-    def counts(names: list[str], own: np.ndarray, dropped: np.ndarray) -> np.ndarray:
+    def counts(names: Sequence[str], own: np.ndarray, dropped: np.ndarray) -> np.ndarray:
         """As in one test, what is left of the variables that it reads has one prior."""
         touched, found = dropped @ reads > 0, np.tile(own, (len(dropped), 1))
         spare, columns = (
@@ -131,13 +130,8 @@ def of_subsets(model: PyMCModel, z: np.ndarray, values: Sequence[Any] = ()) -> F
     if not (family and values):
         return family
     joined = pt.concatenate(values)
-    return replace(
-        family, values=partial(_first, wide.program([pt.concatenate([joined, joined**2])]))
-    )
-
-
-def _first(program: Callable, z: np.ndarray) -> Batched:
-    return program(z)[0]
+    program = wide.program([pt.concatenate([joined, joined**2])])
+    return replace(family, values=lambda z: program(z)[0])
 
 
 def _differing(graphs: Sequence[ModelGraph]) -> list[Any]:
@@ -171,7 +165,7 @@ def of_data_sets(model: PyMCModel, z: np.ndarray, graphs: Sequence[ModelGraph]) 
         return None
     known: dict[int, dict[str, float]] = {}
 
-    def counts(names: list[str], own: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    def counts(names: Sequence[str], own: np.ndarray, numbers: np.ndarray) -> np.ndarray:
         for i in set(numbers.ravel().tolist()) - known.keys():
             nodes = graphs[i].observed.items()
             known[i] = {k: observation_count(graphs[i], node, space.point) for k, node in nodes}

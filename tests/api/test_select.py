@@ -58,13 +58,16 @@ def test_select_matches_exact_enumeration(prior, searched, monkeypatch):
         "beta", model=model, idata=posterior_trace(model), model_prior=prior, **QUIET
     )
     assert found.enumerated != searched
-    np.testing.assert_allclose(found.inclusion["prob"], shares @ models, atol=0.02)
-    np.testing.assert_allclose(found.inclusion["mean"], shares @ means, atol=0.02)
+    np.testing.assert_allclose(found.inclusion["prob"], shares @ models, atol=0.01)
+    np.testing.assert_allclose(found.inclusion["mean"], shares @ means, atol=0.01)
     assert found.models["prob"].iloc[0] == pytest.approx(shares.max(), abs=0.02)
 
 
 def test_select_refusals():
-    with pytest.raises(ValueError, match="limit is 100"):
-        ndc.select("a", model=normal_mean(np.zeros(101), lambda: pm.Normal("a", shape=101)))
+    with pytest.raises(ValueError, match="limit is 200"):
+        ndc.select("a", model=normal_mean(np.zeros(201), lambda: pm.Normal("a", shape=201)))
+    wide = normal_mean(np.zeros(8), lambda: np.ones((8, 12)) @ pm.Normal("a", shape=12))
+    with pytest.raises(ndc.Refused, match="12 coefficients and only 8 rows"):
+        ndc.select("a", model=wide)
     with pytest.raises(ValueError, match="model_prior"):
         ndc.select("beta", model=regression()[0], model_prior="flat")

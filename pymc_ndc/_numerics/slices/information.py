@@ -36,6 +36,8 @@ JITTER = 1e-7
 PROBED = 4
 # A noisier curvature, as on a few dozen rows, is better replaced by the scores' covariance.
 MAX_NOISE = 0.05
+# One point with too few unusual outcomes fails its test, so this many times as many are simulated.
+MORE_OUTCOMES = 6
 
 
 class Matrices(NamedTuple):
@@ -68,7 +70,9 @@ class Matrices(NamedTuple):
             noise = one.noise(point[None], rng) if one.start(point[None, 1:], rng) else None
         except NoCalibration:
             return None
-        return cls(terms, profiled, noise) if noise and noise.variance < MAX_NOISE else None
+        if not (noise and noise.variance < MAX_NOISE):
+            return None
+        return cls(terms, profiled, noise._replace(outcomes=noise.outcomes // MORE_OUTCOMES))
 
     def axes(self, precision: np.ndarray) -> np.ndarray:
         """For each of some precisions, rows that whiten the profiled coordinates."""
@@ -151,7 +155,7 @@ class Matrices(NamedTuple):
         # Each column moves θ along the ridge. With J⁻¹ = θᵀ v, I₀⁻¹ is vᵀ (Σ N_k J_k) v.
         v = solved(own.sum(axis=0) + of_fixed(ones))
         covariance, parts = theta.mT @ v, v.mT @ own @ v
-        ratios = np.linalg.diagonal(covariance) / np.vecdot(theta, theta, axis=1)
+        ratios = np.linalg.diagonal(covariance) / (theta**2).sum(axis=1)
         regular &= (np.abs(np.log(ratios)) < np.log(MAX_MISMATCH)).all(axis=1)
         lengths = np.sqrt(np.where(regular[:, None], np.linalg.diagonal(covariance), 1))[..., None]
         ridges, counts = v.mT @ axes / lengths, counts.copy()

@@ -14,7 +14,7 @@ MAX_STEPS = 24
 MAX_RESCALING, MAX_STEP = 16, 4
 # With a longer whitened gradient, a start is first climbed from, which takes fewer evaluations.
 STEEP = 4
-# `ascend` merges runs that are within 1 of each other, so slices are numbered further apart.
+# `ascend` merges runs that are within 1 of each other, so they are numbered further apart.
 APART = 2
 
 
@@ -91,24 +91,38 @@ def frame(size: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def climbed(
-    slices: Slices, normals: Normals, starts: np.ndarray, levels: np.ndarray, depth: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """From whitened `starts`: each run's slice, its whitened end, and its height over `levels`.
+    slices: Slices,
+    roots: np.ndarray,
+    starts: np.ndarray,
+    levels: np.ndarray,
+    depth: float = np.inf,
+    moving: np.ndarray | bool = True,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Where each start's climb ends, and the log density there less its slice's level.
 
-    Runs that stay `depth` below the highest start are left out.
+    Only the `moving` coordinates change. A climb that stays `depth` below the level is given
+    up, at a height of -∞.
     """
-    count, each, size = starts.shape
+    (count, each, size), first = starts.shape, rows(starts)
+    moving, owners = rows(np.broadcast_to(moving, starts.shape)), np.arange(count).repeat(each)
+
+    def points(p: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        runs = (p[:, size] / APART).astype(int)
+        root = roots[owners[runs]] * moving[runs, :, None]
+        return runs, root, first[runs, None] + p[:, None, :size] @ root.mT
 
     def objective(p: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        which = (p[:, size] / APART).astype(int)
-        own = normals.take(which)
-        log, gradient = slices.take(which).with_gradient(own.colour(p[:, None, :size]))
-        return log[:, 0] - levels[which], np.c_[(gradient @ own.root)[:, 0], np.zeros(len(p))]
+        runs, root, x = points(p)
+        log, gradient = slices.take(owners[runs]).with_gradient(x)
+        return log[:, 0] - levels[owners[runs]], np.c_[(gradient @ root)[:, 0], 0 * runs]
 
-    ends, heights = ascend(
-        objective, np.c_[rows(starts), APART * np.arange(count).repeat(each)], depth
-    )
-    return (ends[:, size] / APART).astype(int), ends[:, :size], heights
+    if np.isfinite(depth):
+        # `ascend` measures from the highest start, whichever slice that is in.
+        depth += np.max(slices.log(starts) - levels[:, None])
+    p, found = ascend(objective, np.c_[0 * first, APART * np.arange(len(first))], depth)
+    (runs, _, x), ends, heights = points(p), first.copy(), np.full(len(first), -np.inf)
+    ends[runs], heights[runs] = x[:, 0], found
+    return ends.reshape(starts.shape), heights.reshape(count, each)
 
 
 def _curvature(gradients: np.ndarray, u: np.ndarray) -> np.ndarray:
@@ -144,9 +158,9 @@ def fitted(
     logs, slopes = slices.with_gradient(normals.centre[:, None])
     steep = np.flatnonzero(np.linalg.norm(slopes @ normals.root, axis=(1, 2)) > STEEP + size**0.5)
     if len(steep):
-        some, zero = normals.take(steep), np.zeros((len(steep), 1, size))
-        which, ends, _ = climbed(slices.take(steep), some, zero, logs[steep, 0], np.inf)
-        normals.centre[steep[which]] = some.take(which).colour(ends[:, None])[:, 0]
+        centres, roots = normals.take(steep)
+        ends = climbed(slices.take(steep), roots, centres[:, None], logs[steep, 0])[0]
+        normals.centre[steep] = ends[:, 0]
     u, expected = frame_of(going)
     # A scale that many coordinates share is stiffer than its own spread suggests, while those are
     # held. Steps that did not allow for that would overshoot.

@@ -13,6 +13,8 @@ DRAWN, AROUND_ZERO = 32, np.linspace(-1, 1, 32)
 OUTWARDS = np.r_[-np.geomspace(8000, 2, 16), 0, np.geomspace(2, 8000, 16)]
 # Climbs from scattered points, which is one of each kind, and from the lines' highest maxima.
 SCATTERED, FROM_LINES = 8, 2
+# And from the nodes of each line that are nearest to so many widths out.
+FAR = np.array([-40, 40])
 # The weights measure whatever is below this multiple of the wide proposal's shape.
 COVERED = 2
 # A line is taken to be at least this curved, where the normal has a curvature of 1.
@@ -26,15 +28,15 @@ LOG_WIDENING, WIDENED = 2, 8
 def _lines(
     slices: Slices, normals: Normals, prior: np.ndarray, first: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The share of the mass on lines through a draw that is not covered, and their far maxima."""
+    """The share of the mass on lines through a draw that is not covered, and starts on them."""
     count, size = slices.free.shape
     start = int((slices.free[0] < first).sum())
     axes = np.roll(np.arange(size), -start)[:MAX_SCANNED]
     point = normals.colour(rng.uniform(-1, 1, (count, 1, size)) * np.sqrt(3))
     base = point.mT[:, axes]
     width = 1 / np.linalg.norm(np.linalg.inv(normals.root)[:, :, axes], axis=1)[..., None]
-    grid = [prior.mT[:, axes], (3 * np.abs(base) + 24 * width) * AROUND_ZERO, -base]
-    grid = np.sort(np.concatenate([*grid, base + width * OUTWARDS], axis=2), axis=2)
+    nodes = [prior.mT[:, axes], (3 * np.abs(base) + 24 * width) * AROUND_ZERO, -base]
+    grid = np.sort(np.concatenate([*nodes, base + width * OUTWARDS], axis=2), axis=2)
     grid = np.concatenate([base + width * [-1, 0, 1], grid], axis=2)
     x = np.tile(point[:, None], (1, *grid.shape[1:], 1))
     x[:, np.arange(len(axes)), :, axes] = grid.swapaxes(0, 1)
@@ -52,7 +54,13 @@ def _lines(
     best = np.argsort(-heights, axis=1)[:, :FROM_LINES]
     found = np.isfinite(np.take_along_axis(heights, best, axis=1))[..., None]
     maxima = np.take_along_axis(x.reshape(count, -1, size), best[..., None], axis=1)
-    return lost, np.where(found, maxima, normals.centre[:, None])
+    # The others climb elsewhere if one coordinate is held far out: a small scale lets the data
+    # overrule a prior, and a large one the reverse.
+    far = np.abs(t[..., None] - FAR).argmin(axis=2)[..., None]
+    moved = np.take_along_axis(x, far, axis=2).reshape(count, -1, size)
+    moving = np.arange(size) != axes.repeat(len(FAR))[:, None]
+    moved = climbed(slices, normals.root, moved, middle[:, 0, 0], moving=moving)[0]
+    return lost, np.hstack([np.where(found, maxima, normals.centre[:, None]), moved])
 
 
 @np.errstate(all="ignore")
@@ -73,10 +81,10 @@ def has_other_mass(
     widths = np.linalg.norm(normals.root, axis=2)
     each = zip(normals.centre[:, None], widths, drawn)
     starts = np.hstack([maxima, [_scattered(*own, SCATTERED, rng) for own in each]])
-    starts = np.linalg.solve(normals.root, (starts - normals.centre[:, None]).mT).mT
     depth = NEGLIGIBLE + LOG_WIDENING * min(size, WIDENED)
-    which, ends, heights = climbed(slices, normals, starts, top, depth)
-    elsewhere = np.linalg.norm(ends, axis=1) > np.sqrt(size) + MARGIN
+    ends, heights = climbed(slices, normals.root, starts, top, depth)
+    offsets = np.linalg.solve(normals.root, (ends - normals.centre[:, None]).mT)
+    elsewhere = np.linalg.norm(offsets, axis=1) > np.sqrt(size) + MARGIN
     # A peak within the bulk is higher than a normal's only by its skew, unless it is a spike.
     other = (heights > -depth) & (elsewhere | (heights > 1 + size / 2))
-    return ~(lost < MAX_LOST) | np.isin(np.arange(count), which[other])
+    return ~(lost < MAX_LOST) | other.any(axis=1)
