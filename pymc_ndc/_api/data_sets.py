@@ -10,7 +10,7 @@ from .._method.batch import Care, Left, Tested
 from .._method.families import Answers, on_data_sets
 from .._method.sampling import Status
 from .._numerics.density import FEW, Unreliable, thinned
-from .._numerics.slices.normals import Normals
+from .._numerics.importance.proposals import Proposals
 from .._numerics.slices.weights import Trace
 from .._pymc.adapt import adapt
 from .._pymc.adapter import PyMCModel
@@ -41,7 +41,7 @@ class Pilot:
     settings: Settings
     model: PyMCModel
     draws: np.ndarray
-    normal: Normals
+    normal: Proposals
 
     @classmethod
     def of(
@@ -63,10 +63,10 @@ class Pilot:
             trace = Trace.of(model.joint, draws.points, np.empty(0))
         except (Refused, Unreliable):
             return None
-        normal = Normals(trace.centre[None], trace.root[None])
+        normal = Proposals(trace.centre[None], trace.root[None])
         return cls(asked, settings, model, thinned(draws.points, FEW)[None], normal)
 
-    def _row(self, tested: Tested, own: Normals, rng: np.random.Generator) -> Row:
+    def _row(self, tested: Tested, own: Proposals, rng: np.random.Generator) -> Row:
         model, notes, size = self.model, list(self.asked.notes), len(self.model.null)
         if size > 1 and tested.verdict.log_evidence01.value > 0:
             [z] = own.colour(rng.normal(size=(DRAWS, own.centre.shape[1])))
@@ -77,7 +77,7 @@ class Pilot:
         self, graphs: Sequence[ModelGraph], total: int, rng: np.random.Generator
     ) -> list[Row | None]:
         """For some of a `total` of data sets, of the same shapes. None is left to a sampler."""
-        settings, found = self.settings, list[Normals]()
+        settings, found = self.settings, list[Proposals]()
 
         def weigh() -> Answers:
             check_fits(graphs[0], self.model.space.graph.shapes)

@@ -13,11 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._numerics.density import LOG_2PI, UNDEFINED, Batched, Density, Estimate, product, rows
+from .._numerics.importance.proposals import Proposals
 from .._numerics.information.curvature import Terms
 from .._numerics.information.expected import Information
 from .._numerics.ratio.bridged import DEFAULT_MCSE
 from .._numerics.slices.information import Matrices
-from .._numerics.slices.normals import Normals, Slices
+from .._numerics.slices.normals import Slices, given_held
 from .._numerics.slices.search import has_other_mass
 from .._numerics.slices.weights import AIM, Integrals, Sampler, Source
 from .averaging import MAX_RESIDUAL, MAX_WORK
@@ -250,7 +251,7 @@ class Batch:
     def _integrals(
         self,
         slices: Slices,
-        start: Normals,
+        start: Proposals,
         tilt: Density | None,
         source: Source,
         care: Care,
@@ -307,7 +308,7 @@ class Batch:
             return [Left.INFORMATION] * count
         slices = self._slices(nulls)
         tilt = _linear(size * self.slope, self.centre) if care.calibrated else None
-        start = Normals.given_held(*nulls.wholes, slices)
+        start = given_held(*nulls.wholes, slices)
         found, own, tilted, factor = self._integrals(slices, start, tilt, source, care, rng)
         answers: list[Tested | Left] = [Left.WEIGHTS] * count
         good = np.isfinite(found.errors).all(axis=0)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from .._numerics.density import FEW, ZERO, Estimate, thinned
-from .._numerics.slices.normals import Normals, Slices
+from .._numerics.importance.proposals import Proposals
+from .._numerics.slices.normals import Slices
 from .._numerics.slices.search import has_other_mass
 from .._numerics.slices.weights import Independent, Sampler, Source, Trace
 from .batch import SPARE_WORK, Batch, Care, Family, Left, Nulls, Tested, Wholes
@@ -111,11 +112,11 @@ class Subsets:
 def on_data_sets(
     family: Family,
     count: int,
-    like: Normals,
+    like: Proposals,
     options: Options,
     care: Care,
     rng: np.random.Generator,
-) -> tuple[Answers, Normals]:
+) -> tuple[Answers, Proposals]:
     """The test of all of θ on each data set, and each M1. `like` is one's, from which all start."""
     answers: list[Tested | Left] = [Left.WEIGHTS] * count
     settings, goal = np.arange(count)[:, None], WHOLE_SHARE * care.mcse

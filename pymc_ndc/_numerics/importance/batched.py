@@ -4,14 +4,13 @@ It serves priors and the posteriors of minimal samples, which are wide, heavy-ta
 """
 
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 from scipy.stats import qmc
 
 from ..density import Batched, Unreliable
-from .proposals import log_student
+from .proposals import Proposals, log_student
 
 # With more coordinates, the weights of one elliptical proposal are too uneven to be of use.
 MAX_SIZE = 16
@@ -27,13 +26,6 @@ FITTING = 128
 CAREFUL, TRIAL = 1 / 32, 1 / 8
 # Of a Sobol point's coordinates, as in SciPy.
 BITS = 30
-
-
-class Proposals(NamedTuple):
-    """For each problem, the map from a standard point w to `centre + root @ w`."""
-
-    centre: np.ndarray
-    root: np.ndarray
 
 
 @cache
@@ -88,12 +80,11 @@ def _fitted(
     log_density: Batched, proposals: Proposals, count: int, rng: np.random.Generator
 ) -> Proposals:
     """Each matched to the moments of `count` weighted points, until most stop changing."""
-    (centre, root), size, settled = proposals, proposals.centre.shape[1], 0
+    size, settled = proposals.centre.shape[1], 0
     for _ in range(60):
         # These points enter no estimate, so all problems can share them.
         w = _student(rng.uniform(size=(count, size + 2)))
-        log_weights = log_density(centre[:, None] + w @ root.mT)
-        log_weights = log_weights - log_student(_squares(w), DEGREES, size)
+        log_weights = log_density(proposals.colour(w)) - log_student(_squares(w), DEGREES, size)
         log_weights[~np.isfinite(log_weights).any(axis=1)] = 0
         weights, power = _tempered(log_weights, 0.1)
         mean = weights @ w
@@ -101,32 +92,32 @@ def _fitted(
         # Student-t weights keep one far point from setting the scale.
         weights *= (20 + size) / (20 + _squares(w))
         step = np.linalg.cholesky((w * weights[..., None]).mT @ w + 1e-4 * np.eye(size))
-        centre, root = centre + (root @ mean[..., None])[..., 0], root @ step
+        proposals = Proposals(proposals.colour(mean[:, None])[:, 0], proposals.root @ step)
         change = np.abs(np.log(np.linalg.diagonal(step))).max(axis=1)
         settled += int(np.mean((change < 0.3) & (power > 0.3)) >= 0.9)
         if settled == 3:
             break
-    return Proposals(centre, root)
+    return proposals
 
 
 def _weighed(
     log_density: Batched, proposals: Proposals, points: int, goal: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """The log integrals and their errors, from points that are doubled until they are enough."""
-    (centre, root), (problems, size) = proposals, proposals.centre.shape
+    problems, size = proposals.centre.shape
     shifts = rng.integers(2**BITS, size=(problems, SETS, 4, size + 2), dtype=np.int32)
     sums, done, most = np.full((problems, SETS), -np.inf), 0, FIRST * -(-points // (SETS * FIRST))
     while True:
         stop = min(max(FIRST, 2 * done), most)
         for start in range(done, stop, BATCH):
             w, log_proposal = _far_reaching(shifts, start, min(start + BATCH, stop))
-            log_weights = log_density(centre[:, None] + w @ root.mT) - log_proposal
+            log_weights = log_density(proposals.colour(w)) - log_proposal
             sums = np.logaddexp(sums, np.logaddexp.reduce(log_weights.reshape(*sums.shape, -1), 2))
         total, done = np.logaddexp.reduce(sums, axis=1), stop
         with np.errstate(invalid="ignore"):
             errors = np.exp(sums - total[:, None]).std(axis=1, ddof=1) * np.sqrt(SETS)
         if done == most or np.mean(errors**2) < goal**2:
-            return total - np.log(SETS * done) + np.linalg.slogdet(root)[1], errors
+            return total - np.log(SETS * done) + proposals.log_det, errors
 
 
 def log_integrals(

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -25,6 +26,23 @@ def log_student(squares: np.ndarray, df: float, size: int) -> np.ndarray:
     """A standard multivariate Student-t's log density, at these squared distances."""
     constant = special.gammaln((df + size) / 2) - special.gammaln(df / 2)
     return constant - size / 2 * np.log(df * np.pi) - (df + size) / 2 * np.log1p(squares / df)
+
+
+class Proposals(NamedTuple):
+    """For each of many integrals, the map from a standard point u to `centre + root @ u`."""
+
+    centre: np.ndarray
+    root: np.ndarray
+
+    def take(self, which: np.ndarray) -> "Proposals":
+        return Proposals(self.centre[which], self.root[which])
+
+    def colour(self, u: np.ndarray) -> np.ndarray:
+        return self.centre[:, None] + u @ self.root.mT
+
+    @property
+    def log_det(self) -> np.ndarray:
+        return np.asarray(np.linalg.slogdet(self.root)[1])
 
 
 @dataclass(frozen=True)

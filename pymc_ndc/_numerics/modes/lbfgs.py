@@ -8,6 +8,8 @@ from ..density import WithGradient
 MEMORY = 6
 # Bounds the cost of a run that never converges, as in a funnel. Its end is still returned.
 MAX_STEPS = 120
+# Runs that must never merge can carry their numbers, times this, in a coordinate with no slope.
+APART = 2
 # Steps between checks on whether a run is rising fast enough to matter.
 CHECK_EVERY = 15
 # A run has converged when a full step promises less than this in the log density, which no result
@@ -28,7 +30,9 @@ def _direction(gradient: np.ndarray, history: list[tuple], scale: np.ndarray) ->
 
 
 @np.errstate(all="ignore")
-def ascend(objective: WithGradient, starts: np.ndarray, depth: float) -> tuple[np.ndarray, ...]:
+def ascend(
+    objective: WithGradient, starts: np.ndarray, depth: float, steps: int = MAX_STEPS
+) -> tuple[np.ndarray, ...]:
     """Where the runs end that get within `depth` of the best start, and the values there.
 
     Widths should be about 1. A run that comes within one of the best so far, at about its height,
@@ -43,7 +47,7 @@ def ascend(objective: WithGradient, starts: np.ndarray, depth: float) -> tuple[n
     floor, earlier = first.max() - depth, first
     slack = 1 + np.sqrt(starts.shape[1])
     scale, reach = 1 / (1 + np.linalg.norm(gradient, axis=1)), np.ones(len(running))
-    for count in range(1, MAX_STEPS):
+    for count in range(1, steps):
         if not len(running):
             break
         step = reach[:, None] * _direction(gradient, history, scale)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..density import MIN_POINTS, Density, rows, spread_out
 from ..metric import Metric, moderate
-from .lbfgs import ascend
+from .lbfgs import APART, ascend
 
 # Climbs that start from the draws themselves, to find the peak that those are on.
 NEAR_STARTS = 4
@@ -26,6 +26,9 @@ MIN_DIP = 1
 # A lower peak can make up for its height by its width. A climb is followed if being e⁵, or 150,
 # times wider in each watched coordinate would make it matter.
 MAX_LOG_WIDENING = 5
+# A coordinate is held so many widths out. It is taken for a scale if the log density falls this
+# many times further there than on its other side. The climb need only get near to a peak.
+FAR, LOPSIDED, PRESSED_STEPS = 40, 10, 15
 
 
 class NormalFit(NamedTuple):
@@ -81,7 +84,7 @@ def _wide_grid(base: np.ndarray, width: np.ndarray, length: int) -> np.ndarray:
     return np.c_[around_zero, outwards]
 
 
-def _scattered(
+def scattered(
     draws: np.ndarray, width: np.ndarray, prior: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
     """In turn: mirror images, points up to 100 widths away, prior draws, and starts like PyMC's."""
@@ -119,6 +122,33 @@ def _climbed(
     padded = np.hstack([metric.whiten(starts), np.zeros((len(starts), int(root > 0)))])
     ends, values = ascend(objective, padded, NEGLIGIBLE + MAX_LOG_WIDENING * density.watched)
     return metric.colour(ends[:, :size]), values
+
+
+def _pressed(
+    density: Density, metric: Metric, base: np.ndarray, steps: np.ndarray, most: int
+) -> np.ndarray:
+    """Points that fit best while one scale is held small, so that the data overrule the priors.
+
+    A free climb would let the scale grow back first. Each of the `steps` moves one coordinate, and
+    a scale shows itself by a far steeper fall to one side.
+    """
+    steps = np.vstack([steps, -steps])
+    falls = density.log(base[None]) - density.log(base + steps)
+    steep = np.isfinite(falls) & (falls > LOPSIDED * np.abs(np.roll(falls, len(falls) // 2)))
+    if not len(steps := steps[steep][:most]):
+        return steps
+
+    def points(p: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        own = steps[(p[:, -1] / APART).astype(int)]
+        return base + own + (own == 0) * metric.stretch(p[:, :-1]), own == 0
+
+    def objective(p: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        x, moving = points(p)
+        log, gradient = density.with_gradient(x)
+        return log, np.c_[metric.white_gradient(moving * gradient), np.zeros(len(p))]
+
+    numbered = np.c_[0 * steps, APART * np.arange(len(steps))]
+    return points(ascend(objective, numbered, np.inf, PRESSED_STEPS)[0])[0]
 
 
 def fit_normal(density: Density, points: np.ndarray) -> NormalFit | None:
@@ -179,9 +209,12 @@ def _candidates(
     )
     along_leading = _scanned(density, base, leading, np.c_[grid, drawn[leading]])[: count // 2]
     along_rest = _scanned(density, base, rest, drawn[rest])[: count // 4]
-    starts = np.vstack([near, _scattered(draws, width, prior, effort * count, rng), along_leading])
+    pressed = _pressed(
+        density, own.metric, base, FAR * np.eye(len(leading), size) * width, count // 4
+    )
+    starts = [near, scattered(draws, width, prior, effort * count, rng), along_leading, pressed]
     gap = np.copysign(width, rng.normal(size=size)) * (np.arange(size) >= density.leading)
-    tops, values = _climbed(density, own.metric, starts, gap)
+    tops, values = _climbed(density, own.metric, np.vstack(starts), gap)
     others = values != values[0]
     distinct = tops[others][np.unique(-values[others], return_index=True)[1]]
     # A climb can step out of a narrow peak, so the scans' own maxima are kept too.

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..density import Density, rows
-from ..modes.lbfgs import ascend
+from ..importance.proposals import Proposals
+from ..modes.lbfgs import APART, ascend
 
 # Newton steps with a refitted curvature. A posterior that is near normal takes two or three.
 MAX_STEPS = 24
@@ -14,8 +15,6 @@ MAX_STEPS = 24
 MAX_RESCALING, MAX_STEP = 16, 4
 # With a longer whitened gradient, a start is first climbed from, which takes fewer evaluations.
 STEEP = 4
-# `ascend` merges runs that are within 1 of each other, so they are numbered further apart.
-APART = 2
 
 
 class Slices(NamedTuple):
@@ -51,32 +50,15 @@ class Slices(NamedTuple):
         return log.reshape(x.shape[:2]), self.own(gradient.reshape(*x.shape[:2], -1))
 
 
-class Normals(NamedTuple):
-    """For each slice, x = centre + root @ u with a standard normal u."""
-
-    centre: np.ndarray
-    root: np.ndarray
-
-    @classmethod
-    def given_held(cls, centre: np.ndarray, precision: np.ndarray, slices: Slices) -> "Normals":
-        """The conditionals of one normal of the first coordinates, or of one for each slice."""
-        (count, size), free = (len(slices.free), centre.shape[1]), slices.free
-        offsets, own = slices.bases[:, :size] - centre, np.arange(count)[:, None, None]
-        np.put_along_axis(offsets, free, 0, axis=1)
-        every = np.broadcast_to(precision, (count, size, size))
-        root = root_of(every[own, free[:, :, None], free[:, None]])
-        step = slices.own(offsets[:, None] @ precision) @ root @ root.mT
-        return cls((slices.own(centre[:, None]) - step)[:, 0], root)
-
-    def take(self, which: np.ndarray) -> "Normals":
-        return Normals(self.centre[which], self.root[which])
-
-    def colour(self, u: np.ndarray) -> np.ndarray:
-        return self.centre[:, None] + u @ self.root.mT
-
-    @property
-    def log_det(self) -> np.ndarray:
-        return np.asarray(np.linalg.slogdet(self.root)[1])
+def given_held(centre: np.ndarray, precision: np.ndarray, slices: Slices) -> Proposals:
+    """The conditionals of one normal of the first coordinates, or of one for each slice."""
+    (count, size), free = (len(slices.free), centre.shape[1]), slices.free
+    offsets, own = slices.bases[:, :size] - centre, np.arange(count)[:, None, None]
+    np.put_along_axis(offsets, free, 0, axis=1)
+    every = np.broadcast_to(precision, (count, size, size))
+    root = root_of(every[own, free[:, :, None], free[:, None]])
+    step = slices.own(offsets[:, None] @ precision) @ root @ root.mT
+    return Proposals((slices.own(centre[:, None]) - step)[:, 0], root)
 
 
 def root_of(precision: np.ndarray) -> np.ndarray:
@@ -144,14 +126,14 @@ Frame = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 @np.errstate(all="ignore")
 def fitted(
-    slices: Slices, start: Normals, frame_of: Frame, tolerance: float
-) -> tuple[Normals, np.ndarray]:
+    slices: Slices, start: Proposals, frame_of: Frame, tolerance: float
+) -> tuple[Proposals, np.ndarray]:
     """Move and reshape each normal until its whitened gradients are the frame's; and which are.
 
     With a standard normal's gradients this is variational inference by cubature. It stops once a
     step is shorter than `tolerance`, as a squared distance between the normals.
     """
-    normals, size = Normals(start.centre.copy(), start.root.copy()), slices.free.shape[1]
+    normals, size = Proposals(start.centre.copy(), start.root.copy()), slices.free.shape[1]
     going, settled = np.arange(len(slices.free)), np.full(len(slices.free), not size)
     if not size:
         return normals, settled

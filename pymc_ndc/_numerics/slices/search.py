@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from ..density import LOG_2PI, spread_out
-from ..importance.defensive import MAX_LOST
-from ..modes.peaks import MAX_SCANNED, NEGLIGIBLE, _scattered
-from .normals import Normals, Slices, climbed
+from ..density import LOG_2PI, held, spread_out
+from ..importance.adaptive import MAX_COORDINATES
+from ..importance.defensive import MAX_LOST, lost_mass
+from ..importance.proposals import Proposals
+from ..modes.peaks import FAR, MAX_SCANNED, NEGLIGIBLE, fit_normal, scattered
+from .normals import Slices, climbed
 from .weights import WIDE_DEGREES, WIDE_SCALE
 
 # On each line: the prior's draws, even steps around zero, and growing ones to either side.
@@ -13,10 +15,10 @@ DRAWN, AROUND_ZERO = 32, np.linspace(-1, 1, 32)
 OUTWARDS = np.r_[-np.geomspace(8000, 2, 16), 0, np.geomspace(2, 8000, 16)]
 # Climbs from scattered points, which is one of each kind, and from the lines' highest maxima.
 SCATTERED, FROM_LINES = 8, 2
-# And from the nodes of each line that are nearest to so many widths out.
-FAR = np.array([-40, 40])
 # The weights measure whatever is below this multiple of the wide proposal's shape.
 COVERED = 2
+# Draws of a normal that stand for its slice.
+POINTS = 64
 # A line is taken to be at least this curved, where the normal has a curvature of 1.
 MIN_CURVATURE = 0.25
 # A climb ends in the slice's own bulk if its distance is within this many deviations of a draw's.
@@ -26,7 +28,7 @@ LOG_WIDENING, WIDENED = 2, 8
 
 
 def _lines(
-    slices: Slices, normals: Normals, prior: np.ndarray, first: int, rng: np.random.Generator
+    slices: Slices, normals: Proposals, prior: np.ndarray, first: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """The share of the mass on lines through a draw that is not covered, and starts on them."""
     count, size = slices.free.shape
@@ -56,16 +58,16 @@ def _lines(
     maxima = np.take_along_axis(x.reshape(count, -1, size), best[..., None], axis=1)
     # The others climb elsewhere if one coordinate is held far out: a small scale lets the data
     # overrule a prior, and a large one the reverse.
-    far = np.abs(t[..., None] - FAR).argmin(axis=2)[..., None]
+    far = np.abs(t[..., None] - [-FAR, FAR]).argmin(axis=2)[..., None]
     moved = np.take_along_axis(x, far, axis=2).reshape(count, -1, size)
-    moving = np.arange(size) != axes.repeat(len(FAR))[:, None]
+    moving = np.arange(size) != axes.repeat(2)[:, None]
     moved = climbed(slices, normals.root, moved, middle[:, 0, 0], moving=moving)[0]
     return lost, np.hstack([np.where(found, maxima, normals.centre[:, None]), moved])
 
 
 @np.errstate(all="ignore")
 def has_other_mass(
-    slices: Slices, normals: Normals, prior: np.ndarray, tested: int, rng: np.random.Generator
+    slices: Slices, normals: Proposals, prior: np.ndarray, tested: int, rng: np.random.Generator
 ) -> np.ndarray:
     """`prior` has draws of the first coordinates, with NaN wherever they are not known.
 
@@ -80,11 +82,19 @@ def has_other_mass(
     top = slices.log(normals.centre[:, None])[:, 0]
     widths = np.linalg.norm(normals.root, axis=2)
     each = zip(normals.centre[:, None], widths, drawn)
-    starts = np.hstack([maxima, [_scattered(*own, SCATTERED, rng) for own in each]])
+    starts = np.hstack([maxima, [scattered(*own, SCATTERED, rng) for own in each]])
     depth = NEGLIGIBLE + LOG_WIDENING * min(size, WIDENED)
     ends, heights = climbed(slices, normals.root, starts, top, depth)
     offsets = np.linalg.solve(normals.root, (ends - normals.centre[:, None]).mT)
     elsewhere = np.linalg.norm(offsets, axis=1) > np.sqrt(size) + MARGIN
     # A peak within the bulk is higher than a normal's only by its skew, unless it is a spike.
     other = (heights > -depth) & (elsewhere | (heights > 1 + size / 2))
-    return ~(lost < MAX_LOST) | other.any(axis=1)
+    found = ~(lost < MAX_LOST) | other.any(axis=1)
+    # A plateau that is wide in several coordinates at once has little of its mass on any line.
+    for i in np.flatnonzero(~found) if 1 < size <= MAX_COORDINATES else ():
+        density = held(slices.density, slices.bases[i], slices.free[i])
+        own = fit_normal(
+            density, normals.take(np.array([i])).colour(rng.normal(size=(POINTS, size)))[0]
+        )
+        found[i] = not own or lost_mass(density, own, prior[:, slices.free[i]], rng) is not None
+    return np.asarray(found)

@@ -14,12 +14,12 @@ import numpy as np
 from scipy import special
 
 from ..density import LOG_2PI, Batched, Density, Estimate, rows, thinned
-from ..importance.proposals import log_student
+from ..importance.proposals import Proposals, log_student
 from ..metric import Metric
 from ..ratio.bridge import bridge
 from ..ratio.bridged import MIN_OVERLAP
 from ..sampling.chains import MAX_K, pareto_k, variance_of_sum
-from .normals import Frame, Normals, Slices, fitted, frame
+from .normals import Frame, Slices, fitted, frame, given_held
 
 # One point in eight is from a Student-t with this scale and so many degrees of freedom, which
 # bounds the weights in any tail that is lighter.
@@ -113,8 +113,8 @@ class Trace:
     def whole(self, x: np.ndarray) -> np.ndarray:
         return np.c_[x, np.tile(self.rest, (len(x), 1))]
 
-    def normals(self, slices: Slices) -> Normals:
-        return Normals.given_held(self.centre[None], self.precision[None], slices)
+    def normals(self, slices: Slices) -> Proposals:
+        return given_held(self.centre[None], self.precision[None], slices)
 
     @cached_property
     def _pulls(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -178,13 +178,13 @@ class Sampler:
     """Slices with their proposals. Only those that are `settled` can be weighed."""
 
     slices: Slices
-    normals: Normals
+    normals: Proposals
     settled: np.ndarray
     source: Source
 
     @classmethod
     def fit(
-        cls, slices: Slices, start: Normals, source: Source, goal: float, rng: np.random.Generator
+        cls, slices: Slices, start: Proposals, source: Source, goal: float, rng: np.random.Generator
     ) -> "Sampler":
         normals, settled = fitted(
             slices, start, source.frame(slices, rng), TOLERANCES[goal < ROUGH]

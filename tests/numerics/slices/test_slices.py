@@ -5,7 +5,8 @@ import pytest
 from scipy import special
 
 from pymc_ndc._numerics.density import LOG_2PI
-from pymc_ndc._numerics.slices.normals import Normals, Slices
+from pymc_ndc._numerics.importance.proposals import Proposals
+from pymc_ndc._numerics.slices.normals import Slices
 from pymc_ndc._numerics.slices.search import has_other_mass
 from pymc_ndc._numerics.slices.weights import Independent, Sampler, Trace
 
@@ -20,7 +21,7 @@ EXACT = special.gammaln(SHAPES[FREE]).sum(axis=1) + SHAPES[:3] * HELD - np.exp(H
 
 def standard_start(slices):
     count, size = slices.free.shape
-    return Normals(np.zeros((count, size)), np.tile(np.eye(size), (count, 1, 1)))
+    return Proposals(np.zeros((count, size)), np.tile(np.eye(size), (count, 1, 1)))
 
 
 def weighed(slices, start, source, rng):
