@@ -8,6 +8,7 @@ import warnings
 import pymc as pm
 
 from . import (
+    batches,
     calibration,
     calls,
     components,
@@ -18,6 +19,7 @@ from . import (
     scale,
     terms,
     timing,
+    workers,
 )
 from .cases import EVERY_CASE
 
@@ -28,10 +30,12 @@ PARTS = {
     "terms": terms.run,
     "components": components.run,
     "calls": calls.run,
+    "workers": workers.run,
     "scale": scale.run,
     "calibration": calibration.run,
     "modes": modes.run,
     "generated": generated.run,
+    "batches": batches.run,
 }
 
 

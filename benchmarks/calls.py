@@ -3,11 +3,13 @@
 Each job runs twice in a new process: with empty compile caches, then with warm ones.
 """
 
+import subprocess
 from collections.abc import Callable, Iterator
 from functools import partial
 from io import BytesIO
 from itertools import product
-from tempfile import TemporaryDirectory
+from pathlib import Path
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import Any, NamedTuple
 
 import matplotlib.pyplot as plt
@@ -19,8 +21,8 @@ import pymc_ndc as ndc
 from tests.reference import exact
 from tests.reference.cases import CASES
 
-from .cases import regression
-from .measure import QUIET, header, in_cold_process, row, sample, timed
+from .cases import logistic_regression, regression
+from .measure import QUIET, has_r, header, in_cold_process, row, sample, timed
 
 YARN = {"n": (20, 12), "mean": (50, 55), "variance": (12, 40)}
 SMOKING = [[32, 11], [60, 3]]
@@ -97,10 +99,9 @@ def data_sets(count: int, seed: int) -> Iterator[Timing]:
     rng = np.random.default_rng(seed)
     datasets = [{"response": y + rng.normal(size=len(y))} for _ in range(count)]
     call = partial(ndc.for_each, datasets, "beta", model=model, coords={"beta_dim_0": 2}, **QUIET)
-    # In a cold run this call does the compiling, and pm.sample does not.
     seconds = timed(call)[1]
     each = timed(partial(sample, model))[1]
-    yield Timing(f"`for_each`, {count} data sets", seconds, "as many `pm.sample`", count * each)
+    yield Timing(f"`for_each`, {count} data sets", seconds, "one `pm.sample`", each)
 
 
 def _exact_inclusion(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -111,14 +112,33 @@ def _exact_inclusion(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return special.softmax(np.r_[0, logs] + log_prior) @ models
 
 
+def _in_r(package: str, x: np.ndarray, y: np.ndarray) -> float:
+    with NamedTemporaryFile() as file:
+        np.savetxt(file.name, np.c_[y, x], delimiter=",")
+        script = Path(__file__).with_name("selection.R")
+        return float(subprocess.check_output(["Rscript", script, file.name, package]))
+
+
+def logistic_predictors(count: int, seed: int) -> Iterator[Timing]:
+    model, *_ = logistic_regression(seed, count)
+    trace, sampling = timed(partial(sample, model))
+    seconds = timed(partial(ndc.select, "beta", model=model, idata=trace, **QUIET))[1]
+    yield Timing(f"`select`, {count} predictors, logistic", seconds, "`pm.sample`", sampling)
+
+
 def predictors(count: int, seed: int) -> Iterator[Timing]:
     model, x, y = regression(seed, count)
     trace, sampling = timed(partial(sample, model))
     found, seconds = timed(partial(ndc.select, "beta", model=model, idata=trace, **QUIET))
     remark = ""
-    if found.enumerated:
+    if count <= 8:
         remark = f"off by {np.abs(found.inclusion['prob'] - _exact_inclusion(x, y)).max():.1g}"
     yield Timing(f"`select`, {count} predictors", seconds, "`pm.sample`", sampling, remark)
+    package, name = ("BayesFactor", "regressionBF") if found.enumerated else ("BMS", "bms")
+    if has_r(package):
+        yield Timing(
+            f"`select`, {count} predictors", seconds, f"R's `{name}`", _in_r(package, x, y)
+        )
     yield Timing(
         f"`plot_inclusion`, {count}", drawn(ndc.plot_inclusion, found), "the same", sampling
     )
@@ -130,6 +150,7 @@ JOBS = {
     coefficients: [20, 100],
     data_sets: [5, 200],
     predictors: [8, 30],
+    logistic_predictors: [12],
 }
 
 

@@ -65,3 +65,14 @@ def regression(
         mean = pm.Normal("alpha", 0, 50) + x @ pm.Normal("beta", 0, 50, shape=size)
         pm.Normal("y", mean, pm.HalfNormal("sigma", 5), observed=pm.Data("response", y))
     return model, x, y
+
+
+def logistic_regression(seed: int, size: int) -> tuple[pm.Model, np.ndarray, np.ndarray]:
+    """The same for a binary outcome."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(300, size)) + 0.7 * rng.normal(size=(300, 1))
+    y = 1 * (x[:, :3] @ [0.7, 0.45, 0.25] + rng.logistic(size=300) > 0.3)
+    with pm.Model() as model:
+        logit = pm.Normal("alpha", 0, 10) + x @ pm.Normal("beta", 0, 10, shape=size)
+        pm.Bernoulli("y", logit_p=logit, observed=y)
+    return model, x, y

@@ -7,6 +7,7 @@ import sys
 import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
+from shutil import which
 from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any
@@ -59,6 +60,11 @@ def in_cold_process(function: Callable[..., Any], *arguments: Any) -> Any:
             check=True,
         )
         return pickle.loads(output.read_bytes())
+
+
+def has_r(package: str) -> bool:
+    command = ["Rscript", "-e", f"library({package})"]
+    return bool(which("Rscript")) and not subprocess.run(command, capture_output=True).returncode
 
 
 def geometric_mean(values: Any) -> float:

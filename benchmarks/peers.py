@@ -1,7 +1,6 @@
 """Error of log BF01, time and memory: ours and the peers', from 4 × 1000 draws a model."""
 
 import os
-import shutil
 import subprocess
 from functools import partial
 from pathlib import Path
@@ -19,19 +18,11 @@ from pymc_ndc._pymc.compat import PYMC_5, as_trace, as_tree
 from tests.reference.cases import CASES, Case
 
 from .cases import EVERY_CASE
-from .measure import geometric_mean, header, peak_megabytes, row, sample, timed
+from .measure import geometric_mean, has_r, header, peak_megabytes, row, sample, timed
 
 RUNS = 4  # but one of SMC
 TOOLS = ("ours", "R normal", "R warp3", "az.bayes_factor", "pm.sample_smc")
 NOTHING = (np.nan, np.nan, np.nan)
-
-
-def has_bridgesampling() -> bool:
-    command = ["Rscript", "-e", "library(bridgesampling)"]
-    return (
-        bool(shutil.which("Rscript"))
-        and not subprocess.run(command, capture_output=True).returncode
-    )
 
 
 def in_r(density: Density, draws: np.ndarray) -> np.ndarray:
@@ -166,7 +157,7 @@ def one_run(case: Case, seed: int, first: bool, traced: bool, with_r: bool) -> n
 
 
 def run(seed: int) -> None:
-    if not (with_r := has_bridgesampling()):
+    if not (with_r := has_r("bridgesampling")):
         print(
             "R's bridgesampling is not installed (Debian: r-cran-bridgesampling), so it is skipped."
         )
