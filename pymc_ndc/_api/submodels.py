@@ -25,6 +25,8 @@ from .settings import Settings
 
 # For an improbable sub-model, whose error is multiplied by its probability.
 ROUGH_MCSE, ROUGH_DRAWS = 0.1, 256
+# With no more terms than this, a batch can afford to weigh every sub-model precisely.
+FEW_TERMS = 5
 
 
 def element_draws(
@@ -104,8 +106,9 @@ class SubModels:
         if not (self._batch and len(models := models[~models.all(axis=1)])):
             return {}
         care = Care.of(self.settings.mcse, len(models))
-        if not need.precise:
-            care = Care(max(care.mcse, ROUGH_MCSE), 0, need.checked, need.calibrated)
+        care = care._replace(checked=need.checked, calibrated=need.calibrated)
+        if not (need.precise or models.shape[1] <= FEW_TERMS):
+            care = care._replace(mcse=max(care.mcse, ROUGH_MCSE), spare=0)
         found = tested_in(self._batch, ~models, care, self.rng, self.executor, self.report)
         if Left.MASS in found:
             # Most sub-models are not searched for modes, and now any of them may have some.

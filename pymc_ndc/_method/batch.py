@@ -42,8 +42,8 @@ CALIBRATION_SHARE = 0.5
 # Array elements for errors below the goal, about a fifth of a second. At least and at most so many
 # tests share them: any others get as much as those.
 SPARE_WORK, SHARING = 1e8, (4, 25)
-# Numbers in the points at which the information is evaluated at one time: 16 MB.
-MAX_ELEMENTS = 2**21
+# Array elements of the information that are evaluated at one time. A tenth or so are in memory.
+MAX_ELEMENTS = 30_000_000
 
 
 @dataclass(frozen=True)
@@ -181,9 +181,8 @@ class Batch:
         """By test and point: the log of 1 / (the reference prior's height), less its surrogate."""
         assert self.matrices
         matrices, size, n = self.matrices, nulls.dropped.shape[1], self.options.n
-        width = len(self.centre) * matrices.profiled.sum() * matrices.repeats(size)
         found, logs = [], []
-        pieces = 1 + len(which) * count * width // MAX_ELEMENTS
+        pieces = 1 + len(which) * count * matrices.cost(size) // MAX_ELEMENTS
         for some in np.array_split(which, min(len(which), pieces)):
             z, own = rows(sampler.draws(some, count, factor, rng)), nulls.take(some)
             axes = matrices.axes(own.wholes.precision)

@@ -138,6 +138,7 @@ def test_a_row_that_the_time_does_not_reach(call):
 @pytest.mark.parametrize("call", [call for call in CALLS if call != "for_each"])
 def test_the_error_stays_large(call, monkeypatch):
     pair = ordinary(False), ordinary(True)
+    monkeypatch.setattr("pymc_ndc._api.batched.can_batch", lambda graph: False)
     # No model that is quick to run has so large an error and passes every other check.
     for module in ("sampling.chains", "ratio.bridge"):
         monkeypatch.setattr(f"pymc_ndc._numerics.{module}.variance_of_sum", lambda values: 1.0)

@@ -14,7 +14,8 @@ def test_a_table_catches_refusals_and_no_bug(monkeypatch):
     def fail(*_, **__):
         raise ValueError("a bug")
 
-    monkeypatch.setattr("pymc_ndc._api.pipeline.adapt", fail)
+    for module in ("pipeline", "data_sets"):
+        monkeypatch.setattr(f"pymc_ndc._api.{module}.adapt", fail)
     model, trace, _, y = regression()
     with pytest.raises(ValueError, match="a bug"):
         ndc.summary(trace, model=model, **QUIET)

@@ -36,6 +36,9 @@ JITTER = 1e-7
 PROBED = 4
 # A noisier curvature, as on a few dozen rows, is better replaced by the scores' covariance.
 MAX_NOISE = 0.05
+# Array elements in one matrix, each of whose rows takes a copy of the data. Beyond this, a test has
+# little overhead to share, and a few of them would take hundreds of megabytes.
+MAX_COST = 1e7
 # One point with too few unusual outcomes fails its test, so this many times as many are simulated.
 MORE_OUTCOMES = 6
 
@@ -56,8 +59,10 @@ class Matrices(NamedTuple):
         precision: np.ndarray,
         rng: np.random.Generator,
     ) -> "Matrices | None":
-        """None unless data can be simulated at a posterior's centre, with little noise."""
+        """None unless data can be simulated at the `point`, cheaply and with little noise."""
         profiled, size = np.r_[np.ones(tested, bool), terms.profiled], len(precision)
+        if terms.cost * profiled.sum() > MAX_COST:
+            return None
         root = np.linalg.cholesky(np.linalg.inv(precision))
         scale = np.linalg.norm(root, axis=1)
         metric = Metric(point[:size], scale, root / scale[:, None], np.empty((size, 0)))
