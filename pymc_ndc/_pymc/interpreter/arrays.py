@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial, reduce
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -20,24 +21,24 @@ def _flat(x: np.ndarray) -> np.ndarray:
     return x.reshape(len(x), -1)
 
 
-def _positions(value: Any, start: int = 0) -> np.ndarray:
+def positions_of(value: Any, start: int = 0) -> np.ndarray:
     """The flat position of each element, in the shape of `value`."""
     return np.arange(start, start + np.size(value)).reshape(np.shape(value))
 
 
 def take(index: np.ndarray, shape: tuple[int, ...]) -> Step:
     """Read the flat positions `index` from an array of the given shape."""
-    flat, size = index.ravel().astype(np.intp), int(np.prod(shape))
-    consecutive = len(flat) > 0 and bool(np.all(np.diff(flat) == 1))
+    flat, size = index.ravel().astype(np.intp), prod(shape)
+    consecutive = len(flat) == 1 or (len(flat) > 0 and bool((flat[1:] - flat[:-1] == 1).all()))
     where = slice(flat[0], flat[-1] + 1) if consecutive else flat
     # The gradient adds up the cotangents of a position that is read more than once.
     # That is set up on first use, since many steps are dead code or are never differentiated.
     adders: list[Any] = []
 
     def make_adder() -> Any:
-        if len(np.unique(flat)) == len(flat):
+        if consecutive or len(np.unique(flat)) == len(flat):
             return None
-        return sparse.csr_array((np.ones(len(flat)), (flat, _positions(flat))), (size, len(flat)))
+        return sparse.csr_array((np.ones(len(flat)), (flat, positions_of(flat))), (size, len(flat)))
 
     def forward(x: np.ndarray, *_: Any) -> np.ndarray:
         taken = _flat(x)[:, where] if consecutive else _flat(x).take(flat, axis=1)
@@ -52,12 +53,12 @@ def take(index: np.ndarray, shape: tuple[int, ...]) -> Step:
         total[:, where] = _flat(g)
         return total.reshape(len(g), *shape)
 
-    return Step(forward, backward)
+    return Step(forward, backward, span=where if consecutive and len(shape) == 1 else None)
 
 
 def gather(node: Any, operands: list[Operand]) -> Step | None:
     """Any indexing operation: running it on the elements' positions shows what it reads."""
-    positions, indexers = _positions(operands[0].value), operands[1:]
+    positions, indexers = positions_of(operands[0].value), operands[1:]
     values = [o.value for o in indexers]
     if not any(o.varies for o in indexers):
         [index] = perform(node, [positions, *values])
@@ -110,7 +111,7 @@ def scatter(node: Any, operands: list[Operand]) -> Step | None:
     blank = np.zeros(np.shape(x))
     [counts], [source] = (
         perform(node, [blank.copy(), np.asarray(fill), *where])
-        for fill in (np.ones(np.shape(y)), _positions(y, 1).astype(float))
+        for fill in (np.ones(np.shape(y)), positions_of(y, 1).astype(float))
     )
     if counts.max(initial=0) > 1:
         return None
@@ -234,12 +235,25 @@ def reduction(node: Any, operands: list[Operand]) -> Step:
     return Step(lambda x: function(x, axes).squeeze(axes), backward)
 
 
-def weighted_sum(weights: Sequence[float]) -> Step:
+def weighted_sum(weights: Sequence[float], operands: Sequence[Operand]) -> Step:
     """Of all the elements of each input."""
-    return Step(
-        lambda *xs: sum(w * _flat(x).sum(axis=1) for w, x in zip(weights, xs)),
-        lambda i, g, out, *xs: expanded(with_ndim(weights[i] * g, xs[i].ndim), xs[i].shape),
-    )
+    pairs = list(zip(weights, operands))
+    constant = np.array([sum(w * np.sum(o.value) for w, o in pairs if not o.varies)], float)
+    # A product with ones is faster than a sum, most of all along a short axis.
+    terms = [(i, w, np.ones(np.size(o.value))) for i, (w, o) in enumerate(pairs) if o.varies]
+
+    def forward(*xs: np.ndarray) -> np.ndarray:
+        total = constant
+        for i, weight, ones in terms:
+            x = xs[i] if xs[i].ndim == 1 else _flat(xs[i]) @ ones
+            total = total + (x if weight == 1 else weight * x)
+        return total
+
+    def backward(i: int, g: np.ndarray, out: np.ndarray, *xs: np.ndarray) -> np.ndarray:
+        g, x = g if weights[i] == 1 else weights[i] * g, xs[i]
+        return g if x.ndim == 1 else expanded(with_ndim(g, x.ndim), x.shape)
+
+    return Step(forward, backward)
 
 
 def softmax(node: Any, operands: list[Operand]) -> Step:

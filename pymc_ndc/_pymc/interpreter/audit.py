@@ -2,9 +2,10 @@
 
 Each of our own steps is compared with the Python implementation of the operation that it stands
 for. The gradient is compared with differences of those values, and where it is off, step by step
-with PyTensor's own.
+with PyTensor's own. The simplified steps are compared with those as written.
 """
 
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from pytensor.graph.op import HasInnerGraph
 from pytensor.tensor.elemwise import Elemwise
 
 from .fallback import as_declared, point_by_point
-from .program import Program
+from .program import ROUNDING, Program, differ
+from .simplify import SIMPLIFICATION
 from .step import perform
 from .tracer import Slot
 
@@ -23,20 +25,12 @@ ELEMENTS = 6
 TOLERANCES = {"float64": 1e-6, "float32": 1e-3, "float16": 1e-2}
 # Relative, between a gradient and a finite difference, which is itself only approximate.
 SLOPE_TOLERANCE = 0.01
-# Added to the scale of a comparison, so that values of zero are allowed some error too.
-MIN_SCALE = 1e-12
 # The relative error of a log density summed over many terms. A smaller change may be rounding.
 LOGP_NOISE = 1e-9
 
 
 def _differ(ours: Any, theirs: Any, dtype: str) -> bool:
-    """Whether two arrays differ beyond rounding. Where PyTensor's is not finite, any will do."""
-    ours, theirs = np.asarray(ours, float), np.asarray(theirs, float)
-    if ours.shape != theirs.shape:
-        return True
-    finite = np.isfinite(theirs)
-    allowed = TOLERANCES.get(dtype, 0) * (np.abs(theirs[finite]).max(initial=0) + MIN_SCALE)
-    return not np.all(np.abs(ours - theirs)[finite] <= allowed)
+    return differ(ours, theirs, TOLERANCES.get(dtype, 0))
 
 
 def _elements_differ(node: Any, out: np.ndarray, args: list[np.ndarray]) -> bool:
@@ -81,7 +75,9 @@ def _value_differs(slot: Slot, out: Any, args: list[Any]) -> bool:
 def wrong_values(program: Program, *inputs: np.ndarray) -> set[Any]:
     """The operations whose rule is not PyTensor's at some of these points."""
     steps = program.own_steps(*inputs)
-    return {slot.node.op for slot, out, args in steps if _value_differs(slot, out, args)}
+    wrong = {slot.node.op for slot, out, args in steps if _value_differs(slot, out, args)}
+    pairs = zip(program(*inputs), program.as_written()(*inputs))
+    return wrong | {SIMPLIFICATION for a, b in pairs if any(map(differ, a, b, repeat(ROUNDING)))}
 
 
 @np.errstate(all="ignore")
@@ -122,4 +118,6 @@ def _pullback_differs(slot: Slot, out: Any, args: list[Any]) -> bool:
 def wrong_gradients(program: Program, points: np.ndarray) -> set[Any]:
     """The operations whose rule's gradient is not PyTensor's at some of these points."""
     steps = (step for step in program.own_steps(points) if step[0].differentiable)
-    return {slot.node.op for slot, out, args in steps if _pullback_differs(slot, out, args)}
+    wrong = {slot.node.op for slot, out, args in steps if _pullback_differs(slot, out, args)}
+    ours, written = (p.with_gradient(points)[1] for p in (program, program.as_written()))
+    return wrong or ({SIMPLIFICATION} if _differ(ours, written, "float64") else set())

@@ -17,17 +17,21 @@ RELATIVE_STEP, MIN_STEP = 1e-6, 1e-12
 
 def sigmoid(x: np.ndarray) -> np.ndarray:
     # Several times faster than scipy's expit, which does not use SIMD.
-    out = np.exp(-x)
+    return _times_sigmoid(1, x)
+
+
+def _times_sigmoid(factor: Any, x: np.ndarray) -> np.ndarray:
+    out = np.negative(x)
+    np.exp(out, out=out)
     out += 1
-    return np.reciprocal(out, out=out)
+    return np.divide(factor, out, out=out)
 
 
 def softplus(x: np.ndarray) -> np.ndarray:
     """log(1 + exp(x)) without overflow, and with few temporary arrays."""
-    out = np.abs(x)
-    np.log1p(np.exp(np.negative(out, out=out), out=out), out=out)
-    out += np.maximum(x, 0)
-    return out
+    out = np.exp(x)
+    np.log1p(out, out=out)
+    return out if out.max(initial=0) < np.inf else np.where(out == np.inf, x, out)
 
 
 def _smallest_first(function: np.ufunc, *arrays: np.ndarray) -> np.ndarray:
@@ -84,7 +88,7 @@ PULLBACKS: dict[str, Any] = {
     "Log1p": lambda i, g, out, x: g / (1 + x),
     "Log1mexp": lambda i, g, out, x: -g / np.expm1(-x),
     "Sigmoid": lambda i, g, out, x: g * out * (1 - out),
-    "Softplus": lambda i, g, out, x: g * sigmoid(x),
+    "Softplus": lambda i, g, out, x: _times_sigmoid(g, x),
     "Tanh": lambda i, g, out, x: g * (1 - out**2),
     "Sin": lambda i, g, out, x: g * np.cos(x),
     "Cos": lambda i, g, out, x: -g * np.sin(x),
@@ -133,6 +137,8 @@ def elementwise(node: Any, operands: list[Operand]) -> Step | None:
     values = (np.asarray(o.value) for o in operands[name in ("Switch", "Second") :])
     if kind == "i" and name != "Cast" and any(value.dtype.kind == "f" for value in values):
         dtype = np.float64  # an integer pm.Data, such as τ, that has been rescaled
+    if name in ("Add", "Mul") and len(operands) == 2:
+        function = np.add if name == "Add" else np.multiply
     if name == "Cast":
         dtype = dtype or np.bool_
     cast = [

@@ -31,12 +31,14 @@ class Step(NamedTuple):
     `backward(i, cotangent, output, *inputs)` is the pullback (vector-Jacobian product): the
     cotangent of input `i`, before broadcast axes are summed away. It is None for an operation with
     no gradient to pass on. An operation with several outputs has lists of them, and of their
-    cotangents. `overhead` is what a point costs beyond its array elements.
+    cotangents. `overhead` is what a point costs beyond its array elements. A step that only reads
+    a `span` of a vector says so, and its cotangent is then added in place.
     """
 
     forward: Callable[..., Any]
     backward: Callable[..., np.ndarray] | None = None
     overhead: int = 0
+    span: Any = None
 
 
 def library_name(op: Any) -> str:
@@ -90,8 +92,13 @@ def with_ndim(x: np.ndarray, ndim: int) -> np.ndarray:
 
 
 def expanded(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """`np.broadcast_to`, which takes as long as several steps even where it has nothing to do."""
-    return x if x.shape == shape else np.broadcast_to(x, shape)
+    """`np.broadcast_to`, which takes as long as several steps, for as many axes as x has."""
+    if x.shape == shape:
+        return x
+    if not (x.flags.c_contiguous and x.size):
+        return np.broadcast_to(x, shape)
+    strides = [stride if n > 1 else 0 for n, stride in zip(x.shape, x.strides)]
+    return np.ndarray(shape, x.dtype, x.data, 0, strides)
 
 
 def same_batch(arrays: tuple[np.ndarray, ...]) -> list[np.ndarray]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,9 @@ from .arrays import (
     dimshuffle,
     gather,
     gather_in_blocks,
+    reshape,
     rule_for,
+    scatter,
     take,
     weighted_sum,
 )
@@ -54,6 +57,24 @@ class Slot(Operand):
     inputs: Sequence["Slot"] = ()
     node: Any = None  # set where one of our own rules stands in for PyTensor
     repeats: Repeats | None = None  # set where few of its elements are distinct
+    name: str = ""  # of the node's operation, or of its scalar one
+    weights: Sequence[float] = ()  # set where it is a `weighted_sum` of its inputs
+
+    @property
+    def is_real(self) -> bool:
+        return isinstance(self.value, np.ndarray) and self.value.dtype == float and not self.boxed
+
+    def is_like(self, other: "Slot") -> bool:
+        """Whether both are real arrays, of one shape."""
+        return self.is_real and other.is_real and self.value.shape == other.value.shape
+
+    @property
+    def moved(self) -> Sequence["Slot"]:
+        """The inputs whose elements it only moves, to fixed places."""
+        rule = self.node and rule_for(self.node)
+        count = 1 if rule in (gather, gather_in_blocks, dimshuffle, reshape) else 0
+        count = 2 if rule is scatter and self.node.op.set_instead_of_inc else count
+        return () if any(s.varies for s in self.inputs[count:]) else self.inputs[:count]
 
     @property
     def batch(self) -> Any:
@@ -106,19 +127,33 @@ def _shortcut(node: Any, inputs: list[Slot]) -> Slot | None:
     return None
 
 
-def _summands(slot: Slot, weight: float, depth: int) -> Iterator[tuple[float, Slot]]:
+def summands(slot: Slot, weight: float, depth: int) -> Iterator[tuple[float, Slot]]:
     """The weighted sum of a slot's elements, as weighted sums of those that it is linear in."""
-    node = slot.node if depth and slot.varies and np.size(slot.value) else None
-    name, varying = node and elemwise_name(node.outputs[0]), [s for s in slot.inputs if s.varies]
+    if not (depth and slot.varies and slot.is_real and slot.value.size):
+        yield weight, slot
+        return
+    name, varying = slot.name, [s for s in slot.inputs if s.varies]
     numbers = [s.value for s in slot.inputs if not s.varies and np.size(s.value) == 1]
-    if name in ("Add", "Sub"):
+    if slot.weights:
+        for own, s in zip(slot.weights, slot.inputs):
+            yield from summands(s, weight * own, depth - 1)
+    elif name in ("Add", "Sub", "Neg"):
         for i, s in enumerate(slot.inputs):
-            copies = np.size(slot.value) / np.size(s.value) * (-1 if name == "Sub" and i else 1)
-            yield from _summands(s, weight * copies, depth - 1)
+            sign = -1 if name == "Neg" or (name == "Sub" and i) else 1
+            yield from summands(s, weight * sign * slot.value.size / np.size(s.value), depth - 1)
     elif name == "Mul" and len(numbers) == len(slot.inputs) - 1:
-        yield from _summands(varying[0], weight * np.prod([x.item() for x in numbers]), depth - 1)
+        yield from summands(varying[0], weight * prod(x.item() for x in numbers), depth - 1)
     else:
         yield weight, slot
+
+
+def needed_for(results: Sequence[Slot], order: Sequence[Slot]) -> list[Slot]:
+    """Dead-code elimination: the steps that a result depends on."""
+    needed = set(results)
+    for slot in reversed(order):
+        if slot in needed:
+            needed.update(slot.inputs)
+    return [slot for slot in order if slot in needed]
 
 
 class Tracer:
@@ -199,7 +234,7 @@ class Tracer:
             return [Slot(_widened(value)) for value in perform(node, [o.value for o in inputs])]
         if rule and not boxed and op not in self.distrusted and (step := rule(node, inputs)):
             every, boxes = self.record(step, inputs), [False] * len(node.outputs)
-            every.node = node
+            every.node, every.name = node, elemwise_name(node.outputs[0]) or name
         else:
             every = self.record(point_by_point(node, inputs, self.mode, lambda: self.rng), inputs)
             boxes = boxed_outputs(node, inputs)
@@ -279,8 +314,9 @@ class Tracer:
         if slot.node and slot.step and RULES.get(library_name(slot.node.op)) is check:
             checks = [(1.0, self.record(slot.step, [Slot(np.zeros(())), *slot.inputs[1:]]))]
             slot = slot.inputs[0]
-        weights, parts = zip(*_summands(slot, 1.0, MAX_DEPTH), *checks)
-        found = self.record(weighted_sum(weights), list(parts))
+        weights, parts = zip(*summands(slot, 1.0, MAX_DEPTH), *checks)
+        found = self.record(weighted_sum(weights, parts), list(parts))
+        found.weights = weights
         # The audit sees only operations of the graph, so this one is checked here.
         return found if found.varies and np.isclose(found.value, plain.value, 1e-9) else plain
 
