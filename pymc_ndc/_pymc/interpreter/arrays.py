@@ -291,10 +291,10 @@ def check(node: Any, operands: list[Operand]) -> Step:
 
     def forward(x: np.ndarray, *conditions: np.ndarray) -> np.ndarray:
         for passed in conditions:
-            if not passed.all():
+            if np.count_nonzero(passed) < passed.size:
                 x = np.where(passed.reshape(-1, *(1,) * (x.ndim - 1)), x, np.nan)
         rows = max(map(len, conditions))
-        return x if len(x) >= rows else np.broadcast_to(x, (rows, *x.shape[1:]))
+        return x if len(x) >= rows else expanded(x, (rows, *x.shape[1:]))
 
     return Step(forward, lambda i, g, *_: g)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .step import Operand, Step, library_name
+from .step import Operand, Step, library_name, with_ndim
 
 # A central difference loses 1e-16 / step to rounding and step² to curvature, and both are small at
 # this relative step. The least step serves at zero.
@@ -125,6 +125,22 @@ def _by_differences(function: Callable[..., np.ndarray]) -> Callable[..., np.nda
     return backward
 
 
+def _with_inner_product(plain: Callable[..., np.ndarray], factor: int, divides: bool) -> Callable:
+    """A pullback that finds the sum for one common factor or divisor in a single pass."""
+
+    def backward(i: int, g: np.ndarray, out: np.ndarray, *args: np.ndarray) -> np.ndarray:
+        if i != factor:
+            return plain(i, g, out, *args)
+        other = out if divides else args[1 - i]
+        total = np.vecdot(g.reshape(len(g), -1), other.reshape(len(other), -1))
+        if np.isnan(total).any():  # perhaps from 0 × ∞, which the program may yet leave out
+            return plain(i, g, out, *args)
+        total = with_ndim(total, g.ndim)
+        return -total / args[i] if divides else total
+
+    return backward
+
+
 def elementwise(node: Any, operands: list[Operand]) -> Step | None:
     """The rule for every Elemwise with one output."""
     if len(node.outputs) > 1:
@@ -152,4 +168,9 @@ def elementwise(node: Any, operands: list[Operand]) -> Step | None:
     forward = casting if any(cast) else function
     if name in PIECEWISE_CONSTANT:
         return Step(forward)
-    return Step(forward, PULLBACKS.get(name) or _by_differences(forward))
+    backward = PULLBACKS.get(name) or _by_differences(forward)
+    if name in ("Mul", "TrueDiv") and len(operands) == 2:
+        sizes = [np.size(o.value) for o in operands]
+        if min(sizes) == 1 < max(sizes) and (name == "Mul" or sizes[1] == 1):
+            backward = _with_inner_product(backward, sizes.index(1), name == "TrueDiv")
+    return Step(forward, backward)

@@ -69,15 +69,22 @@ class Steps:
             if out in differentiable
         ]
         self.outputs = [index[slot] for slot in results]
+        # The values that each step is the last to read.
+        last = {i: out for out, _, sources in self.steps for i in sources}
+        self._spent: dict[int, list[int]] = {out: [] for out, *_ in self.steps}
+        for i in last.keys() - self.outputs:
+            self._spent[last[i]].append(i)
         self.sizes = [1] + [getattr(s.value, "size", 0) for s in (*given[1:], *live)]
         self.rows = max(1, BATCH_ELEMENTS // max(self.sizes))
 
-    def forward(self, batch: Sequence[np.ndarray]) -> list[Any]:
-        """The value of every slot, on one batch."""
+    def forward(self, batch: Sequence[np.ndarray], keep: bool = True) -> list[Any]:
+        """The slots' values on one batch. Memory that it need not `keep` is reused while cached."""
         values = self._start.copy()
         values[: 1 + len(batch)] = np.empty(len(batch[0])), *batch
         for out, step, inputs in self.steps:
             values[out] = step.forward(*[values[i] for i in inputs])
+            for i in () if keep else self._spent[out]:
+                values[i] = None
         return values
 
     def backward(self, values: list[Any], mask_nans: bool) -> np.ndarray:
@@ -129,6 +136,10 @@ class Program:
         self.examples = [slot.value for slot in self._results]
         self.cost = sum(self.written.sizes) + sum(s.step.overhead for s in self._live if s.step)
         self._mask_nans = False
+        # Only the shapes of the other examples are needed from now on.
+        for slot in set(self._live) - set(self._results):
+            if slot.is_real and slot.value.size > BATCH_ELEMENTS:
+                slot.value = np.broadcast_to(0.0, slot.value.shape)
 
     @cached_property
     def _steps(self) -> Steps:
@@ -146,13 +157,15 @@ class Program:
         calls = -(-rows // self.written.rows)
         spend(rows * self.cost + calls * (1 + len(self._live)) * STEP_OVERHEAD)
 
-    def _batches(self, inputs: Sequence[np.ndarray]) -> Iterator[tuple[slice, list[Any]]]:
+    def _batches(
+        self, inputs: Sequence[np.ndarray], keep: bool
+    ) -> Iterator[tuple[slice, list[Any]]]:
         """Each batch's rows, and the values of its slots."""
         steps = self._steps
         for i in range(0, len(inputs[0]), steps.rows):
             batch = [x[i : i + steps.rows] for x in inputs]
             self._spend(len(batch[0]))
-            yield slice(i, i + steps.rows), steps.forward(batch)
+            yield slice(i, i + steps.rows), steps.forward(batch, keep)
 
     def own_steps(self, *inputs: np.ndarray) -> Iterator[tuple[Slot, Any, list[Any]]]:
         """Each step that stands in for PyTensor, with its output and inputs at these points."""
@@ -176,7 +189,7 @@ class Program:
             self._tracer.rng = rng
         examples = map(np.asarray, self.examples)
         results = [np.empty((len(inputs[0]), *e.shape), e.dtype) for e in examples]
-        for rows, values in self._batches(inputs):
+        for rows, values in self._batches(inputs, False):
             for result, i, slot in zip(results, self._steps.outputs, self._results):
                 result[rows] = stacked(values[i], "a term") if slot.boxed else values[i]
         return results
@@ -185,7 +198,7 @@ class Program:
     def with_gradient(self, *inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The first output, a scalar, and its gradient in the first input."""
         value, gradient = np.empty(len(inputs[0])), np.empty(inputs[0].shape)
-        for rows, values in self._batches(inputs):
+        for rows, values in self._batches(inputs, True):
             self._spend(len(values[0]))
             value[rows] = values[self._steps.outputs[0]]
             gradient[rows] = self._steps.backward(values, self._mask_nans)

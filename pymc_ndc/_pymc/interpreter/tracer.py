@@ -33,7 +33,7 @@ from .fallback import box, boxed_outputs, point_by_point
 from .linalg import LINALG_RULES
 from .repeats import Repeats, classes, combinations, most_distinct, reduced
 from .sampling import draws_in_a_loop, sampling
-from .step import Operand, Step, core_op, elemwise_name, is_rng, library_name, perform
+from .step import Operand, Step, core_op, is_rng, library_name, perform
 
 # Operations whose output has the value of their first input.
 IDENTITIES = {
@@ -137,6 +137,8 @@ def summands(slot: Slot, weight: float, depth: int) -> Iterator[tuple[float, Slo
     if slot.weights:
         for own, s in zip(slot.weights, slot.inputs):
             yield from summands(s, weight * own, depth - 1)
+    elif name in ("Sum", "DimShuffle") and slot.inputs[0].is_real:
+        yield from summands(slot.inputs[0], weight, depth - 1)
     elif name in ("Add", "Sub", "Neg"):
         for i, s in enumerate(slot.inputs):
             sign = -1 if name == "Neg" or (name == "Sub" and i) else 1
@@ -234,7 +236,8 @@ class Tracer:
             return [Slot(_widened(value)) for value in perform(node, [o.value for o in inputs])]
         if rule and not boxed and op not in self.distrusted and (step := rule(node, inputs)):
             every, boxes = self.record(step, inputs), [False] * len(node.outputs)
-            every.node, every.name = node, elemwise_name(node.outputs[0]) or name
+            every.node = node
+            every.name = library_name(op.scalar_op) if isinstance(op, Elemwise) else name
         else:
             every = self.record(point_by_point(node, inputs, self.mode, lambda: self.rng), inputs)
             boxes = boxed_outputs(node, inputs)
@@ -327,7 +330,7 @@ class Tracer:
             value = value[0] if boxed else np.asarray(value[0])
         if not any(slot.varies for slot in inputs):
             return Slot(value)
-        real = isinstance(value, list) or "float" in str(getattr(value, "dtype", ""))
+        real = isinstance(value, list) or (hasattr(value, "dtype") and value.dtype.kind == "f")
         smooth = real and bool(step.backward) and any(s.differentiable for s in inputs)
         self.order.append(Slot(value, True, boxed, smooth, step, inputs))
         return self.order[-1]
