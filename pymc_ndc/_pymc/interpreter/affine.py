@@ -54,7 +54,8 @@ class Affine:
         """A row for each number and one for the offset, if a product with `columns` would pay."""
         count, size = sum(self.leaves.values()), self.root.value.size
         work = sum(
-            s.value.size * (PRODUCT_SPEED + (inputs[1].value.size if s.name == "Dot" else 0))
+            s.value.size
+            * (PRODUCT_SPEED + (np.shape(inputs[0].value)[-1] if s.name == "Dot" else 0))
             for s, (_, inputs) in self.steps.items()
             if not (s.moved and s.value.size == inputs[0].value.size)
         )
@@ -106,7 +107,7 @@ class Affine:
 def _is_linear(slot: Slot) -> bool:
     varying = [s.varies for s in slot.inputs]
     if slot.name in ("Mul", "Dot"):
-        return sum(varying) == 1 and (slot.name == "Mul" or varying[1])
+        return sum(varying) == 1
     return slot.name in ("Add", "Sub", "Neg") or (len(slot.moved) == sum(varying) == 1)
 
 

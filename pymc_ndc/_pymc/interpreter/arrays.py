@@ -41,7 +41,8 @@ def take(index: np.ndarray, shape: tuple[int, ...]) -> Step:
         return sparse.csr_array((np.ones(len(flat)), (flat, positions_of(flat))), (size, len(flat)))
 
     def forward(x: np.ndarray, *_: Any) -> np.ndarray:
-        taken = _flat(x)[:, where] if consecutive else _flat(x).take(flat, axis=1)
+        # The positions are valid, and to "wrap" them is faster than to check them.
+        taken = _flat(x)[:, where] if consecutive else _flat(x).take(flat, 1, mode="wrap")
         return taken.reshape(len(x), *index.shape)
 
     def backward(i: int, g: np.ndarray, *_: Any) -> np.ndarray:
@@ -167,7 +168,14 @@ def alloc(node: Any, operands: list[Operand]) -> Step | None:
 
 def stack(node: Any, operands: list[Operand]) -> Step:
     """MakeVector: scalars into a vector."""
-    return Step(lambda *xs: np.stack(same_batch(xs), axis=1), lambda i, g, *_: g[:, i])
+
+    def forward(*xs: np.ndarray) -> np.ndarray:
+        out = np.empty((max(map(len, xs)), len(xs)), np.result_type(*xs))
+        for i, x in enumerate(xs):
+            out[:, i] = x
+        return out
+
+    return Step(forward, lambda i, g, *_: g[:, i])
 
 
 def join(node: Any, operands: list[Operand]) -> Step:

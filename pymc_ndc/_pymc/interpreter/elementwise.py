@@ -41,6 +41,20 @@ def _smallest_first(function: np.ufunc, *arrays: np.ndarray) -> np.ndarray:
     return reduce(function, sorted(arrays, key=attrgetter("size")))
 
 
+def _switch(test: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Most switches guard a bound, and take one branch for the whole batch."""
+    true = np.count_nonzero(test)
+    taken, other = (a, b) if true else (b, a)
+    whole = taken.shape == test.shape and (other.size == 1 or other.shape == test.shape)
+    return taken if whole and true in (0, test.size) else np.where(test, a, b)
+
+
+def _to_branch(i: int, g: np.ndarray, out: np.ndarray, test: Any, *branches: Any) -> np.ndarray:
+    if i and np.count_nonzero(test) == (test.size if i == 1 else 0):
+        return g
+    return g * (0 if i == 0 else test != 0 if i == 1 else test == 0)
+
+
 def _identity(x: np.ndarray) -> np.ndarray:
     return x
 
@@ -54,6 +68,7 @@ FUNCTIONS: dict[str, Any] = {
     # Unlike NumPy's, the lower bound wins: PyMC censors from below with clip(x, lower, x).
     "Clip": lambda x, lo, hi: np.where(x < lo, lo, np.minimum(x, hi)),
     "Second": lambda like, x: np.broadcast_arrays(like, x)[1],
+    "Switch": _switch,
     "Sigmoid": sigmoid,
     "Softplus": softplus,
     "Log1mexp": lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
@@ -67,7 +82,7 @@ PULLBACKS: dict[str, Any] = {
     "Mul": lambda i, g, out, *factors: FUNCTIONS["Mul"](g, *factors[:i], *factors[i + 1 :]),
     "TrueDiv": lambda i, g, out, a, b: FUNCTIONS["Mul"](g, out, -1 / b) if i else g / b,
     "Pow": lambda i, g, out, a, b: g * (special.xlogy(out, a) if i else b * a ** (b - 1)),
-    "Switch": lambda i, g, out, test, a, b: g * ((test != 0) if i == 1 else (test == 0)) * (i > 0),
+    "Switch": _to_branch,
     "Second": lambda i, g, out, like, x: g * i,
     "Maximum": lambda i, g, out, a, b: g * ((a < b) if i else (a >= b)),
     "Minimum": lambda i, g, out, a, b: g * ((a > b) if i else (a <= b)),
@@ -78,7 +93,7 @@ PULLBACKS: dict[str, Any] = {
     "Identity": lambda i, g, out, x: g,
     "Neg": lambda i, g, out, x: -g,
     "Abs": lambda i, g, out, x: g * np.sign(x),
-    "Sqr": lambda i, g, out, x: 2 * g * x,
+    "Sqr": lambda i, g, out, x: np.multiply(half := g * x, 2, out=half),
     # At zero, as for an absolute value. An infinite slope would spoil those of all that x reads.
     "Sqrt": lambda i, g, out, x: g / np.where(out == 0, np.inf, 2 * out),
     "Reciprocal": lambda i, g, out, x: -g * out**2,

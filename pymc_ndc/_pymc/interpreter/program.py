@@ -142,7 +142,7 @@ class Program:
                 slot.value = np.broadcast_to(0.0, slot.value.shape)
 
     @cached_property
-    def _steps(self) -> Steps:
+    def steps(self) -> Steps:
         """Simplified, if that gives the same outputs at the example point."""
         boxed = (slot.boxed for slot in self._results)
         random = (self._tracer.marker in slot.inputs for slot in self._live)
@@ -161,7 +161,7 @@ class Program:
         self, inputs: Sequence[np.ndarray], keep: bool
     ) -> Iterator[tuple[slice, list[Any]]]:
         """Each batch's rows, and the values of its slots."""
-        steps = self._steps
+        steps = self.steps
         for i in range(0, len(inputs[0]), steps.rows):
             batch = [x[i : i + steps.rows] for x in inputs]
             self._spend(len(batch[0]))
@@ -177,7 +177,7 @@ class Program:
     def as_written(self) -> "Program":
         """The same program, without simplification."""
         other = copy(self)
-        other._steps = self.written
+        other.steps = self.written
         return other
 
     @np.errstate(all="ignore")
@@ -190,7 +190,7 @@ class Program:
         examples = map(np.asarray, self.examples)
         results = [np.empty((len(inputs[0]), *e.shape), e.dtype) for e in examples]
         for rows, values in self._batches(inputs, False):
-            for result, i, slot in zip(results, self._steps.outputs, self._results):
+            for result, i, slot in zip(results, self.steps.outputs, self._results):
                 result[rows] = stacked(values[i], "a term") if slot.boxed else values[i]
         return results
 
@@ -200,12 +200,12 @@ class Program:
         value, gradient = np.empty(len(inputs[0])), np.empty(inputs[0].shape)
         for rows, values in self._batches(inputs, True):
             self._spend(len(values[0]))
-            value[rows] = values[self._steps.outputs[0]]
-            gradient[rows] = self._steps.backward(values, self._mask_nans)
+            value[rows] = values[self.steps.outputs[0]]
+            gradient[rows] = self.steps.backward(values, self._mask_nans)
             spoilt = not self._mask_nans and np.isnan(gradient[rows]).any()
             if spoilt and np.isnan(gradient[rows][np.isfinite(value[rows])]).any():
                 # The branch of a switch that was not taken may have sent back 0 × ∞ = NaN. From
                 # now on that counts as 0, at the cost of a test in every step.
                 self._mask_nans = True
-                gradient[rows] = self._steps.backward(values, True)
+                gradient[rows] = self.steps.backward(values, True)
         return value, gradient

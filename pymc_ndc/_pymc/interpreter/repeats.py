@@ -6,6 +6,7 @@ sums work on the distinct ones, and the whole array is made only if something el
 """
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,8 @@ PRODUCT_SPEED = 16
 # A running total keeps the rounding of every element that has passed through it. Below this sum of
 # magnitudes that is about 1e-8, which no log density shows.
 MAX_RUNNING = 1e8
+# Running totals within so many elements are one matrix product, which takes about one pass.
+BLOCK = PRODUCT_SPEED
 
 
 class Repeats(NamedTuple):
@@ -38,7 +41,7 @@ def most_distinct(shape: tuple[int, ...]) -> int:
 
     A vector is one element for each row of data, and those seldom repeat.
     """
-    size = int(np.prod(shape))
+    size = prod(shape)
     return size // MIN_REPEATS if len(shape) > 1 and size >= MIN_ELEMENTS else 0
 
 
@@ -79,6 +82,13 @@ def combinations(indices: Sequence[np.ndarray], most: int) -> tuple[np.ndarray, 
     return joint, np.unravel_index(places, shape)
 
 
+def _cumsum(x: np.ndarray) -> np.ndarray:
+    """Down columns, whose length is a multiple of `BLOCK`. NumPy's own does not use SIMD."""
+    blocks = np.tri(BLOCK) @ x.reshape(-1, BLOCK, x.shape[1])
+    blocks[1:] += blocks[:-1, -1:].cumsum(axis=0)
+    return blocks.reshape(x.shape)
+
+
 def _running(plain: Step, index: np.ndarray, axes: Any, count: int) -> Step | None:
     """The same sums as a running total, if each differs from the last in few elements.
 
@@ -96,22 +106,24 @@ def _running(plain: Step, index: np.ndarray, axes: Any, count: int) -> Step | No
         np.concatenate([np.zeros(length, int), rows + 1, rows + 1]),
         np.concatenate([terms[0], terms[rows + 1, columns], terms[rows, columns]]),
     )
-    changes = sparse.csr_array((signs, cells), (size, count))
-    transposed = changes.T.tocsr()
+    changes = sparse.csr_array((signs, cells), (size + -size % BLOCK, count))
+    transposed = changes[::-1].T.tocsr()
 
     def too_large(x: np.ndarray) -> np.ndarray:
-        return ~(length * np.abs(x.reshape(len(x), -1)).max(axis=1) < MAX_RUNNING)
+        flat = x.reshape(len(x), -1)
+        return ~(length * np.maximum(flat.max(axis=1), -flat.min(axis=1)) < MAX_RUNNING)
 
     def forward(x: np.ndarray) -> np.ndarray:
-        out = (changes @ x.reshape(len(x), -1).T).T.cumsum(axis=1).reshape(len(x), *shape)
+        out = _cumsum(changes @ x.reshape(len(x), -1).T)[:size].T.copy().reshape(len(x), *shape)
         if (large := too_large(x)).any():
             out[large] = plain.forward(x[large])
         return out
 
     def backward(i: int, g: np.ndarray, out: np.ndarray, x: np.ndarray) -> np.ndarray:
         assert plain.backward
-        later = g.reshape(len(g), -1)[:, ::-1].cumsum(axis=1)[:, ::-1]
-        found = (transposed @ later.T).T.reshape(x.shape)
+        backwards = np.zeros((changes.shape[0], len(g)))
+        backwards[-size:] = g.reshape(len(g), -1).T[::-1]
+        found = (transposed @ _cumsum(backwards)).T.copy().reshape(x.shape)
         if (large := too_large(x)).any():
             found[large] = plain.backward(i, g[large], out[large], x[large])
         return found

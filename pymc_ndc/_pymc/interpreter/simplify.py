@@ -12,7 +12,7 @@ import numpy as np
 from .affine import Affine, affine_forms
 from .arrays import positions_of, take, weighted_sum
 from .elementwise import FUNCTIONS, PULLBACKS
-from .step import Step
+from .step import Step, with_ndim
 from .tracer import MAX_DEPTH, Slot, needed_for, summands
 
 # Among the distrusted operations, this turns all of it off.
@@ -82,19 +82,22 @@ def _skip_function(slot: Slot) -> None:
 
 
 def _squares(scaling: Any) -> Step:
-    """The sum of the squares of x, which is first multiplied or divided by any second input."""
+    """The sum of the squares of x, after any `scaling` by a second input."""
 
-    def scaled(x: np.ndarray, by: np.ndarray | None = None) -> np.ndarray:
+    def forward(x: np.ndarray, by: Any = None) -> np.ndarray:
         x = x.reshape(len(x), -1)
-        return x if by is None else scaling(x, by.reshape(-1, 1))
+        x = scaling(x, by.reshape(-1, 1)) if scaling else x
+        return np.vecdot(x, x)
 
-    def forward(*args: np.ndarray) -> np.ndarray:
-        return np.vecdot(x := scaled(*args), x)
-
-    def backward(i: int, g: np.ndarray, out: np.ndarray, x: np.ndarray, *by: Any) -> np.ndarray:
+    def backward(i: int, g: np.ndarray, out: Any, x: np.ndarray, by: Any = None) -> np.ndarray:
         if i:  # only a divisor varies
-            return (-2 * g * out).reshape(by[0].shape) / by[0]
-        return (scaled(x, *by) * scaled(2 * g, *by)).reshape(x.shape)
+            return (-2 * g * out).reshape(by.shape) / by
+        g = with_ndim(g + g, x.ndim)
+        if not scaling:
+            return x * g
+        # Each factor is scaled by itself, since the square of a tiny divisor would underflow.
+        by = by.reshape(-1, *g.shape[1:])
+        return scaling(x, by) * scaling(g, by)
 
     return Step(forward, backward)
 
@@ -129,7 +132,7 @@ def _join_sums(slot: Slot, forms: dict[Slot, Affine]) -> Iterator[Slot]:
 @np.errstate(all="ignore")
 def simplified(live: Sequence[Slot], results: Sequence[Slot]) -> tuple[list[Slot], list[Slot]]:
     """Other slots, in order, and those of them that have the values of `results`."""
-    copies, order = {slot: copy(slot) for slot in live}, []
+    copies, order = {slot: copy(slot) for slot in live}, list[Slot]()
     for slot in copies.values():
         slot.inputs = [copies.get(s, s) for s in slot.inputs]
         if slot.name == "Switch":

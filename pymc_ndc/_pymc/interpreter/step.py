@@ -88,7 +88,7 @@ def perform(node: Any, values: list[Any]) -> list[Any]:
 
 def with_ndim(x: np.ndarray, ndim: int) -> np.ndarray:
     """A batch with unit axes inserted after the first, so that its points broadcast as usual."""
-    return x.reshape(len(x), *(1,) * (ndim - x.ndim), *x.shape[1:])
+    return x if x.ndim >= ndim else x[(slice(None), *(None,) * (ndim - x.ndim))]
 
 
 def expanded(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -57,7 +57,7 @@ class Slot(Operand):
     inputs: Sequence["Slot"] = ()
     node: Any = None  # set where one of our own rules stands in for PyTensor
     repeats: Repeats | None = None  # set where few of its elements are distinct
-    name: str = ""  # of the node's operation, or of its scalar one
+    name: str = ""  # of the node's operation, or of the one inside an Elemwise or a Blockwise
     weights: Sequence[float] = ()  # set where it is a `weighted_sum` of its inputs
 
     @property
@@ -223,9 +223,9 @@ class Tracer:
         if not boxed and (shortcut := _shortcut(node, inputs)) is not None:
             return [shortcut]
         constant = not any(o.varies for o in inputs)
-        if not (constant or boxed or op in self.distrusted) and (
-            found := self._on_distinct(node, inputs)
-        ):
+        # An operation is slow to hash, so an empty set is not searched.
+        trusted = not (boxed or (self.distrusted and op in self.distrusted))
+        if trusted and not constant and (found := self._on_distinct(node, inputs)):
             return [found]
         rule: Any = rule_for(node) or LINALG_RULES.get(library_name(core_op(node)))
         if isinstance(op, Elemwise):
@@ -234,10 +234,10 @@ class Tracer:
             constant and rule is not check and not isinstance(op, HasInnerGraph)
         ):
             return [Slot(_widened(value)) for value in perform(node, [o.value for o in inputs])]
-        if rule and not boxed and op not in self.distrusted and (step := rule(node, inputs)):
+        if rule and trusted and (step := rule(node, inputs)):
             every, boxes = self.record(step, inputs), [False] * len(node.outputs)
-            every.node = node
-            every.name = library_name(op.scalar_op) if isinstance(op, Elemwise) else name
+            inner = op.scalar_op if isinstance(op, Elemwise) else core_op(node)
+            every.node, every.name = node, library_name(inner)
         else:
             every = self.record(point_by_point(node, inputs, self.mode, lambda: self.rng), inputs)
             boxes = boxed_outputs(node, inputs)
@@ -283,6 +283,8 @@ class Tracer:
         return None
 
     def _elementwise_on_distinct(self, node: Any, inputs: list[Slot]) -> Slot | None:
+        if node.outputs[0].ndim < 2:
+            return None
         shape = np.broadcast_shapes(*(np.shape(slot.value) for slot in inputs))
         if not (most := most_distinct(shape)):
             return None
