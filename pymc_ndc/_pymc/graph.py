@@ -17,13 +17,14 @@ from pymc.pytensorf import replace_vars_in_graphs
 from pytensor.compile import SharedVariable
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import ancestors, graph_inputs, walk
+from pytensor.tensor.random.op import RandomVariable
 
 from .._errors import Refused
 from .._inputs import as_numbers
 from .._numerics.tails import Limits
 from .compat import compile_mode
-from .interpreter import Program, elemwise_name, is_rng, library_name
-from .node import Node, Weighted, is_marginal, labelled_like, plain, rewritten
+from .interpreter import Program, elemwise_name, is_rng, library_name, operations
+from .node import Node, Weighted, family_of, is_marginal, labelled_like, plain, rewritten
 
 logger = logging.getLogger("pymc_ndc")
 # One value of each free variable, by name.
@@ -36,10 +37,18 @@ SATURATION = 800.0
 def _value_inputs(variable: Any) -> list[Any]:
     """The inputs whose values, and not only whose shapes, a variable depends on."""
     node = variable.owner
+    if (
+        elemwise_name(variable) == "Second"
+    ):  # as when MvNormal broadcasts its mean to its covariance
+        return [*_masks(node.inputs[:1]), node.inputs[1]]
     if not node or library_name(node.op) not in ("Shape", "Shape_i"):
         return node.inputs if node else []
-    # A shape depends on values only through boolean masks.
-    owners = [v.owner for v in ancestors(node.inputs) if v.owner]
+    return _masks(node.inputs)
+
+
+def _masks(variables: Sequence[Any]) -> list[Any]:
+    """What their shapes depend on: a shape reads values only through boolean masks."""
+    owners = [v.owner for v in ancestors(variables) if v.owner]
     indices = [v for o in owners if "Subtensor" in library_name(o.op) for v in o.inputs[1:]]
     masks = [v for v in indices if getattr(v, "dtype", None) == "bool"]
     return masks + [o.inputs[0] for o in owners if library_name(o.op) == "Nonzero"]
@@ -63,6 +72,22 @@ def summed_refusal(name: str) -> Refused:
         "be used here. Ask about continuous parameters. The posterior probability of one of its "
         "values is that value's share of the draws of pm.sample."
     )
+
+
+def _is_elementary(dist: Any) -> bool:
+    """Whether it is one of PyMC's own distributions of a scalar, with no other inside it."""
+    op = dist.owner.op
+    own = isinstance(op, RandomVariable) and not op.ndim_supp and family_of(op) != "Custom"
+    return own and not any(map(family_of, operations(dist.owner.inputs)))
+
+
+def _log_densities(values: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Of each distribution, by its value. PyMC's derivation is slow, and few of them need it."""
+    found = {x: pm.logp(dist, x) for dist, x in values.items() if _is_elementary(dist)}
+    if rest := {dist: x for dist, x in values.items() if x not in found}:
+        with joint_terms_allowed(any(is_marginal(dist.owner.op) for dist in rest)):
+            found |= conditional_logp(rest)
+    return found
 
 
 class ModelGraph:
@@ -99,8 +124,7 @@ class ModelGraph:
         # One node can make several variables, as when part of a vector is missing.
         owners = {rv.owner: self._cut_node(rv.owner) for rv in rvs}
         dists = {rv: owners[rv.owner].outputs[rv.index] for rv in rvs}
-        with joint_terms_allowed(any(is_marginal(rv.owner.op) for rv in rvs)):
-            logps = conditional_logp({dists[rv]: self._placeholders[rv] for rv in rvs})
+        logps = _log_densities({dists[rv]: self._placeholders[rv] for rv in rvs})
         terms = [logps[self._placeholders[rv]] for rv in rvs] + self._cut_graphs(model.potentials)
         written = plain(terms)
         # These rewrites keep logs of probabilities finite, as they are in a compiled model.

@@ -9,6 +9,7 @@ import pytest
 
 from pymc_ndc._pymc.components import spread_of
 from pymc_ndc._pymc.graph import ModelGraph
+from pymc_ndc._pymc.structure import variance_components
 
 X = np.linspace(-2, 2, 15)[:, None]
 
@@ -61,6 +62,15 @@ def test_correlated_effects():
     assert labels(model, "slope") == ["c_stds[1]"]
     assert labels(model, "centred") == ["c_stds[2]"]
     assert labels(model, "all") == ["c_stds[0]", "c_stds[1]", "c_stds[2]"]
+
+
+def test_a_covariance_is_no_part_of_the_mean_that_is_broadcast_to_it():
+    with pm.Model() as model:
+        chol, _, _ = pm.LKJCholeskyCov("c", n=2, eta=2, sd_dist=pm.Exponential.dist(1))
+        pm.MvNormal("u", pm.Normal("m"), chol=chol, shape=(6, 2))
+    graph = ModelGraph(model)
+    point = graph.typical_point()
+    assert variance_components(graph, point, {key: x + 0.1 for key, x in point.items()}) == {"c"}
 
 
 @pytest.mark.parametrize("noncentered", [True, False])
