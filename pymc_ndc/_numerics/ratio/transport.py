@@ -21,6 +21,8 @@ MAX_ROUNDS = 4
 FEW_NUISANCE = 8
 # Overflow may spoil a few draws. If it spoils most, the rest do not stand for the posterior.
 MIN_USABLE = 0.5
+# A later round that gains more than this is not converging, and may be following one wild gradient.
+UNSETTLED_GAIN = 0.1
 
 
 @dataclass(frozen=True)
@@ -162,6 +164,18 @@ def _improved(
     return replace(transport, flow=flow_of(best)), gained
 
 
+@np.errstate(all="ignore")
+def _is_worse(
+    new: Transport, old: Transport, null: Density, x: np.ndarray, log: np.ndarray
+) -> bool:
+    """Whether the log weights at M1's draws `x` are both lower and less even than they were.
+
+    A gradient with heavy tails makes a poor control variate, and each round then strays further.
+    """
+    after, before = (transport.pulled_back(null, x)[0] - log for transport in (new, old))
+    return bool(after.mean() < before.mean() and after.var() > before.var())
+
+
 def fit_transport(
     full: Density,
     null: Density,
@@ -183,7 +197,7 @@ def fit_transport(
     # Where the weights far outnumber the draws, some draws are kept back to show overfitting.
     spare = usable & (np.arange(len(x)) % 6 == 0) & (x.shape[1] > 100)
     check, at_check = x[spare], log[spare]
-    x, gradient = x[usable & ~spare], gradient[usable & ~spare]
+    x, log, gradient = (a[usable & ~spare] for a in (x, log, gradient))
     source = Metric.fit(x, gradient, full.leading)
     w, own = source.whiten(x), source.white_gradient(gradient)
     target = source.given_first(extra)
@@ -194,8 +208,10 @@ def fit_transport(
         target = _recentred(null, target, w[few, extra:], own[few, extra:])
     transport = Transport(source, Flow(_identity(full, x.shape[1], extra)), target)
     misfit = np.inf
-    for _ in range(rounds):
+    for done in range(rounds):
         improved, gain = _improved(transport, null, w, own)
+        if done and gain > UNSETTLED_GAIN and _is_worse(improved, transport, null, x, log):
+            break
         if len(check):
             with np.errstate(all="ignore"):
                 misfit, before = (improved.pulled_back(null, check)[0] - at_check).var(), misfit

@@ -21,3 +21,15 @@ def test_a_normal_is_carried_onto_another(rng):
 def test_draws_mostly_outside_the_support_are_refused(rng):
     with pytest.raises(Unreliable, match="undefined at its own draws"):
         fit_transport(cut(standard(2), -1), standard(1), rng.normal(size=(256, 2)), 1)
+
+
+def test_later_rounds_do_not_follow_a_wild_gradient(rng):
+    def with_gradient(x):
+        log, gradient = standard(3).with_gradient(x)
+        gradient[0] += 300
+        return log, gradient
+
+    full, null, x = density_of(with_gradient), standard(2), rng.normal(size=(256, 3))
+    fits = (fit_transport(full, null, x, 1, rounds=rounds) for rounds in (1, 4))
+    first, last = ((fit.pulled_back(null, x)[0] - standard(3).log(x)).mean() for fit in fits)
+    assert last >= first
