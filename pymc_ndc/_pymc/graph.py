@@ -265,6 +265,8 @@ class ModelGraph:
 
     def dims(self, name: str) -> tuple[str, ...]:
         """The dimensions of a variable, under the names that they have in a trace."""
+        if name in self.summed:
+            raise summed_refusal(name)
         named = self.model.named_vars_to_dims.get(name, ())
         axes = range(self.model.named_vars[name].ndim)
         return tuple((named[i] if i < len(named) else None) or f"{name}_dim_{i}" for i in axes)
