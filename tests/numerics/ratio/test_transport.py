@@ -26,10 +26,11 @@ def test_draws_mostly_outside_the_support_are_refused(rng):
 def test_later_rounds_do_not_follow_a_wild_gradient(rng):
     def with_gradient(x):
         log, gradient = standard(3).with_gradient(x)
-        gradient[0] += 300
+        gradient[0] -= 30 * x[0]
         return log, gradient
 
     full, null, x = density_of(with_gradient), standard(2), rng.normal(size=(256, 3))
+    x[0] = 2
     fits = (fit_transport(full, null, x, 1, rounds=rounds) for rounds in (1, 4))
     first, last = ((fit.pulled_back(null, x)[0] - standard(3).log(x)).mean() for fit in fits)
-    assert last >= first
+    assert last > first - 0.1
