@@ -64,7 +64,7 @@ def exact_slope(size, correlated):
 
 
 def test_strong_evidence_for_a_random_slope():
-    result = ask("sds[1] = 0", slopes_model(outcomes(1, 2.5)))
+    result = ask("sds[1] = 0", slopes_model(outcomes(1, 2.5)), mcse=0.01)
     assert_matches(result, exact_slope(2.5, False))
     assert result.diagnostics["method"] == "two integrals" and result.basis == "ndc"
 
