@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,9 @@ from .arrays import (
     dimshuffle,
     gather,
     gather_in_blocks,
+    reshape,
     rule_for,
+    scatter,
     take,
     weighted_sum,
 )
@@ -30,7 +33,7 @@ from .fallback import box, boxed_outputs, point_by_point
 from .linalg import LINALG_RULES
 from .repeats import Repeats, classes, combinations, most_distinct, reduced
 from .sampling import draws_in_a_loop, sampling
-from .step import Operand, Step, core_op, elemwise_name, is_rng, library_name, perform
+from .step import Operand, Step, core_op, is_rng, library_name, perform
 
 # Operations whose output has the value of their first input.
 IDENTITIES = {
@@ -54,6 +57,24 @@ class Slot(Operand):
     inputs: Sequence["Slot"] = ()
     node: Any = None  # set where one of our own rules stands in for PyTensor
     repeats: Repeats | None = None  # set where few of its elements are distinct
+    name: str = ""  # of the node's operation, or of the one inside an Elemwise or a Blockwise
+    weights: Sequence[float] = ()  # set where it is a `weighted_sum` of its inputs
+
+    @property
+    def is_real(self) -> bool:
+        return isinstance(self.value, np.ndarray) and self.value.dtype == float and not self.boxed
+
+    def is_like(self, other: "Slot") -> bool:
+        """Whether both are real arrays, of one shape."""
+        return self.is_real and other.is_real and self.value.shape == other.value.shape
+
+    @property
+    def moved(self) -> Sequence["Slot"]:
+        """The inputs whose elements it only moves, to fixed places."""
+        rule = self.node and rule_for(self.node)
+        count = 1 if rule in (gather, gather_in_blocks, dimshuffle, reshape) else 0
+        count = 2 if rule is scatter and self.node.op.set_instead_of_inc else count
+        return () if any(s.varies for s in self.inputs[count:]) else self.inputs[:count]
 
     @property
     def batch(self) -> Any:
@@ -106,19 +127,35 @@ def _shortcut(node: Any, inputs: list[Slot]) -> Slot | None:
     return None
 
 
-def _summands(slot: Slot, weight: float, depth: int) -> Iterator[tuple[float, Slot]]:
+def summands(slot: Slot, weight: float, depth: int) -> Iterator[tuple[float, Slot]]:
     """The weighted sum of a slot's elements, as weighted sums of those that it is linear in."""
-    node = slot.node if depth and slot.varies and np.size(slot.value) else None
-    name, varying = node and elemwise_name(node.outputs[0]), [s for s in slot.inputs if s.varies]
+    if not (depth and slot.varies and slot.is_real and slot.value.size):
+        yield weight, slot
+        return
+    name, varying = slot.name, [s for s in slot.inputs if s.varies]
     numbers = [s.value for s in slot.inputs if not s.varies and np.size(s.value) == 1]
-    if name in ("Add", "Sub"):
+    if slot.weights:
+        for own, s in zip(slot.weights, slot.inputs):
+            yield from summands(s, weight * own, depth - 1)
+    elif name in ("Sum", "DimShuffle") and slot.inputs[0].is_real:
+        yield from summands(slot.inputs[0], weight, depth - 1)
+    elif name in ("Add", "Sub", "Neg"):
         for i, s in enumerate(slot.inputs):
-            copies = np.size(slot.value) / np.size(s.value) * (-1 if name == "Sub" and i else 1)
-            yield from _summands(s, weight * copies, depth - 1)
+            sign = -1 if name == "Neg" or (name == "Sub" and i) else 1
+            yield from summands(s, weight * sign * slot.value.size / np.size(s.value), depth - 1)
     elif name == "Mul" and len(numbers) == len(slot.inputs) - 1:
-        yield from _summands(varying[0], weight * np.prod([x.item() for x in numbers]), depth - 1)
+        yield from summands(varying[0], weight * prod(x.item() for x in numbers), depth - 1)
     else:
         yield weight, slot
+
+
+def needed_for(results: Sequence[Slot], order: Sequence[Slot]) -> list[Slot]:
+    """Dead-code elimination: the steps that a result depends on."""
+    needed = set(results)
+    for slot in reversed(order):
+        if slot in needed:
+            needed.update(slot.inputs)
+    return [slot for slot in order if slot in needed]
 
 
 class Tracer:
@@ -186,9 +223,9 @@ class Tracer:
         if not boxed and (shortcut := _shortcut(node, inputs)) is not None:
             return [shortcut]
         constant = not any(o.varies for o in inputs)
-        if not (constant or boxed or op in self.distrusted) and (
-            found := self._on_distinct(node, inputs)
-        ):
+        # An operation is slow to hash, so an empty set is not searched.
+        trusted = not (boxed or (self.distrusted and op in self.distrusted))
+        if trusted and not constant and (found := self._on_distinct(node, inputs)):
             return [found]
         rule: Any = rule_for(node) or LINALG_RULES.get(library_name(core_op(node)))
         if isinstance(op, Elemwise):
@@ -197,9 +234,10 @@ class Tracer:
             constant and rule is not check and not isinstance(op, HasInnerGraph)
         ):
             return [Slot(_widened(value)) for value in perform(node, [o.value for o in inputs])]
-        if rule and not boxed and op not in self.distrusted and (step := rule(node, inputs)):
+        if rule and trusted and (step := rule(node, inputs)):
             every, boxes = self.record(step, inputs), [False] * len(node.outputs)
-            every.node = node
+            inner = op.scalar_op if isinstance(op, Elemwise) else core_op(node)
+            every.node, every.name = node, library_name(inner)
         else:
             every = self.record(point_by_point(node, inputs, self.mode, lambda: self.rng), inputs)
             boxes = boxed_outputs(node, inputs)
@@ -245,6 +283,8 @@ class Tracer:
         return None
 
     def _elementwise_on_distinct(self, node: Any, inputs: list[Slot]) -> Slot | None:
+        if node.outputs[0].ndim < 2:
+            return None
         shape = np.broadcast_shapes(*(np.shape(slot.value) for slot in inputs))
         if not (most := most_distinct(shape)):
             return None
@@ -279,8 +319,9 @@ class Tracer:
         if slot.node and slot.step and RULES.get(library_name(slot.node.op)) is check:
             checks = [(1.0, self.record(slot.step, [Slot(np.zeros(())), *slot.inputs[1:]]))]
             slot = slot.inputs[0]
-        weights, parts = zip(*_summands(slot, 1.0, MAX_DEPTH), *checks)
-        found = self.record(weighted_sum(weights), list(parts))
+        weights, parts = zip(*summands(slot, 1.0, MAX_DEPTH), *checks)
+        found = self.record(weighted_sum(weights, parts), list(parts))
+        found.weights = weights
         # The audit sees only operations of the graph, so this one is checked here.
         return found if found.varies and np.isclose(found.value, plain.value, 1e-9) else plain
 
@@ -291,7 +332,7 @@ class Tracer:
             value = value[0] if boxed else np.asarray(value[0])
         if not any(slot.varies for slot in inputs):
             return Slot(value)
-        real = isinstance(value, list) or "float" in str(getattr(value, "dtype", ""))
+        real = isinstance(value, list) or (hasattr(value, "dtype") and value.dtype.kind == "f")
         smooth = real and bool(step.backward) and any(s.differentiable for s in inputs)
         self.order.append(Slot(value, True, boxed, smooth, step, inputs))
         return self.order[-1]
