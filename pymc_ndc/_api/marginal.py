@@ -1,6 +1,6 @@
 """Marginal likelihoods, and any models of the same data ranked by them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,21 +9,23 @@ from scipy import special
 
 from .._errors import Refused, WrongType
 from .._marginal import MarginalLikelihood
+from .._pymc.improper import cancels, in_common, names_in
 from .._pymc.marginal import best_fit, check_proper, marginal_of
 from .._pymc.nesting import check_same_data
 from .._pymc.traces import Fit
 from .results import warn_unreliable, withheld
-from .settings import Potentials, Seed, Settings, check_positive, generator, working
+from .settings import Potentials, Seed, Settings, generator, log_prior_probs, working
 from .user_model import user_models
 
 CAVEAT = "Bayes factors: they depend on the priors' widths"
+NO_MARGINAL = "No marginal likelihood: the models share an improper prior, which cancels."
 
 
 def _estimate(
-    fit: Fit, mcse: float | None, rng: np.random.Generator
+    fit: Fit, mcse: float | None, rng: np.random.Generator, shared: Collection[str] = ()
 ) -> tuple[MarginalLikelihood, float]:
     """The marginal likelihood, and the log constant that the likelihood lacks."""
-    found, checks, of_data = marginal_of(fit, mcse, rng)
+    found, checks, of_data = marginal_of(fit, mcse, rng, shared)
     numbers = {"log_value": float(found.value), "mcse": found.mcse}
     result = MarginalLikelihood(**withheld(numbers, checks))
     if not result.reliable:
@@ -90,7 +92,8 @@ def rank(
     """Posterior probabilities of any models of the same data, nested or not.
 
     These rest on Bayes factors, not on NDCs, so they depend on the width of every prior that the
-    models do not share.
+    models do not share. An improper prior must be the same in every model, on a variable of the
+    same name. There is then no `log_marginal_likelihood`, and the other columns stand.
 
     Parameters
     ----------
@@ -119,40 +122,38 @@ def rank(
     settings, rng = Settings.of(locals()), generator(random_seed)
     if not isinstance(models, Mapping) or len(models) < 2:
         raise Refused("models must be a dict of two or more models, or of (model, trace) pairs.")
-    if prior_probs is not None and not hasattr(prior_probs, "keys"):
-        raise WrongType(f"prior_probs must be a dict by the models' names, not {prior_probs!r}.")
-    weights = dict.fromkeys(models, 1.0) if prior_probs is None else dict(prior_probs)
-    if set(weights) != set(models):
-        raise Refused(f"prior_probs must have a value for each of {list(models)}.")
-    for name, weight in weights.items():
-        check_positive(f"prior_probs for {name!r}", weight)
+    log_priors = log_prior_probs(prior_probs, list(models))
     pairs = {k: v if isinstance(v, tuple | list) else (v, None) for k, v in models.items()}
     for name, pair in pairs.items():
         if len(pair) != 2 or pair[0] is None:
             raise WrongType(f"In models, {name!r} must be a model or a (model, trace) pair.")
     given = {f"The trace of {name!r}": (model, trace) for name, (model, trace) in pairs.items()}
     users = user_models(given, settings, rng)
-    for name, user in zip(models, users):
+    factors = in_common([user.graph for user in users])
+    for i, (name, user) in enumerate(zip(models, users)):
         check_same_data(users[0].graph, user.graph, (repr(next(iter(models))), repr(name)))
-        check_proper(user.graph)
+        check_proper(user.graph, names_in(factors, i))
     fits, found, best = [user.fit for user in users], [], []
     with working(settings, "Bridge sampling") as report:
-        for fit in fits:
-            result, of_data = _estimate(fit, mcse, rng)
+        improper = [factor for factor in factors if cancels(factor, fits, rng)]
+        for i, fit in enumerate(fits):
+            result, of_data = _estimate(fit, mcse, rng, names_in(improper, i))
             found.append(result)
             best.append(best_fit(fit, of_data))
             report(len(found) / len(fits))
     logs = np.array([one.log_value for one in found])
     deviances, sizes, counts, notes = zip(*best)
+    remarks = [f"{NO_MARGINAL} {note}".strip() if improper else note for note in notes]
     frame = pd.DataFrame(
         {
             "log_marginal_likelihood": logs,
             "mcse": [one.mcse for one in found],
             "log_bf": logs - logs.max(),
-            "prob": special.softmax(logs + np.log([weights[name] for name in models])),
+            "prob": special.softmax(logs + log_priors),
             "bic": np.array(deviances) + np.array(sizes) * np.log(max(counts)),
-            "note": [note if one.reliable else repr(one) for note, one in zip(notes, found)],
+            "note": [note if one.reliable else repr(one) for note, one in zip(remarks, found)],
         },
         index=pd.Index(list(models), name=CAVEAT, tupleize_cols=False),
     )
-    return frame.sort_values(["prob", "log_marginal_likelihood"], ascending=False)
+    frame = frame.sort_values(["prob", "log_marginal_likelihood"], ascending=False)
+    return frame.assign(log_marginal_likelihood=np.nan) if improper else frame

@@ -2,83 +2,69 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
+from functools import partial
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from .._errors import Refused, WrongType
+from .._errors import Refused
 from .._method.outcome import AskedBasis
 from .._method.selection import Averaged, Search, enumerated, searched
 from .._numerics.density import Unreliable
 from .._numerics.model_space import ModelSpace
-from .._pymc.target import Part
 from .._select import Selection
+from .averaged_draws import averaged_trace
+from .candidates import MAX_ONE_BY_ONE, Candidates, candidates
 from .parallel import check_executor
 from .pipeline import shared
-from .request import items_of
 from .results import warn_unreliable
-from .settings import Potentials, Seed, Settings, check_choice, generator, working
+from .settings import Potentials, Seed, Settings, generator, working
 from .submodels import SubModels, element_draws
-from .user_model import UserModel, user_models
+from .user_model import user_models
 
-# All sub-models are weighed if that takes seconds: in a batch, or else one by one. Beyond the last
-# limit, the search's guide has more coefficients than examples to learn them from.
-MAX_ENUMERATED, MAX_ONE_BY_ONE, MAX_TERMS = 15, 9, 200
+# All sub-models are weighed if that takes seconds, as in a batch it does up to this many terms.
+MAX_ENUMERATED = 15
+RATES = {"beta-binomial": None, "uniform": 0.5}
 
 
-def _terms(user: UserModel, parts: Sequence[Part], together: Any) -> list[Part]:
-    if not np.iterable(together):
-        raise WrongType(f"together must be a name or a list of names, not {together!r}.")
-    together = user.names(together) if list(together) else []
-
-    def is_factor(name: str) -> bool:
-        node = user.graph.free.get(name)
-        return name in together or bool(user.bambi) or bool(node and node.kind == "zero sum")
-
-    terms = [term for p in parts for term in ([p] if is_factor(p.name) else p.elements())]
-    if len(terms) > MAX_TERMS:
-        raise Refused(
-            f"That is {len(terms)} terms, and the limit is {MAX_TERMS}. Narrow var_names."
-        )
-    rows, size = (
-        sum(map(np.size, user.graph.observations().values())),
-        sum(len(t.labels) for t in terms),
+def _rate(model_prior: Any) -> float | None:
+    if isinstance(model_prior, str) and model_prior in RATES:
+        return RATES[model_prior]
+    if isinstance(model_prior, Real) and 0 < float(model_prior) < 1:
+        return float(model_prior)
+    raise Refused(
+        f"model_prior must be one of {tuple(RATES)}, or a probability above 0 and below 1, not "
+        f"{model_prior!r}."
     )
-    if len(terms) > MAX_ONE_BY_ONE and size >= rows and not user.graph.potentials:
-        raise Refused(
-            f"There are {size} coefficients and only {rows} rows, so the data do not identify the "
-            "full model, against which a search weighs the sub-models. Fit a model with fewer "
-            "predictors than rows."
-        )
-    return terms
 
 
-def _tested(user: UserModel, term: Part, terms: Sequence[Part], needs: np.ndarray) -> list[Part]:
-    """What is 0 without a term. Those that need it, which `needs` marks, are then out as well."""
-    beside = [other.name for other, needing in zip(terms, needs) if needing and other.whole]
-    parts = user.meanings.of(term.name, beside).parts if user.bambi and term.whole else None
-    return parts or [term]
-
-
-def _selection(terms: Sequence[Part], outcome: Averaged, basis: str, every: bool) -> Selection:
-    names = [term.labels[0] if len(term.labels) == 1 else term.name for term in terms]
+def _tables(
+    asked: Candidates, prior_log_odds: np.ndarray, found: Averaged
+) -> dict[str, pd.DataFrame]:
     numbers = pd.DataFrame(
-        {"log_evidence": outcome.log_evidence, "mcse": outcome.mcse, "prob": outcome.prob}
+        {"log_evidence": found.log_evidence, "mcse": found.mcse, "prob": found.prob}
     )
-    order = np.argsort(-outcome.prob, kind="stable")
-    models = pd.concat([pd.DataFrame(outcome.models, columns=names), numbers], axis=1).iloc[order]
-    sizes, (mean, square) = [len(term.labels) for term in terms], outcome.moments
-    inclusion = pd.DataFrame(
-        {
-            "prob": outcome.inclusion.repeat(sizes),
-            "mcse": outcome.inclusion_mcse.repeat(sizes),
-            "mean": mean,
-            "sd": np.sqrt(np.maximum(square - mean**2, 0)),
-        },
-        index=[label for term in terms for label in term.labels],
-    )
-    return Selection(models.reset_index(drop=True), inclusion, basis, every)
+    models = pd.concat([pd.DataFrame(found.models, columns=asked.names), numbers], axis=1)
+    sizes, (mean, square) = np.array([len(term.labels) for term in asked.terms]), found.moments
+    moments = {"mean": mean, "sd": np.sqrt(np.maximum(square - mean**2, 0))}
+    by_term = {"prob": found.inclusion, "mcse": found.inclusion_mcse}
+    evidence = {
+        "prior_prob": special.expit(prior_log_odds),
+        "log_evidence10": found.log_odds - prior_log_odds,
+        "evidence_mcse": found.log_odds_mcse,
+    }
+    single = {k: np.where(sizes == 1, x[sizes.cumsum() - 1], np.nan) for k, x in moments.items()}
+    return {
+        "models": models.iloc[np.argsort(-found.prob, kind="stable")].reset_index(drop=True),
+        "inclusion": pd.DataFrame(by_term | single | evidence, index=asked.names),
+        "coefficients": pd.DataFrame(
+            {key: column.repeat(sizes) for key, column in by_term.items()} | moments,
+            index=[label for term in asked.terms for label in term.labels],
+        ),
+    }
 
 
 def select(
@@ -88,7 +74,8 @@ def select(
     idata: Any = None,
     coords: Mapping[str, Any] | None = None,
     together: str | Sequence[str] = (),
-    model_prior: Literal["beta-binomial", "uniform"] = "beta-binomial",
+    needs: Mapping[str, str | Sequence[str]] | None = None,
+    model_prior: Literal["beta-binomial", "uniform"] | float = "beta-binomial",
     basis: AskedBasis = "auto",
     potentials: Potentials = None,
     mcse: float | None = 0.01,
@@ -114,8 +101,13 @@ def select(
         Only these elements are candidates. The rest, such as an intercept, stay in.
     together : str or list of str
         Variables whose elements enter together, as a factor's levels do.
-    model_prior : {"beta-binomial", "uniform"}
+    needs : dict
+        For a term, the terms without which it is in no model, as in
+        `{"beta[dose:age]": ["beta[dose]", "beta[age]"]}`. A variable stands for all of its terms.
+    model_prior : {"beta-binomial", "uniform"} or float
         The first gives each number of terms the same probability, which allows for multiplicity.
+        With a number, each term is in with that probability. Sub-models that lack a needed term
+        are then left out, and `prior_prob` in the result has the probabilities that remain.
     executor : concurrent.futures.Executor
         Weighs sub-models in parallel, with the same results.
     model, idata, basis, potentials, mcse, max_time
@@ -134,22 +126,17 @@ def select(
     {'beta[dose]': True, 'beta[age]': False}
     """
     settings, rng = Settings.of(locals()), generator(random_seed)
-    check_choice("model_prior", model_prior, ("beta-binomial", "uniform"))
+    rate = _rate(model_prior)
     check_executor(executor)
     [user] = user_models({"idata": (model, idata)}, settings, rng)
-    hierarchy = user.bambi.terms() if user.bambi else {}
-    for name in (
-        hierarchy if var_names is None else hierarchy.keys() & map(str, items_of(var_names))
-    ):
-        user.meanings.terms.check(name)
-    names = user.names(list(hierarchy) if var_names is None and hierarchy else var_names)
-    terms = _terms(user, user.parts(names, coords, None), together)
-    needs = np.array([[b.name in hierarchy.get(a.name, ()) for b in terms] for a in terms])
-    tested = [_tested(user, term, terms, column) for term, column in zip(terms, needs.T)]
+    asked = candidates(user, var_names, coords, together, needs)
+    terms, tested, space = asked.terms, asked.tested, ModelSpace(asked.needs, rate)
+    prior_log_odds, failure, draw = space.prior_log_odds, None, None
+    fit = user.fit
     with working(settings, "Weighing sub-models") as report:
-        fit = shared(user.fit, rng)
+        fit = shared(fit, rng)
         weigh = SubModels(fit, terms, tested, settings, rng, executor, report)
-        search = Search.of(weigh, ModelSpace(needs, model_prior == "beta-binomial"), basis)
+        search = Search.of(weigh, space, basis)
         cheap = weigh.batched >= len(terms)
         every = len(terms) <= (MAX_ENUMERATED if cheap else MAX_ONE_BY_ONE)
         parts = [part for own in tested for part in own]
@@ -157,10 +144,16 @@ def select(
         offsets = element_draws(fit.graph, parts, fit.draws) - np.hstack([p.null for p in parts])
         try:
             found = enumerated(search) if every else searched(search, offsets, owners, cheap, rng)
-        except Unreliable as failure:
-            labels = [label for term in terms for label in term.labels]
-            blank = pd.DataFrame(np.nan, index=labels, columns=["prob", "mcse", "mean", "sd"])
+            draw = partial(averaged_trace, user, search, found, int(rng.integers(2**63)))
+        except Unreliable as reason:
+            failure = str(reason)
+            found = Averaged.blank(len(terms), sum(len(term.labels) for term in terms))
             warn_unreliable(f"No reliable selection: {failure}")
-            models = pd.DataFrame(columns=["prob"])
-            return Selection(models, blank, search.basis(weigh.known.values()), every, str(failure))
-    return _selection(terms, found, search.basis(weigh.known.values()), every)
+    return Selection(
+        **_tables(asked, prior_log_odds, found),
+        basis=search.basis(weigh.known.values()),
+        enumerated=every,
+        failure=failure,
+        model_prior=model_prior if isinstance(model_prior, str) else rate,
+        _draw=draw,
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -10,11 +11,15 @@ from scipy import special
 
 from .._method.batch import Care, Left, Tested
 from .._method.outcome import Report
+from .._method.sampling import Status
 from .._method.selection import Need, Weighed
 from .._numerics import budget
 from .._numerics.density import rows
+from .._numerics.ratio.bridged import TRACE
+from .._numerics.sampling.chains import shuffled_resample
 from .._pymc.adapter import model_of
 from .._pymc.graph import ModelGraph
+from .._pymc.space import ParameterSpace
 from .._pymc.target import Part, joined
 from .._pymc.traces import Fit
 from .batched import batch_of, tested_in
@@ -38,26 +43,45 @@ def element_draws(
     return np.hstack([draws[t.name].reshape(len(draws[t.name]), -1)[:, t.positions] for t in terms])
 
 
+def _full_model(
+    fit: Fit,
+    terms: Sequence[Part],
+    parts: Sequence[Part],
+    settings: Settings,
+    count: int,
+    rng: np.random.Generator,
+) -> Weighed:
+    """Draws that may lack some of its mass give way to those of a test, here of some `parts`."""
+    draws, failure = fit.draws, None
+    if fit.status < Status.COMPLETE:
+        outcome = run_test(fit, ask(joined(parts)), settings, rng)
+        if not (failure := outcome.failure) and outcome.evidence:
+            draws = model_of(outcome).space.decode(outcome.evidence.m1.pooled_draws(TRACE))
+    values = element_draws(fit.graph, terms, draws)
+    picked = np.resize(rng.permutation(len(values)), count)
+    moments = np.array([values.mean(axis=0), (values**2).mean(axis=0)])
+    return Weighed(0, 0, 0, "", np.nan, moments, failure, {k: x[picked] for k, x in draws.items()})
+
+
 def _in_full(
     fit: Fit,
     terms: Sequence[Part],
     tested: Sequence[Sequence[Part]],
     settings: Settings,
-    precise: bool,
+    need: Need,
     kept: np.ndarray,
     rng: np.random.Generator,
 ) -> Weighed:
     """The moments are of the `terms`. One is out when its `tested` parts are at their nulls."""
     dropped = [parts for parts, is_in in zip(tested, kept) if not is_in]
     if not dropped:
-        values = element_draws(fit.graph, terms, fit.draws)
-        return Weighed(0, 0, 0, "", np.nan, np.array([values.mean(0), (values**2).mean(0)]))
+        return _full_model(fit, terms, tested[0], settings, need.draws, rng)
     moments = np.full((2, sum(len(term.labels) for term in terms)), np.nan)
     if budget.overdue():
         return Weighed(np.nan, np.nan, np.nan, "ndc", np.nan, moments, budget.OVERDUE)
     # If each term is identified by itself, which is tested first, so are any of them together.
-    settings = replace(settings, follow_up=len(dropped) > 1 or not precise)
-    if not precise:
+    settings = replace(settings, follow_up=len(dropped) > 1 or not need.checked)
+    if not need.checked:
         settings = replace(settings, mcse=ROUGH_MCSE, first_draws=ROUGH_DRAWS)
     outcome = run_test(fit, ask(joined([part for own in dropped for part in own])), settings, rng)
     problem, verdict, calibration = outcome.problem, outcome.verdict, outcome.calibration
@@ -67,20 +91,25 @@ def _in_full(
         # A rough value is enough to see that a sub-model is out of the running.
         log = outcome.log_ndc01.value
         return Weighed(log, log_bf01, outcome.mcse, "ndc", n, moments, outcome.failure)
+    draws = None
     if outcome.evidence:
         (phi, *_), (log_weights, *_) = outcome.evidence.main.null_sample()
         draws = model_of(outcome).space.decode(problem.at_null(rows(phi)))
         values = element_draws(fit.graph, terms, draws)
         moments = special.softmax(log_weights.ravel()) @ np.array([values, values**2])
+        picked = shuffled_resample(log_weights, need.draws, rng)
+        draws = {name: column[picked] for name, column in draws.items()}
     basis = verdict.basis if calibration else None
-    return Weighed(verdict.log_evidence01.value, log_bf01, outcome.mcse, basis, n, moments)
+    log = verdict.log_evidence01.value
+    return Weighed(log, log_bf01, outcome.mcse, basis, n, moments, None, draws)
 
 
-def _as_weighed(tested: Tested) -> Weighed:
+def _as_weighed(tested: Tested, space: ParameterSpace) -> Weighed:
     log_bf01 = np.nan if tested.improper else tested.log_bf01.value
     basis = tested.verdict.basis if np.isfinite(tested.log_ndc01.value) else None
-    log = tested.verdict.log_evidence01.value
-    return Weighed(log, log_bf01, tested.mcse, basis, tested.n, tested.means.reshape(2, -1))
+    log, moments = tested.verdict.log_evidence01.value, tested.means.reshape(2, -1)
+    draws = space.decode(tested.draws[:, : space.size]) if len(tested.draws) else None
+    return Weighed(log, log_bf01, tested.mcse, basis, tested.n, moments, None, draws)
 
 
 @dataclass
@@ -102,11 +131,17 @@ class SubModels:
         batch = batch_of(self.fit, self.tested, self.settings, self.rng, values)
         self._batch = batch if batch.value and batch.value.independent.all() else None
 
+    def continued(self, rng: np.random.Generator, report: Report) -> "SubModels":
+        """For work after the call has ended, when its executor may have been shut down."""
+        other = copy(self)
+        other.rng, other.executor, other.report, other.known = rng, None, report, {}
+        return other
+
     def _together(self, models: np.ndarray, need: Need) -> dict[bytes, Weighed]:
         if not (self._batch and len(models := models[~models.all(axis=1)])):
             return {}
         care = Care.of(self.settings.mcse, len(models))
-        care = care._replace(checked=need.checked, calibrated=need.calibrated)
+        care = care._replace(checked=need.checked, calibrated=need.calibrated, draws=need.draws)
         if not (need.precise or models.shape[1] <= FEW_TERMS):
             care = care._replace(mcse=max(care.mcse, ROUGH_MCSE), spare=0)
         found = tested_in(self._batch, ~models, care, self.rng, self.executor, self.report)
@@ -115,20 +150,20 @@ class SubModels:
             self._batch, self.batched = None, 0
             self.known.clear()
             return {}
-        pairs = zip(models, found)
-        return {m.tobytes(): _as_weighed(one) for m, one in pairs if isinstance(one, Tested)}
+        assert self._batch.value
+        pairs, space = zip(models, found), self._batch.value.model.space
+        return {m.tobytes(): _as_weighed(one, space) for m, one in pairs if isinstance(one, Tested)}
 
     def __call__(self, models: np.ndarray, need: Need) -> list[Weighed]:
         def unknown(every: bool) -> dict[bytes, np.ndarray]:
             return {key: m for m in models if (key := m.tobytes()) not in self.known or every}
 
-        new = unknown(need.checked)
-        self.known |= (
-            found := self._together(np.array([*new.values()]).reshape(-1, models.shape[1]), need)
-        )
+        new = unknown(need.checked or need.draws > 0)
+        found = self._together(np.array([*new.values()]).reshape(-1, models.shape[1]), need)
+        self.known |= found
         self.batched += len(found)
         left = {key: m for key, m in (new | unknown(False)).items() if key not in found}
-        job = partial(_in_full, self.fit, self.terms, self.tested, self.settings, need.checked)
+        job = partial(_in_full, self.fit, self.terms, self.tested, self.settings, need)
         found_in_full = map_items(job, [*left.values()], self.rng, self.executor, self.report)
         self.known.update(zip(left, found_in_full))
         return [self.known[model.tobytes()] for model in models]

@@ -87,6 +87,7 @@ class Tested(NamedTuple):
     n: float
     improper: bool
     means: np.ndarray
+    draws: np.ndarray  # of M0, as points with their settings
 
     @property
     def mcse(self) -> float:
@@ -109,6 +110,7 @@ class Care(NamedTuple):
     spare: float  # array elements that one test may spend on doing better
     checked: bool = True
     calibrated: bool = True
+    draws: int = 0  # to keep, of each M0
 
     @classmethod
     def of(cls, mcse: float | None, tests: int) -> "Care":
@@ -263,28 +265,23 @@ class Batch:
         family, goal = self.family, BAYES_FACTOR_SHARE * care.mcse
         null = product(family.joint, family.height, -1) if family.has_parents else family.joint
         own = Sampler.fit(slices._replace(density=null), start, source, goal, rng)
+        of_own = partial(
+            own.integrals, goal, care.spare, rng, function=family.values, draws=care.draws
+        )
         if not tilt:
-            return own.integrals(goal, care.spare, rng, function=family.values), own, own, None
+            return of_own(), own, own, None
         factor = product(tilt, family.height) if family.has_parents else tilt
         z = slices.whole(own.normals.centre[:, None])[:, 0]
         slopes = slices.own(factor.with_gradient(z)[1][:, None]) @ own.normals.root
         if not np.any(np.linalg.norm(slopes[own.settled], axis=(1, 2)) > MAX_TILT):
-            return (
-                own.integrals(goal, care.spare, rng, (None, factor.log), family.values),
-                own,
-                own,
-                factor.log,
-            )
+            return of_own((None, factor.log)), own, own, factor.log
         moved = own.normals._replace(centre=own.normals.colour(slopes)[:, 0])
         tilted = Sampler.fit(
             slices._replace(density=product(family.joint, tilt)), moved, source, goal, rng
         )
-        first, second = (
-            own.integrals(goal, care.spare, rng, function=family.values),
-            tilted.integrals(goal, care.spare, rng),
-        )
+        first, second = of_own(), tilted.integrals(goal, care.spare, rng)
         logs, errors = (np.vstack(pair) for pair in zip(first[:2], second[:2]))
-        return Integrals(logs, errors, first.means), own, tilted, None
+        return first._replace(logs=logs, errors=errors), own, tilted, None
 
     def tested(
         self,
@@ -332,11 +329,12 @@ class Batch:
             if not (whole := log_wholes(i)):
                 continue
             bf01 = Estimate(found.logs[0, i] - heights[i], found.errors[0, i]).plus(whole, -1)
+            of_null = found.means[i], found.draws[i]
             if improper[i] and (not tilt or self.options.basis == "bayes_factor"):
                 answers[i] = Left.VERDICT
             elif not tilt:
                 verdict = Verdict("bayes_factor", bf01)
-                answers[i] = Tested(bf01, UNDEFINED, verdict, np.nan, np.nan, False, found.means[i])
+                answers[i] = Tested(bf01, UNDEFINED, verdict, np.nan, np.nan, False, *of_null)
             elif np.isinf(errors[j]):
                 answers[i] = Left.INFORMATION
             else:
@@ -348,6 +346,6 @@ class Batch:
                 plain = (excess[j] < PLAIN_SPREAD**2) & sharp
                 suspect = partial(unbounded, nulls.dropped[i][~plain])
                 judged = self._verdict(Logs(bf01, ndc01), widths, plain, suspect)
-                numbers = float(np.exp(log_tau / size)), ns[j], improper[i], found.means[i]
+                numbers = float(np.exp(log_tau / size)), ns[j], improper[i], *of_null
                 answers[i] = Tested(bf01, ndc01, judged, *numbers) if judged else Left.VERDICT
         return answers

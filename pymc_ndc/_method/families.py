@@ -39,7 +39,7 @@ def _log_whole(
 ) -> Estimate | None:
     slices = _whole_slices(family, trace.rest[None])
     sampler = Sampler.fit(slices, trace.normals(slices), Independent(), goal, rng)
-    [[log]], [[error]], _ = sampler.integrals(goal, SPARE_WORK, rng)
+    [[log]], [[error]], *_ = sampler.integrals(goal, SPARE_WORK, rng)
     return Estimate(log, error) if np.isfinite(error) else trace.log_integral(rng)
 
 
@@ -122,7 +122,7 @@ def on_data_sets(
     settings, goal = np.arange(count)[:, None], WHOLE_SHARE * care.mcse
     slices, start = _whole_slices(family, settings), like.take(np.zeros(count, int))
     sampler = Sampler.fit(slices, start, Independent(), goal, rng)
-    [logs], [errors], _ = sampler.integrals(goal, care.spare, rng)
+    [logs], [errors], *_ = sampler.integrals(goal, care.spare, rng)
     good = np.isfinite(errors)
     for some in sampler.pieces(np.flatnonzero(good), 1024):
         at = slices.take(some), sampler.normals.take(some)

@@ -1,6 +1,6 @@
 """Weigh sub-models against the full model: all of them, or those that a search finds."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ from scipy import special
 
 from .._numerics.density import Unreliable, rows
 from .._numerics.model_space import CHAINS, Guide, ModelSpace, explore, starts
-from .._numerics.sampling.chains import efficiency
+from .._numerics.sampling.chains import efficiency, shuffled_resample
 from .outcome import AskedBasis
 
 # A search weighs this many draws of sub-models, and more if they are cheap. The guide stands in
@@ -16,6 +16,11 @@ from .outcome import AskedBasis
 SEARCHED = 800, 2400
 # Only a sub-model with more probability than this is weighed to the error that was asked for.
 LIKELY = 0.01
+# So is one with this share of those that have a term, or that lack it. The rough rest then add at
+# most 0.03 to the error of the term's log odds.
+LEADING = 0.1
+# A search gives no log odds with a larger error, since it has seen too few models on one side.
+MAX_ODDS_ERROR = 0.25
 # A failed estimate this far below the best, in the log, is out of the running even if far off.
 NEGLIGIBLE = 20
 # The guide is refitted in so many rounds, each on this many more sub-models than there are terms.
@@ -39,6 +44,7 @@ class Weighed(NamedTuple):
     n: float
     moments: np.ndarray  # each element's posterior mean, and mean square
     failure: str | None = None
+    draws: Mapping[str, np.ndarray] | None = None  # of the free variables, if any were wanted
 
 
 class Need(NamedTuple):
@@ -47,6 +53,7 @@ class Need(NamedTuple):
     precise: bool
     checked: bool
     calibrated: bool
+    draws: int = 0
 
 
 # It gives a result for each mask of included terms, and caches them.
@@ -60,9 +67,18 @@ class Averaged(NamedTuple):
     log_evidence: np.ndarray
     mcse: np.ndarray
     prob: np.ndarray
+    shares: np.ndarray  # in the averages, where these models also stand for any that were not seen
     inclusion: np.ndarray
     inclusion_mcse: np.ndarray
     moments: np.ndarray
+    log_odds: np.ndarray  # that each term is in; NaN where they are not known
+    log_odds_mcse: np.ndarray
+
+    @classmethod
+    def blank(cls, terms: int, elements: int) -> "Averaged":
+        none, unknown = np.empty(0), np.full(terms, np.nan)
+        models, moments = np.empty((0, terms), bool), np.full((2, elements), np.nan)
+        return cls(models, none, none, none, none, unknown, unknown, moments, unknown, unknown)
 
 
 class Search(NamedTuple):
@@ -90,8 +106,8 @@ class Search(NamedTuple):
     def roughly(self, models: np.ndarray) -> list[Weighed]:
         return self.weigh(models, Need(False, False, self.calibrated))
 
-    def refine(self, models: np.ndarray, shares: np.ndarray) -> None:
-        self.weigh(models[shares > LIKELY], Need(True, True, self.calibrated))
+    def refine(self, models: np.ndarray) -> None:
+        self.weigh(models, Need(True, True, self.calibrated))
 
     def log_evidence(self, models: np.ndarray) -> np.ndarray:
         found = self.roughly(models)
@@ -115,13 +131,47 @@ class Search(NamedTuple):
         errors, inclusion = np.array([one.mcse for one in found]), shares @ models
         inclusion_mcse = np.linalg.norm((shares * errors)[:, None] * (models - inclusion), axis=0)
         moments = np.tensordot(shares, np.nan_to_num([one.moments for one in found]), 1)
-        return Averaged(models, logs, errors, shares, inclusion, inclusion_mcse, moments)
+        odds = np.full((2, self.space.size), np.nan)
+        return Averaged(
+            models, logs, errors, shares, shares, inclusion, inclusion_mcse, moments, *odds
+        )
+
+    def draws(self, found: Averaged, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """Of the free variables, from each sub-model by its share, in random order."""
+        with np.errstate(divide="ignore"):
+            picked = shuffled_resample(np.log(found.shares), count, rng)
+        which, counts = np.unique(picked, return_counts=True)
+        # A batch draws equally many for all of its sub-models.
+        sizes, likely = 2 ** np.ceil(np.log2(counts)).astype(int), found.shares[which] > LIKELY
+        parts = []
+        for size, precise in sorted(set(zip(sizes.tolist(), likely.tolist()))):
+            due = (sizes == size) & (likely == precise)
+            need = Need(precise, precise, self.calibrated, size)
+            for one, own in zip(self.weigh(found.models[which[due]], need), counts[due]):
+                if one.failure or not one.draws:
+                    raise Unreliable(one.failure or "a sub-model's posterior was not sampled.")
+                parts.append({name: column[:own] for name, column in one.draws.items()})
+        order = rng.permutation(count)
+        return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
+
+    def by_side(self, models: np.ndarray) -> np.ndarray:
+        """Log weights (side, model, term): of the models that have a term, and that lack it."""
+        logs = self.log_evidence(models) + self.space.log_prior(models)
+        return np.where([models, ~models], logs[:, None], -np.inf)
 
 
 def enumerated(search: Search) -> Averaged:
     models = search.space.every_model()
-    search.refine(models, search.probabilities(models))
-    return search.averaged(models, search.probabilities(models))
+    leading = special.softmax(search.by_side(models), axis=1).max(axis=(0, 2)) > LEADING
+    search.refine(models[leading | (search.probabilities(models) > LIKELY)])
+    found, sides = search.averaged(models, search.probabilities(models)), search.by_side(models)
+    totals = np.logaddexp.reduce(sides, axis=1, keepdims=True)
+    errors = np.linalg.norm(np.exp(sides - totals).sum(axis=0) * found.mcse[:, None], axis=0)
+    failed = np.array([bool(one.failure) for one in search.roughly(models)])
+    missing = np.where((sides - totals > -NEGLIGIBLE)[:, failed].any(axis=(0, 1)), np.nan, 0)
+    return found._replace(
+        log_odds=np.subtract(*totals)[0] + missing, log_odds_mcse=errors + missing
+    )
 
 
 def searched(
@@ -156,7 +206,7 @@ def searched(
         raise Unreliable(
             "the search could not predict the sub-models' evidence. Pass fewer variables."
         )
-    search.refine(models, visits / len(sample))
+    search.refine(models[visits > LIKELY * len(sample)])
     return _stratified(search, guide, models, visits == 1, explore(space, guide, draws[:, -1], rng))
 
 
@@ -185,4 +235,11 @@ def _stratified(
     by_model = rest * (own - once / once.sum())[:, None] * (models - inclusion)
     error = np.linalg.norm(np.vstack([by_chain, by_model, found.inclusion_mcse]), axis=0)
     prob = max(1 - rest, 1 / unseen.size) * within
-    return found._replace(prob=prob, inclusion=np.clip(inclusion, 0, 1), inclusion_mcse=error)
+    found = found._replace(prob=prob, inclusion=np.clip(inclusion, 0, 1), inclusion_mcse=error)
+    # A side that no new draw reached may still hold about one draw's share.
+    spread = found.inclusion * (1 - found.inclusion)
+    known_odds = np.hypot(error, 1 / unseen.size) < MAX_ODDS_ERROR * spread
+    return found._replace(
+        log_odds=np.where(known_odds, special.logit(found.inclusion), np.nan),
+        log_odds_mcse=error / np.where(known_odds, spread, np.nan),
+    )

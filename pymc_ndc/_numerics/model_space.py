@@ -1,34 +1,88 @@
 """The sub-models of a model, as rows of booleans: which terms are in."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import product
 
 import numpy as np
 from scipy import special
+from scipy.sparse.csgraph import connected_components
+
+from .._errors import Refused
 
 # A step moves all chains in one batch, so many short chains are cheap. Each run goes on from the
 # last, and first takes a few sweeps to forget it.
 CHAINS, SWEEPS, WARM_UP = 200, 30, 3
 # The chains start from the terms that have an element so many deviations from its null.
 CLEAR = 2
+# Patterns of needs that are counted, in a second or so. All pairs of 19 predictors have 200.
+MAX_PATTERNS = 2000
+
+
+def _counts(needs: np.ndarray) -> np.ndarray:
+    """The allowed sub-models of each size: a row for those that have each term, then one for all.
+
+    It branches on the most needed term, and multiplies the counts of unrelated groups of terms.
+    """
+
+    def of(kept: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+        return counted(matrix[np.ix_(kept, kept)].tobytes(), int(kept.sum()))
+
+    @cache
+    def counted(pattern: bytes, size: int) -> np.ndarray:
+        if counted.cache_info().misses > MAX_PATTERNS:
+            raise Refused("The terms need each other in too many ways to count. Pass fewer terms.")
+        matrix, found = np.frombuffer(pattern, bool).reshape(size, size), np.zeros((size + 1,) * 2)
+        if not matrix.any():
+            sizes = np.arange(size + 1)
+            found[:-1], found[-1] = special.comb(size - 1, sizes - 1), special.comb(size, sizes)
+            return found
+        groups = connected_components(matrix, directed=False)[1]
+        if not (first := groups == groups[matrix.any(axis=1).argmax()]).all():
+            for own, other in ((first, ~first), (~first, first)):
+                rest = of(other, matrix)[-1]
+                found[np.r_[own, True]] = [np.convolve(row, rest) for row in of(own, matrix)]
+            return found
+        term = np.arange(size) == matrix.sum(axis=0).argmax()
+        left, [held] = ~(term | matrix @ term), matrix[term] | term
+        found[np.r_[left, True], : left.sum() + 1] = of(left, matrix)
+        found[np.r_[~held, True], held.sum() :] += (rest := of(~held, matrix))
+        found[np.r_[held, False], held.sum() :] += rest[-1]
+        return found
+
+    # In this order, equal patterns are recognised however the terms were listed.
+    order = np.lexsort([*~needs.T[::-1], needs.sum(axis=1)])
+    found = counted(needs[np.ix_(order, order)].tobytes(), len(needs))
+    return found[np.r_[np.argsort(order), -1]]
 
 
 @dataclass(frozen=True)
 class ModelSpace:
-    """The allowed sub-models, and a prior on them: uniform, or beta-binomial on their size."""
+    """The allowed sub-models, and a prior on them that depends on their size."""
 
-    needs: np.ndarray  # needs[i, j]: term i is only in a model that has term j
-    beta_binomial: bool
+    needs: np.ndarray  # needs[i, j]: term i is only in a model that has term j. It is transitive.
+    rate: float | None  # each term's probability. Without one, that is uniform: beta-binomial.
 
     @property
     def size(self) -> int:
         return len(self.needs)
 
+    def _log_weight(self, included: np.ndarray) -> np.ndarray:
+        if self.rate is None:
+            return special.betaln(included + 1, self.size - included + 1)
+        return included * special.logit(self.rate)
+
+    @cached_property
+    def prior_log_odds(self) -> np.ndarray:
+        """That each term is in."""
+        counts, logs = _counts(self.needs), self._log_weight(np.arange(self.size + 1))
+        with np.errstate(divide="ignore"):
+            sides = np.log([counts[:-1], np.maximum(counts[-1] - counts[:-1], 0)])
+        return np.subtract(*np.logaddexp.reduce(sides + logs, axis=2))
+
     def log_prior(self, models: np.ndarray) -> np.ndarray:
         """Up to a constant."""
-        included = models.sum(axis=1)
-        log = special.betaln(included + 1, self.size - included + 1) * self.beta_binomial
+        log = self._log_weight(models.sum(axis=1))
         needing, needed = self.needs.nonzero()
         return np.where((models[:, needing] & ~models[:, needed]).any(axis=1), -np.inf, log)
 

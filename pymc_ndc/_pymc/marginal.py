@@ -1,5 +1,6 @@
 """A whole model's marginal likelihood and its greatest likelihood, with every constant."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -15,16 +16,22 @@ from .adapter import advice_for
 from .counts import observation_count
 from .graph import ModelGraph, total
 from .likelihood import likelihood_of
-from .normalisers import ancestry, log_normaliser, log_prior_normaliser, refuse_improper
+from .normalisers import (
+    ancestry,
+    log_normaliser,
+    log_prior_normaliser,
+    refuse_improper,
+)
 from .potentials import prior_potentials
 from .prepare import prepare
 from .symmetry import switchable
 from .traces import Fit
 
 
-def check_proper(graph: ModelGraph) -> None:
-    """Refuse a flat prior, unless a Potential may make it proper."""
-    for name in graph.free.keys() - ancestry(graph, prior_potentials(graph, graph.terms())):
+def check_proper(graph: ModelGraph, shared: Collection[str] = ()) -> None:
+    """Refuse a flat prior, unless a Potential may make it proper or it is `shared`."""
+    cured = ancestry(graph, prior_potentials(graph, graph.terms()))
+    for name in (name for name in graph.free if name not in cured and name not in shared):
         refuse_improper(graph.free[name])
 
 
@@ -36,9 +43,12 @@ def _fixed_log_likelihood(graph: ModelGraph) -> float:
 
 
 def marginal_of(
-    fit: Fit, mcse: float | None, rng: np.random.Generator
+    fit: Fit, mcse: float | None, rng: np.random.Generator, shared: Collection[str] = ()
 ) -> tuple[Estimate, dict[str, Any], float]:
-    """The log marginal likelihood, its diagnostics, and the likelihood's own log normaliser."""
+    """The log marginal likelihood, its diagnostics, and the likelihood's own log normaliser.
+
+    The `shared` terms of the prior are taken as they are, with no constant.
+    """
     graph, of_data = fit.graph, Estimate(0.0)
     if names := fit.draws and switchable(graph, fit):
         raise Refused(
@@ -50,7 +60,8 @@ def marginal_of(
     if not graph.free:
         found = Estimate(_fixed_log_likelihood(graph)).plus(of_data, -1)
         return found, diagnostics(None), of_data.value
-    of_priors = log_prior_normaliser(graph, prior_potentials(graph, graph.terms()), fit.draws, rng)
+    potentials = [name for name in prior_potentials(graph, graph.terms()) if name not in shared]
+    of_priors = log_prior_normaliser(graph, potentials, fit.draws, rng, shared)
     space, draws = parameter_space(prepare(fit))
     joint = Integrand(space.joint(), [Box.everything(space.size)], draws, of_priors.plus(of_data))
     return *log_marginal(

@@ -237,10 +237,15 @@ class Node:
         return self.family in ("Flat", "HalfFlat")
 
     @property
+    def improper(self) -> set[str]:
+        """The flat families in it, such as a random walk's start."""
+        return self.families & {"Flat", "HalfFlat"}
+
+    @property
     def easy_to_draw(self) -> bool:
         """Whether draws exist, and need neither a compiled loop nor the user's own code."""
         looping = any(isinstance(op, Scan) for op in operations([self.dist]))
-        return not (looping or self.families & {"Custom", "HalfFlat", "Flat", "ICAR"})
+        return not (looping or self.improper or self.families & {"Custom", "ICAR"})
 
     @property
     def independent(self) -> bool:

@@ -71,10 +71,11 @@ def is_normalised(node: Node) -> bool:
 
 def refuse_improper(node: Node) -> None:
     """Refuse a Flat or HalfFlat prior, where its constant would be needed."""
-    if flat := node.families & {"Flat", "HalfFlat"}:
+    if node.improper:
         raise Refused(
-            f"{node.name!r} has an improper prior ({flat.pop()}) that nothing cancels, so the "
-            "marginal likelihood is undefined. Give it a proper prior."
+            f"{node.name!r} has an improper prior ({min(node.improper)}) that nothing cancels, so "
+            "the marginal likelihood is undefined. Give it a proper prior, or the same improper "
+            "one in every model that is compared."
         )
 
 
@@ -292,24 +293,34 @@ def ancestry(graph: ModelGraph, names: Collection[str]) -> list[str]:
     return [name for name in graph.free if name in found]
 
 
-def log_prior_normaliser(
+def joint_mass(
     graph: ModelGraph, potentials: Sequence[str], draws: Values, rng: np.random.Generator
-) -> Estimate:
-    """The log integral of all of a model's priors, times the Potentials that belong to them."""
-    joined, constant = ancestry(graph, potentials), Estimate(0.0)
-    for name in (name for name in graph.free if name not in joined):
-        constant = constant.plus(log_normaliser(graph, name, draws, rng))
-    if not potentials:
-        return constant
-    space = ParameterSpace(graph, draws)
+) -> Estimate | None:
+    """The log integral of some Potentials, times the priors of all that they read."""
+    space, joined = ParameterSpace(graph, draws), ancestry(graph, potentials)
     terms, columns = space.terms(), np.arange(space.size)
-    found = integrate(
+    return integrate(
         space.density([term for name in (*joined, *potentials) for term in terms[name]]),
         space.encode({name: spread_out(column, START_DRAWS) for name, column in draws.items()}),
         [i for name in joined for i in columns[space.spans[name]]],
         rng,
     )
-    if found is None:
+
+
+def log_prior_normaliser(
+    graph: ModelGraph,
+    potentials: Sequence[str],
+    draws: Values,
+    rng: np.random.Generator,
+    without: Collection[str] = (),
+) -> Estimate:
+    """The log integral of a model's priors, times the Potentials that belong to them."""
+    joined, constant = ancestry(graph, potentials), Estimate(0.0)
+    for name in (name for name in graph.free if name not in joined and name not in without):
+        constant = constant.plus(log_normaliser(graph, name, draws, rng))
+    if not potentials:
+        return constant
+    if (found := joint_mass(graph, potentials, draws, rng)) is None:
         raise Refused(
             f"With the Potential {potentials[0]!r}, the prior of {joined} is improper or cannot be "
             "integrated. Write it as a distribution, such as pm.Truncated."

@@ -217,6 +217,7 @@ class ParameterSpace:
         """The same coordinates for the same model with other data."""
         other = copy(self)
         other.graph, other._joint = graph, None
+        vars(other).pop("_decoder", None)
         return other
 
     def terms(self) -> dict[str, list[Any]]:
@@ -294,5 +295,8 @@ class ParameterSpace:
 
     def decode(self, z: np.ndarray) -> dict[str, np.ndarray]:
         """The free variables' draws from rows of z: the inverse of `encode`."""
-        values = [node.value for node in self.graph.free.values()]
-        return dict(zip(self.graph.free, self.program(values)(z)))
+        return dict(zip(self.graph.free, self._decoder(z)))
+
+    @cached_property
+    def _decoder(self) -> Program:
+        return self.program([node.value for node in self.graph.free.values()])

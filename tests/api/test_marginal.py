@@ -10,6 +10,7 @@ from pymc_ndc._numerics.sampling import hmc
 
 from ..helpers import (
     QUIET,
+    SLEEP,
     assert_close,
     formula_2,
     normal_mean,
@@ -76,3 +77,50 @@ def test_a_smaller_error_comes_from_the_reference_before_any_new_chain(monkeypat
     monkeypatch.delattr(hmc, "draw")
     found = ndc.marginal_likelihood(trace, model=model, **QUIET)
     assert_close(found.log_value, found.mcse, stats.nbinom.logpmf(y, 3, 0.5).sum(), 0.01)
+
+
+def test_rank_with_jeffreys_priors_gives_the_published_bayes_factor():
+    """ttestBF(x = sleep differences) in R's BayesFactor is 17.25888."""
+    models = dict(zip(("null", "effect"), ndc.models.t_test(SLEEP)))
+    table = ndc.rank({k: (m, posterior_trace(m)) for k, m in models.items()}, **QUIET)
+    assert_close(-table.loc["null", "log_bf"], np.hypot(*table["mcse"]), np.log(17.25888))
+    assert table["log_marginal_likelihood"].isna().all()
+    assert table["note"].str.contains("share an improper prior").all()
+
+
+def with_jeffreys(effect, power=1):
+    with pm.Model() as model:
+        sigma = pm.HalfFlat("sigma")
+        pm.Potential("jeffreys", -power * pm.math.log(sigma))
+        pm.Normal("y", effect(sigma), sigma, observed=SLEEP)
+    return model, posterior_trace(model)
+
+
+def _by_a_potential(sigma):
+    delta = pm.Flat("delta")
+    pm.Potential("normal", -(delta**2) / 2)
+    return delta * sigma
+
+
+def test_an_improper_potential_cancels_and_a_proper_one_is_normalised():
+    """With a normal prior on the standardised mean, the t statistic has a scaled t density."""
+    null, t = with_jeffreys(lambda _: 0), stats.ttest_1samp(SLEEP, 0).statistic
+    table = ndc.rank({0: null, 1: with_jeffreys(_by_a_potential)}, potentials="prior", **QUIET)
+    exact = stats.t.logpdf(t, 9) - stats.t.logpdf(t, 9, scale=np.sqrt(11))
+    assert_close(table.loc[0, "log_bf"], np.hypot(*table["mcse"]), exact)
+    with pytest.raises(ndc.Refused, match=r"'sigma'.* is improper"):
+        ndc.rank({0: null, 1: with_jeffreys(lambda _: 0, 2)}, potentials="prior", **QUIET)
+
+
+def test_rank_refuses_an_improper_prior_that_does_not_cancel():
+    def model(mean):
+        return normal_mean(with_z(0), mean)
+
+    flat = model(lambda: pm.Flat("a"))
+    with pytest.raises(ndc.Refused, match="'b' has an improper prior"):
+        ndc.rank({0: flat, 1: model(lambda: pm.Flat("a") + np.arange(100) * pm.Flat("b"))})
+    with pytest.raises(ndc.Refused, match="'a' has an improper prior"):
+        ndc.rank({0: flat, 1: model(lambda: (pm.Flat("a"), 0)[1])})
+    half = model(lambda: pm.HalfFlat("a"))
+    with pytest.raises(ndc.Refused, match="'a' has an improper prior"):
+        ndc.rank({0: (flat, posterior_trace(flat)), 1: (half, posterior_trace(half))})

@@ -118,7 +118,8 @@ def test_a_factor_with_no_intercept_is_tested_and_selected_for_equality():
     selection = ndc.select(**given)
     without = selection.models[~selection.models["supp"]].iloc[0]
     assert_close(without["log_evidence"], without["mcse"], expected)
-    assert selection.inclusion.index.tolist() == ["supp[OJ]", "supp[VC]"]
+    assert selection.inclusion.index.tolist() == ["supp"]
+    assert selection.coefficients.index.tolist() == ["supp[OJ]", "supp[VC]"]
 
 
 def test_select_averages_over_an_interaction_that_stays_in():

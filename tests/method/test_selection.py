@@ -19,7 +19,7 @@ def search_of(change=lambda model, weighed: weighed):
         plain = (Weighed(log, log, 1e-3, "ndc", N, np.zeros((2, len(Z)))) for log in logs)
         return list(map(change, models, plain))
 
-    return Search.of(weigh, ModelSpace(np.zeros((len(Z), len(Z)), bool), False), "auto")
+    return Search.of(weigh, ModelSpace(np.zeros((len(Z), len(Z)), bool), 0.5), "auto")
 
 
 def explore(search):

@@ -82,8 +82,16 @@ def test_bambi_agrees_with_the_model_written_by_hand(formula):
 
 
 def test_a_bambi_interaction_needs_its_main_effects():
-    selection = ndc.select(model=bmb.Model("y ~ x * f", DATA), draws=500, tune=500, **QUIET)
+    model = bmb.Model("y ~ x * f", DATA.assign(x=DATA["x"] + 3))
+    trace = model.fit(500, 500, chains=4, **QUIET)
+    selection = ndc.select(model=model, idata=trace, model_prior="uniform", **QUIET)
     models = selection.models
     assert len(models) == 5
     assert (models["x"] & models["f"])[models["x:f"]].all()
-    assert selection.inclusion.loc["f[b]", "prob"] == selection.inclusion.loc["f[c]", "prob"]
+    np.testing.assert_allclose(
+        selection.inclusion.loc[["x", "f", "x:f"], "prior_prob"], [0.6, 0.6, 0.2]
+    )
+    assert selection.coefficients.loc["f[b]", "prob"] == selection.inclusion.loc["f", "prob"]
+    # Every sub-model has an intercept, so its fitted values have the data's mean.
+    fitted = model.predict(selection.idata, inplace=False).posterior["mu"]
+    assert float(fitted.mean()) == pytest.approx(DATA["y"].mean(), abs=0.02)

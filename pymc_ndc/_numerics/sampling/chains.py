@@ -140,3 +140,9 @@ def resample(log_weights: np.ndarray, count: int, rng: np.random.Generator) -> n
     """Indices drawn in proportion to the weights, by systematic resampling."""
     edges = np.cumsum(special.softmax(log_weights.ravel()))
     return np.searchsorted(edges, (np.arange(count) + rng.uniform()) / count * edges[-1])
+
+
+def shuffled_resample(log_weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """The same in random order, so that any part of them is a sample too."""
+    order = rng.permutation(log_weights.size)
+    return rng.permutation(order[resample(log_weights.ravel()[order], count, rng)])

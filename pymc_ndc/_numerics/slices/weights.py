@@ -18,7 +18,7 @@ from ..importance.proposals import Proposals, log_student
 from ..metric import Metric
 from ..ratio.bridge import bridge
 from ..ratio.bridged import MIN_OVERLAP
-from ..sampling.chains import MAX_K, pareto_k, variance_of_sum
+from ..sampling.chains import MAX_K, pareto_k, shuffled_resample, variance_of_sum
 from .normals import Frame, Slices, fitted, frame, given_held
 
 # One point in eight is from a Student-t with this scale and so many degrees of freedom, which
@@ -36,6 +36,8 @@ MAX_WORK = 3e8
 TOLERANCES = 1.0, 0.01
 # Numbers in one array of points: 8 MB.
 MAX_ELEMENTS = 2**20
+# Weighted points for each equally weighted draw, so that few draws are repeats.
+CANDIDATES = 4
 
 
 def _log_normal(squares: np.ndarray, size: int) -> np.ndarray:
@@ -171,6 +173,7 @@ class Integrals(NamedTuple):
     logs: np.ndarray
     errors: np.ndarray
     means: np.ndarray  # of some functions, under the first factor; by slice alone
+    draws: np.ndarray  # whole points, likewise, in random order
 
 
 @dataclass(frozen=True)
@@ -222,11 +225,13 @@ class Sampler:
         count: int,
         factors: Sequence[Batched | None],
         function: Callable | None,
+        draws: int,
         rough: bool,
         rng: np.random.Generator,
     ) -> Integrals:
         z, logs, control = self.sample(which, count, rng)
         expected, found, means = control / control.sum(axis=1, keepdims=True), [], None
+        picked = np.zeros((len(z), draws), int)
         # A density that is zero in the bulk has an edge, and a slice may have mass beyond it.
         smooth = (np.isfinite(logs) | (control < 1 / 2)).all(axis=1)
         for factor in factors:
@@ -245,8 +250,12 @@ class Sampler:
             if means is None:
                 values = function(rows(z)) if function else np.empty((logs.size, 0))
                 means = (shares[:, None] @ values.reshape(*logs.shape, values.shape[1]))[:, 0]
+                for i in np.flatnonzero(even) if draws else ():
+                    picked[i] = shuffled_resample(own[i], draws, rng)
         values, errors = np.swapaxes(found, 0, 1)
-        return Integrals(values, errors, np.asarray(means))
+        return Integrals(
+            values, errors, np.asarray(means), np.take_along_axis(z, picked[..., None], 1)
+        )
 
     def integrals(
         self,
@@ -255,6 +264,7 @@ class Sampler:
         rng: np.random.Generator,
         factors: Sequence[Batched | None] = (None,),
         function: Callable | None = None,
+        draws: int = 0,
     ) -> Integrals:
         """Of each slice times each of some log `factors`, to an error below the goal.
 
@@ -265,14 +275,16 @@ class Sampler:
         logs, errors = np.full((2, len(factors), many), np.inf)
         means, rough = np.full((many, width), np.nan), goal >= ROUGH
         most = min(COUNTS[-1], 2 * self.source.most, MAX_WORK / cost)
-        wanted = np.where(self.settled, COUNTS[0] if rough else MIN_COUNT, np.inf)
+        least = max(COUNTS[0] if rough else MIN_COUNT, CANDIDATES * draws)
+        wanted = np.where(self.settled, least, np.inf)
+        points = np.zeros((many, draws, self.slices.bases.shape[1]))
         for count in COUNTS[(most >= COUNTS) | (COUNTS <= MIN_COUNT)].tolist():
             last = 2 * count > most and count >= MIN_COUNT
             if not len(due := np.flatnonzero(np.isfinite(wanted) & (last | (wanted <= count)))):
                 continue
             for some in self.pieces(due, count):
-                found = self._round(some, count, factors, function, rough, rng)
-                logs[:, some], errors[:, some], means[some] = found
+                found = self._round(some, count, factors, function, draws, rough, rng)
+                logs[:, some], errors[:, some], means[some], points[some] = found
             error = errors[:, due].max(axis=0)
             needed, aimed = (count * (error / x) ** 2 for x in (0.9 * goal, AIM * goal))
             needed = np.maximum(needed, np.minimum(aimed, spare / cost / 2))
@@ -280,4 +292,4 @@ class Sampler:
             needed[np.isinf(error) & (count < MIN_COUNT)] = MIN_COUNT
             wanted[due] = np.where(needed > count, needed, np.inf)
             wanted[due[(error > goal) & (needed > 2 * most)]] = np.inf
-        return Integrals(logs, np.where(errors <= goal, errors, np.inf), means)
+        return Integrals(logs, np.where(errors <= goal, errors, np.inf), means, points)
