@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._errors import Refused
+from .._errors import NoCalibration, Refused
 from .._method.batch import Care, Left, Tested
 from .._method.families import Answers, Subsets
 from .._method.outcome import Report
@@ -31,6 +31,7 @@ from .settings import Settings
 logger = logging.getLogger("pymc_ndc")
 # Tests in one task, which takes some tenths of a second: precise ones, and rough ones.
 TASK_SIZES = 32, 1024
+STOPS = Refused, Unreliable, NoCalibration, np.linalg.LinAlgError
 
 
 def attempted(weigh: Callable[[], Answers], count: int) -> Answers:
@@ -39,7 +40,7 @@ def attempted(weigh: Callable[[], Answers], count: int) -> Answers:
     try:
         with budget.limited():
             answers = weigh()
-    except (Refused, Unreliable, np.linalg.LinAlgError) as reason:
+    except STOPS as reason:
         logger.debug("A batch has failed: %r", reason)
     for left in Left:
         if left in answers:
@@ -113,7 +114,7 @@ def _terms(
             return None
         problem = Problem(model, ask(parts).of_independent(model.space.independent))
         subsets = Subsets.of(family, problem, draws, settings.options, goal or DEFAULT_MCSE, rng)
-    except (Refused, Unreliable, np.linalg.LinAlgError):
+    except STOPS:
         return None
     sizes, owners = np.bincount(owners), owners[model.space.independent]
     kept = np.bincount(owners, minlength=len(terms))

@@ -20,7 +20,7 @@ from .._numerics.ratio.bridged import DEFAULT_MCSE
 from .._numerics.slices.information import Matrices
 from .._numerics.slices.normals import Slices, given_held
 from .._numerics.slices.search import has_other_mass
-from .._numerics.slices.weights import AIM, Integrals, Sampler, Source
+from .._numerics.slices.weights import AIM, ROUGH, Integrals, Sampler, Source
 from .averaging import MAX_RESIDUAL, MAX_WORK
 from .judging import PLAIN_SPREAD, PLAIN_WIDTH
 from .outcome import MIN_MCSE, Options
@@ -162,6 +162,9 @@ class Batch:
         slope = matrices.slope(point, precision, tested, rng) if matrices else 0 * point
         return cls(family, options, matrices, slope, point)
 
+    def _matrices(self, size: int, care: Care) -> Matrices | None:
+        return self.matrices.precise(size) if self.matrices and care.mcse < ROUGH else self.matrices
+
     def _slices(self, nulls: Nulls) -> Slices:
         family, (count, size) = self.family, nulls.dropped.shape
         bases = np.c_[np.zeros((count, family.size)), nulls.settings]
@@ -181,8 +184,9 @@ class Batch:
         rng: np.random.Generator,
     ) -> tuple[np.ndarray, Information]:
         """By test and point: the log of 1 / (the reference prior's height), less its surrogate."""
-        assert self.matrices
-        matrices, size, n = self.matrices, nulls.dropped.shape[1], self.options.n
+        size, n = nulls.dropped.shape[1], self.options.n
+        matrices = self._matrices(size, care)
+        assert matrices
         found, logs = [], []
         pieces = 1 + len(which) * count * matrices.cost(size) // MAX_ELEMENTS
         for some in np.array_split(which, min(len(which), pieces)):
@@ -209,8 +213,9 @@ class Batch:
         rng: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray, Information]:
         """The log mean of each test's residual, its error, and the information at a few points."""
-        assert self.matrices
-        cost, goal = self.matrices.cost(nulls.dropped.shape[1]), CALIBRATION_SHARE * care.mcse
+        matrices = self._matrices(size := nulls.dropped.shape[1], care)
+        assert matrices
+        cost, goal = matrices.cost(size), CALIBRATION_SHARE * care.mcse
         count = int(np.clip(care.spare / cost, MIN_POINTS, FIRST_POINTS))
         count = max(count, 1 + -(-MIN_DEGREES // len(which)))
         logs, first = self._residuals(nulls, sampler, factor, which, count, care, rng)
@@ -300,7 +305,7 @@ class Batch:
         `unbounded` says whether the data may fail to bound any of some elements of θ.
         """
         family, (count, size), gamma = self.family, nulls.dropped.shape, self.options.gamma
-        if care.calibrated and not self.matrices:
+        if care.calibrated and not self._matrices(size, care):
             return [Left.INFORMATION] * count
         slices = self._slices(nulls)
         tilt = _linear(size * self.slope, self.centre) if care.calibrated else None

@@ -233,3 +233,16 @@ def test_workers_give_the_same_batches(only_batches, monkeypatch):
     with ThreadPoolExecutor(2) as pool:
         for mine, theirs in zip(everything(None), everything(pool)):
             pd.testing.assert_frame_equal(mine, theirs, rtol=1e-9)
+
+
+def test_noisy_information_does_not_bias_a_table():
+    """The information on the slopes of a log standard deviation is 2 X'X, whatever the data."""
+    x, y = X[:, :3], SIGNAL + np.exp(0.2 * X[:, 0]) * NOISE
+    with pm.Model() as model:
+        design = with_intercept(x)
+        mean, log_sd = (design @ pm.Normal(name, 0, 10, shape=4) for name in "bg")
+        pm.Normal("y", mean, pm.math.exp(log_sd), observed=y)
+    table = ndc.summary(posterior_trace(model), model=model, var_names=["g", "b"], **QUIET)[:4]
+    unit = 1 / np.diag(np.linalg.inv(2 * design.T @ design)) / len(y)
+    errors = table["log_bf01"] - table["log_ndc01"] - np.log(10 * np.sqrt(unit))
+    assert np.all(np.abs(errors) < 3 * table["mcse"])

@@ -41,6 +41,8 @@ MAX_NOISE = 0.05
 MAX_COST = 1e7
 # One point with too few unusual outcomes fails its test, so this many times as many are simulated.
 MORE_OUTCOMES = 6
+# With one test's data sets at each point, noise would bias a precise NDC by its stated error.
+MORE_REPEATS = 3
 
 
 class Matrices(NamedTuple):
@@ -78,6 +80,15 @@ class Matrices(NamedTuple):
         if not (noise and noise.variance < MAX_NOISE):
             return None
         return cls(terms, profiled, noise._replace(outcomes=noise.outcomes // MORE_OUTCOMES))
+
+    def precise(self, size: int) -> "Matrices | None":
+        """For tests of so many elements. None if each is then cheaper by itself."""
+        if self.repeats(size) == 1:
+            return self
+        other = self._replace(
+            noise=self.noise._replace(variance=MORE_REPEATS * self.noise.variance)
+        )
+        return other if other.cost(size) <= MAX_COST else None
 
     def axes(self, precision: np.ndarray) -> np.ndarray:
         """For each of some precisions, rows that whiten the profiled coordinates."""
