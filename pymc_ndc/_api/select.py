@@ -131,8 +131,11 @@ def select(
     [user] = user_models({"idata": (model, idata)}, settings, rng)
     asked = candidates(user, var_names, coords, together, needs)
     terms, tested, space = asked.terms, asked.tested, ModelSpace(asked.needs, rate)
-    prior_log_odds, failure, draw = space.prior_log_odds, None, None
-    fit = user.fit
+    try:
+        prior_log_odds = space.prior_log_odds
+    except Unreliable as reason:
+        raise Refused(f"Pass fewer terms: {reason}") from None
+    fit, failure, draw = user.fit, None, None
     with working(settings, "Weighing sub-models") as report:
         fit = shared(fit, rng)
         weigh = SubModels(fit, terms, tested, settings, rng, executor, report)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 from scipy.sparse.csgraph import connected_components
 
-from .._errors import Refused
+from .density import Unreliable
 
 # A step moves all chains in one batch, so many short chains are cheap. Each run goes on from the
 # last, and first takes a few sweeps to forget it.
@@ -31,7 +31,7 @@ def _counts(needs: np.ndarray) -> np.ndarray:
     @cache
     def counted(pattern: bytes, size: int) -> np.ndarray:
         if counted.cache_info().misses > MAX_PATTERNS:
-            raise Refused("The terms need each other in too many ways to count. Pass fewer terms.")
+            raise Unreliable("the terms need each other in too many ways to count.")
         matrix, found = np.frombuffer(pattern, bool).reshape(size, size), np.zeros((size + 1,) * 2)
         if not matrix.any():
             sizes = np.arange(size + 1)

@@ -73,7 +73,7 @@ class Gaussian(NestedModel):
         prior = _nuisance_prior(len(self.null))
 
         def gradient(z, shares, data):
-            score = (data[0] - z @ self.x.T) @ self.x
+            score = (data[0] - z @ self.x.T) @ self.x if data else 0
             return shares[:, :1] * score + shares[:, 1:] * prior.with_gradient(z)[1]
 
         def simulate(z, rng):

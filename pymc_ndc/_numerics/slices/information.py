@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._errors import NoCalibration
 from ..box import Box
 from ..information.curvature import LONG_STEP, SHORT_STEP, Curvature, OneSided, Terms
 from ..information.expected import (
@@ -73,10 +72,7 @@ class Matrices(NamedTuple):
         one = ExpectedInformation(
             terms, point[:1], Box.everything(1), metric.padded(len(point) - 1), scale[:1]
         )
-        try:
-            noise = one.noise(point[None], rng) if one.start(point[None, 1:], rng) else None
-        except NoCalibration:
-            return None
+        noise = one.noise(point[None], rng) if one.start(point[None, 1:], rng) else None
         if not (noise and noise.variance < MAX_NOISE):
             return None
         return cls(terms, profiled, noise._replace(outcomes=noise.outcomes // MORE_OUTCOMES))

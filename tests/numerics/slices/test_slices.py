@@ -29,7 +29,7 @@ def weighed(slices, start, source, rng):
 
 
 def test_a_normals_draws_give_each_integral(rng):
-    [logs], [errors], _ = weighed(SLICES, standard_start(SLICES), Independent(), rng)
+    [logs], [errors], *_ = weighed(SLICES, standard_start(SLICES), Independent(), rng)
     for log, error, exact in zip(logs, errors, EXACT):
         assert_close((log, error), exact, 0.01)
 
@@ -37,7 +37,7 @@ def test_a_normals_draws_give_each_integral(rng):
 def test_a_trace_gives_each_integral_over_its_own(rng):
     trace = Trace.of(SLICES.density, np.log(rng.gamma(SHAPES, size=(4, 1000, 4))), np.empty(0))
     whole = special.gammaln(SHAPES).sum()
-    [logs], [errors], _ = weighed(SLICES, trace.normals(SLICES), trace, rng)
+    [logs], [errors], *_ = weighed(SLICES, trace.normals(SLICES), trace, rng)
     for log, error, exact in zip(logs, errors, EXACT):
         assert_close((log, error), exact - whole, 0.01)
     assert_close(trace.log_integral(rng), whole, 0.01)
