@@ -8,13 +8,17 @@ from ._api.for_each import for_each as for_each
 from ._api.hypothesis import hypothesis as hypothesis
 from ._api.marginal import marginal_likelihood as marginal_likelihood
 from ._api.marginal import rank as rank
+from ._api.plan import plan as plan
 from ._api.plots import plot_conditional as plot_conditional
 from ._api.plots import plot_inclusion as plot_inclusion
 from ._api.plots import plot_spectrum as plot_spectrum
 from ._api.plots import plot_summary as plot_summary
 from ._api.rank_hypotheses import rank_hypotheses as rank_hypotheses
 from ._api.select import select as select
+from ._api.sequential import sequential as sequential
 from ._api.spectrum import spectrum as spectrum
+from ._api.study_plots import plot_plan as plot_plan
+from ._api.study_plots import plot_sequential as plot_sequential
 from ._api.summary import summary as summary
 from ._errors import Refused as Refused
 from ._errors import UnreliableWarning as UnreliableWarning

@@ -6,32 +6,29 @@ from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .._errors import Refused, WrongType
+from .._method.batch import Care
 from .._method.combining import Answer
 from .._method.outcome import AskedBasis, Report
 from .._pymc.graph import ModelGraph
 from .._pymc.resampler import Resampler
+from .._pymc.traces import Fit
 from .answering import answer
-from .data_sets import Pilot
-from .parallel import Rebuilt, check_executor, map_items
+from .data_sets import first_pilot, in_batches
+from .parallel import check_executor, map_items
 from .pipeline import TABLE_DRAWS
-from .question import Asked, Side
+from .question import Side
 from .request import Choices, Request
 from .results import Row, row_of, table
 from .settings import Potentials, Seed, Settings, generator, working
 from .user_model import user_models
 
 Data = Mapping[str, Any]
-# Data sets in one batch, which takes some tenths of a second if they are small.
-TASK_SIZE = 50
-# If the posteriors of so many data sets are all irregular, the rest are taken to be so too.
-PILOTS = 2
 
 
 @dataclass(frozen=True)
@@ -54,27 +51,6 @@ class _Job:
         return row_of(partial(self._test, data, rng), self.settings)
 
 
-def _tasks(graphs: Mapping[int, ModelGraph]) -> list[list[int]]:
-    """The numbers of data sets, in groups that have the same shapes."""
-    groups = defaultdict(list)
-    for i, graph in graphs.items():
-        groups[tuple(map(np.shape, graph.data.values()))].append(i)
-    return [
-        own[i : i + TASK_SIZE] for own in groups.values() for i in range(0, len(own), TASK_SIZE)
-    ]
-
-
-def _batch(
-    graph: ModelGraph,
-    pilot: Rebuilt[Pilot | None],
-    total: int,
-    datasets: Sequence[Data],
-    rng: np.random.Generator,
-) -> list[Row | None]:
-    assert pilot.value
-    return pilot.value.rows([graph.with_data(data) for data in datasets], total, rng)
-
-
 def _batched(
     job: _Job,
     datasets: Sequence[Data],
@@ -83,24 +59,14 @@ def _batched(
     report: Report,
 ) -> dict[int, Row]:
     """The rows of those data sets that need no sampler."""
-    graphs = {}
+    starts, groups = [], defaultdict(list)
     for i, data in enumerate(datasets):
         with suppress(Refused):  # which its own row will say
-            graphs[i] = job.graph.with_data(data)
-    if not isinstance(job.request, Asked):
-        return {}
-    for graph in islice(graphs.values(), PILOTS):
-        build = partial(Pilot.of, graph, job.request, job.settings)
-        if (pilot := Rebuilt(build, int(rng.integers(2**63)))).value:
-            break
-    else:
-        return {}
-    tasks = _tasks(graphs)
-    items = [[datasets[i] for i in task] for task in tasks]
-    found = map_items(
-        partial(_batch, job.graph, pilot, len(datasets)), items, rng, executor, report
-    )
-    return {i: row for task, rows in zip(tasks, found) for i, row in zip(task, rows) if row}
+            starts.append(Fit(graph := job.graph.with_data(data)))
+            groups[tuple(map(np.shape, graph.data.values()))].append(i)
+    pilot = first_pilot(starts, job.request, job.settings, rng)
+    care, load = Care.of(job.settings.mcse, len(datasets)), job.graph.with_data
+    return in_batches(load, datasets, groups.values(), pilot, care, rng, executor, report)
 
 
 def for_each(

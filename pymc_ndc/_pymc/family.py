@@ -13,6 +13,7 @@ from .._method.batch import Family
 from .._method.families import MAX_COORDINATES
 from .._numerics.density import FEW, MIN_POINTS, spread_out, thinned
 from .adapter import PyMCModel
+from .by_rows import padded
 from .counts import observation_count
 from .fisher import information_terms, roles_in
 from .graph import ModelGraph, total
@@ -148,17 +149,17 @@ def reads_as_data(model: PyMCModel, others: Sequence[ModelGraph]) -> bool:
 
 
 def of_data_sets(model: PyMCModel, z: np.ndarray, graphs: Sequence[ModelGraph]) -> Family | None:
-    """The setting is the number of a graph. Their data have the same shapes."""
-    space, first = model.space, graphs[0]
-    wide = _widened(space, first, np.zeros(1))
+    """The setting is the number of a graph. Their data differ in shape at most as `padded` allows."""
+    space, alike = model.space, padded(graphs)
+    wide = _widened(space, alike[0], np.zeros(1))
 
     def picked(variable: Any) -> Any:
-        stack = np.array([graph.data[variable] for graph in graphs])
+        stack = np.array([graph.data[variable] for graph in alike])
         stack = stack.astype(float) if stack.dtype.kind == "f" else stack
         step = Step(lambda number: stack[number.astype(int)])
         return External(step, variable.type)(space.z[space.size])
 
-    wide.givens = space.givens | {variable: picked(variable) for variable in _differing(graphs)}
+    wide.givens = space.givens | {variable: picked(variable) for variable in _differing(alike)}
     points = np.c_[thinned(z, 2), [0, len(graphs) - 1]]
     # With data that vary by row, the interpreter uses other rules than it was audited with.
     if not wide.audit(points, np.c_[np.diff(points[:, :-1], axis=0) * [[1e-3], [-1e-3]], [0, 0]]):

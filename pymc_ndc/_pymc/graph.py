@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -32,6 +33,8 @@ Point = Mapping[str, np.ndarray]
 # exp underflows to 0 below -745 and overflows above 710, so a log or logit transform has reached
 # its bounds exactly by ± this.
 SATURATION = 800.0
+# These keep logs of probabilities finite, as they are in a compiled model.
+REWRITES = "canonicalize", "stabilize", "specialize"
 
 
 def _value_inputs(variable: Any) -> list[Any]:
@@ -127,10 +130,7 @@ class ModelGraph:
         logps = _log_densities({dists[rv]: self._placeholders[rv] for rv in rvs})
         terms = [logps[self._placeholders[rv]] for rv in rvs] + self._cut_graphs(model.potentials)
         written = plain(terms)
-        # These rewrites keep logs of probabilities finite, as they are in a compiled model.
-        terms = (
-            rewritten(written, "canonicalize", "stabilize", "specialize") if rewrite else written
-        )
+        terms = rewritten(written, *REWRITES) if rewrite else written
         self.potentials = {p.name: term for p, term in zip(model.potentials, terms[len(rvs) :])}
         self.free: dict[str, Node] = {}
         self.observed: dict[str, Node] = {}
@@ -238,6 +238,21 @@ class ModelGraph:
         """A copy in which these nodes replace the free variables of the same names."""
         other = copy(self)
         other.free = self.free | {node.name: node for node in nodes}
+        return other
+
+    def with_observed(self, nodes: Sequence[Node]) -> "ModelGraph":
+        """A copy with these observed variables, whose log densities are derived here."""
+        other = copy(self)
+        other._names = self._names | {node.value: node.name for node in nodes}
+        # A Deterministic may still read the observations that were replaced.
+        old = self.observations()
+        other.data = self.data | {node.value: old[name] for name, node in self.observed.items()}
+        logps = conditional_logp({node.dist: node.value for node in nodes})
+        written = [logps[node.value] for node in nodes]
+        other.observed = {
+            node.name: replace(node, logp=logp, weighted=other._as_weighted(as_written))
+            for node, logp, as_written in zip(nodes, rewritten(written, *REWRITES), written)
+        }
         return other
 
     def cut(self, expression: Any) -> Any:
