@@ -102,7 +102,9 @@ class ByRows:
         columns = picker.columns | {node.data: data[node.name] for node in nodes}
         linked = frozenset(graph.parents(*picker.whole))
         columns[picker.index] = np.arange(length)
-        return cls(graph.with_observed(nodes), length, columns, picker.index, linked)
+        picked = graph.with_observed(nodes)
+        picked.data = picked.data | columns
+        return cls(picked, length, columns, picker.index, linked)
 
     def _agrees(self, whole: ModelGraph, points: Sequence[Point]) -> bool:
         read = set(ancestors([node.logp for node in self.graph.observed.values()]))
