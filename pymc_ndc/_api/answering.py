@@ -18,6 +18,7 @@ from .._pymc.reduction import Reduction
 from .._pymc.target import declared, declared_null, label_of
 from .._pymc.traces import Fit
 from .curved_regions import counted, is_countable
+from .estimates import estimated
 from .pipeline import run_test, shared
 from .question import Asked
 from .request import EVERYTHING, Request, Stated, Statements, as_statements
@@ -115,7 +116,8 @@ def _shifted(outcomes: Sequence[Outcome]) -> list[Outcome]:
 
 def _answer_statements(
     fit: Fit, asked: Statements, settings: Settings, rng: np.random.Generator, report: Report | None
-) -> Answer:
+) -> tuple[Answer, Fit]:
+    """Also the fit, which it may have searched."""
     # A stated information is in the units of the quantities as the user wrote them.
     forms = Reduction(fit.graph, fit.draws, asked.bounds(), settings.information is not None)
     plan, notes = _planned(forms, asked, fit)
@@ -152,7 +154,7 @@ def _answer_statements(
     m0, m1 = map(of_chains, plan, gammas)
     if tangents:
         m0 = [[counted(m0[0][0], asked.m0.bounds.indicator(), rng)]]
-    return Answer(asked.label, asked.m0.words, asked.m1.words, m0, m1, notes)
+    return Answer(asked.label, asked.m0.words, asked.m1.words, m0, m1, notes), fit
 
 
 def answer(
@@ -163,9 +165,14 @@ def answer(
     report: Report | None = None,
 ) -> Answer:
     if isinstance(request, Statements):
-        found = _answer_statements(fit, request, settings, rng, report)
+        found, fit = _answer_statements(fit, request, settings, rng, report)
     elif is_plain(fit.graph, request.parts, fit.draws):
         found = Answer.of(run_test(fit, request, settings, rng, report))
     else:
-        found = _answer_statements(fit, as_statements(fit.graph, request), settings, rng, report)
-    return replace(found, label=request.label, notes=[*request.notes, *found.notes])
+        statements = as_statements(fit.graph, request)
+        found, fit = _answer_statements(fit, statements, settings, rng, report)
+    notes, estimates = (
+        [*request.notes, *found.notes],
+        estimated(found.outcomes, rng, (fit, request)),
+    )
+    return replace(found, label=request.label, notes=notes, estimates=estimates)

@@ -10,27 +10,16 @@ import pandas as pd
 from scipy import special
 
 from .._errors import Refused, WrongType
-from .._method.combining import Answer
 from .._method.outcome import AskedBasis
-from .._method.sampling import Status
-from .._pymc.adapter import model_of
 from .._pymc.pairs import Pairs, element_pairs, factor_pairs
 from .._pymc.target import Part, select_parts
-from .._pymc.traces import Fit
-from .answering import answer
 from .parallel import check_executor
 from .question import Asked, Side, ask
 from .request import items_of
-from .results import Row, row_of, table
+from .results import table
 from .settings import Potentials, Seed, Settings, generator
 from .tables import answered
 from .user_model import UserModel, user_models
-
-ESTIMATES = ["mean", "lower", "upper"]
-# The ends of a 95% interval with equal tails, which is what emmeans prints too.
-TAILS = (0.025, 0.975)
-# Of a test's own posterior, where the trace does not stand for it.
-DRAWS = 4096
 
 
 def _pairs(user: UserModel, factor: Any, by: Any) -> Pairs:
@@ -41,33 +30,6 @@ def _pairs(user: UserModel, factor: Any, by: Any) -> Pairs:
     if user.bambi:
         return factor_pairs(user.meanings.terms, name, others)
     return element_pairs(user.reader().names, user.names(name)[0], others)
-
-
-def _differences(fit: Fit, asked: Asked, answers: Sequence[Answer]) -> np.ndarray | None:
-    """Draws of the difference, if any are known to be of the posterior."""
-    if fit.status >= Status.CONVERGED:
-        return fit.graph.on_draws([asked.parts[0].values(fit.graph)], fit.draws)[0]
-    outcome = answers[0].only if answers and asked.is_two_sided else None
-    if not (outcome and outcome.evidence) or outcome.failure or outcome.evidence.modes > 1:
-        return None
-    draws = model_of(outcome).space.decode(outcome.evidence.m1.pooled_draws(DRAWS))
-    return fit.graph.on_draws([asked.parts[0].values(fit.graph)], draws)[0]
-
-
-def _row(
-    fit: Fit, asked: Asked, settings: Settings, ready: Row | None, rng: np.random.Generator
-) -> Row:
-    answers: list[Answer] = []
-
-    def test() -> Answer:
-        answers.append(answer(fit, asked, settings, rng))
-        return answers[0]
-
-    row = ready or row_of(test, settings)
-    if (draws := _differences(fit, asked, answers)) is None:
-        why = "No estimate: there are no plain draws of this posterior."
-        return row | {"note": f"{row['note']} {why}".strip()}
-    return row | dict(zip(ESTIMATES, [draws.mean(), *np.quantile(draws, TAILS)]))
 
 
 def _log_pair_odds(prior_odds: float, levels: int) -> float:
@@ -124,9 +86,9 @@ def contrasts(
     Returns
     -------
     DataFrame
-        By pair, with the difference's posterior `mean`, the `lower` and `upper` ends of its central
-        95% interval, and the columns of `summary`. Only `prob_null` allows for the number of
-        pairs. A pair that an empty cell makes inestimable is NaN, and its `note` says why.
+        By pair, with the columns of `summary`, whose estimate is of the difference. Only `prob_null`
+        allows for the number of pairs.
+        A pair that an empty cell makes inestimable is NaN, and its `note` says why.
 
     Examples
     --------
@@ -147,9 +109,7 @@ def contrasts(
         return replace(found, has_own_null=null is not None)
 
     requests = [p if isinstance(p, Refused) else asked(k, p) for k, p in pairs.parts.items()]
-    rows = answered(user, requests, rng, executor, _row)
-    found = table(rows, list(pairs.parts))
+    found = table(answered(user, requests, rng, executor), list(pairs.parts))
     log_odds = _log_pair_odds(prior_odds, pairs.levels) + found["log_evidence01"].astype(float)
-    estimates = pd.DataFrame(rows, index=found.index, columns=ESTIMATES, dtype=float)
-    found = pd.concat([estimates, found.assign(prob_null=special.expit(log_odds))], axis=1)
+    found = found.assign(prob_null=special.expit(log_odds))
     return found.rename_axis(factor if user.bambi and isinstance(factor, str) else None)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -23,14 +23,21 @@ from .._numerics.density import rows
 from .._pymc import traces
 from .._pymc.adapter import PyMCModel, model_of
 from .._pymc.graph import ModelGraph
+from .._report.numbers import ESTIMATE
 from .._report.text import grade
 from .._result import Result
 from .directions import direction_notes
+from .estimates import estimated
 from .question import Asked
-from .settings import Settings, one_thread
+from .settings import Settings, one_thread, working
 
 Row = dict[str, Any]
 NUMBERS = ["log_ndc01", "log_bf01", "mcse", "prob_null", "tau", "n", "log_evidence01"]
+# Each ratio for M1, as a result prints it, by the log that it follows from.
+RATIOS = {"evidence10": "log_evidence01", "ndc10": "log_ndc01", "bf10": "log_bf01"}
+# What a reader looks for comes first, since a wide table is cut at the right.
+COLUMNS = [*ESTIMATE, "evidence", *RATIOS, "prob_null", "basis", *RATIOS.values(), "mcse"]
+COLUMNS += ["tau", "n", "reliable", "note"]
 
 
 @dataclass(frozen=True)
@@ -140,6 +147,7 @@ def _as_result(answer: Answer, settings: Settings, details: Details | None = Non
         gamma=float(settings.gamma),
         notes=tuple(dict.fromkeys(notes)),
         log_other01=float(answer.log_evidence01.value) if other else np.nan,
+        estimates=answer.estimates,
         details=details,
     )
 
@@ -148,6 +156,9 @@ def reported(answer: Answer, settings: Settings, rng: np.random.Generator, *give
     """What a public call returns, with a warning if it is unreliable. `given` are its traces."""
     if answer.failure:
         warn_unreliable(f"No reliable result for {answer.label}: {answer.failure}", depth=2)
+    if not answer.estimates:
+        with working(replace(settings, progressbar=False), "Estimating"):
+            answer = replace(answer, estimates=estimated(answer.outcomes, rng))
     return _as_result(answer, settings, Details(answer, int(rng.integers(2**63)), *given))
 
 
@@ -174,6 +185,8 @@ def refused_row(reason: str) -> Row:
 
 def _as_row(result: Result) -> Row:
     row = {name: getattr(result, name) for name in (*NUMBERS, "basis", "reliable")}
+    if len(result.estimates) == 1:
+        row |= dict(zip(ESTIMATE, result.estimates[0][1:]))
     notes = result.notes if result.reliable else [result.verdict]
     return row | {"evidence": grade(result.log_evidence01), "note": " ".join(notes)}
 
@@ -182,7 +195,17 @@ def as_row(answer: Answer, settings: Settings) -> Row:
     return _as_row(_as_result(answer, settings))
 
 
-def batched_row(tested: Tested, asked: Asked, model: PyMCModel, settings: Settings) -> Row:
+def batched_row(
+    tested: Tested,
+    asked: Asked,
+    model: PyMCModel,
+    settings: Settings,
+    estimate: np.ndarray | None = None,
+) -> Row:
+    """The `estimate` has a mean and two ends for each element of θ, as `summarised` gives them."""
+    labels = [label for part in asked.parts for label in part.labels]
+    # θ leaves out the elements that follow from the others, and a row shows only a lone one.
+    lone = estimate is not None and len(labels) == 1
     verdict, graph = tested.verdict, model.space.graph
     notes = [*asked.notes, *_model_notes(graph, None, tested.improper, verdict)]
     result = Result(
@@ -195,11 +218,12 @@ def batched_row(tested: Tested, asked: Asked, model: PyMCModel, settings: Settin
         basis=verdict.basis,
         tau=tested.tau,
         n=float(tested.n),
-        nu=sum(len(part.labels) for part in asked.parts),
+        nu=len(labels),
         prior_odds=float(settings.prior_odds),
         gamma=float(settings.gamma),
         notes=(*notes, *model.sample_size_notes(False, settings.n)),
         log_other01=float(verdict.log_evidence01.value),
+        estimates=((labels[0], *np.ravel(estimate).tolist()),) if lone else (),
     )
     return _as_row(result)
 
@@ -216,8 +240,10 @@ def row_of(test: Callable[[], Answer], settings: Settings) -> Row:
 
 def table(found: Sequence[Row], index: Sequence[Any]) -> pd.DataFrame:
     """The table that a public call returns, with a warning if a row is unreliable."""
-    columns = [*NUMBERS[:4], "evidence", "basis", *NUMBERS[4:], "reliable", "note"]
-    frame = pd.DataFrame(found, index=pd.Index(index), columns=columns)
+    frame = pd.DataFrame(found, index=pd.Index(index), columns=COLUMNS)
+    frame[ESTIMATE] = frame[ESTIMATE].astype(float)
+    with np.errstate(over="ignore"):
+        frame[list(RATIOS)] = np.exp(-frame[list(RATIOS.values())].to_numpy(float))
     failed = frame[~frame["reliable"].astype(bool) & (frame["basis"] != "")]
     if len(failed):
         warn_unreliable(f"For {failed.index.tolist()}: {failed['note'].iloc[0]}", depth=2)

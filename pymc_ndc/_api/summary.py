@@ -84,9 +84,12 @@ def summary(
     Returns
     -------
     DataFrame
-        Indexed like `az.summary`, with a `Result`'s `log_ndc01`, `log_bf01`, `mcse`, `prob_null`,
-        `basis`, `tau`, `n`, `log_evidence01` and `reliable`, and the `evidence` in words. A row
-        with no answer is NaN, and its `note` says why.
+        Indexed like `az.summary`. `mean`, `lower` and `upper` are the posterior mean and central
+        95% interval, or NaN in a row of several quantities. `evidence` is the verdict in words,
+        and `evidence10` the ratio behind it, which is above 1 where the data favour M1. The others
+        are as in a `Result`: `ndc10`, `bf10`, `prob_null`, `basis`, `log_evidence01`, `log_ndc01`,
+        `log_bf01`, `mcse`, `tau`, `n` and `reliable`. A row with no answer is NaN, and its `note`
+        says why.
 
     Examples
     --------

@@ -12,6 +12,7 @@ from .._errors import Refused, WrongType
 from .._pymc.traces import Fit
 from .answering import answer
 from .batched import each_alone
+from .estimates import on_trace
 from .parallel import map_items
 from .pipeline import TABLE_DRAWS, shared
 from .question import Asked
@@ -36,15 +37,7 @@ def or_refusal(request: Callable[..., Request], *arguments: Any) -> Request | Re
         return refusal
 
 
-def plain_row(
-    fit: Fit, request: Request, settings: Settings, ready: Row | None, rng: np.random.Generator
-) -> Row:
-    """A row is `ready` if it was weighed in a batch."""
-    return ready or row_of(partial(answer, fit, request, settings, rng), settings)
-
-
 def _row(
-    row: Callable[..., Row],
     fit: Fit,
     requests: Sequence[Request | Refused],
     settings: Settings,
@@ -52,10 +45,11 @@ def _row(
     i: int,
     rng: np.random.Generator,
 ) -> Row:
+    """A row is `ready` if it was weighed in a batch."""
     request = requests[i]
     if isinstance(request, Refused):
         return refused_row(str(request))
-    return row(fit, request, settings, ready.get(i), rng)
+    return ready.get(i) or row_of(partial(answer, fit, request, settings, rng), settings)
 
 
 def answered(
@@ -63,7 +57,6 @@ def answered(
     requests: Sequence[Request | Refused],
     rng: np.random.Generator,
     executor: Executor | None,
-    row: Callable[..., Row] = plain_row,
 ) -> list[Row]:
     """If no question could be put, the first refusal is the call's."""
     if all(refusals := [r if isinstance(r, Refused) else None for r in requests]):
@@ -75,9 +68,11 @@ def answered(
         asked = {i: r for i, r in enumerate(requests) if isinstance(r, Asked) and r.is_two_sided}
         parts = {i: r.parts[0] for i, r in asked.items() if r.m0.boxes[0].size == 1}
         found = each_alone(fit, parts, settings, FEW_ROWS, rng, executor, report)
+        estimates = on_trace(fit, {i: parts[i] for i in found})
         ready = {
-            i: batched_row(one, asked[i], model, settings) for i, (one, model) in found.items()
+            i: batched_row(one, asked[i], model, settings, estimates[i])
+            for i, (one, model) in found.items()
         }
-        job = partial(_row, row, fit, requests, settings, ready)
+        job = partial(_row, fit, requests, settings, ready)
         workers = executor if len(ready) < len(requests) else None
         return map_items(job, range(len(requests)), rng, workers, report)

@@ -46,6 +46,8 @@ class Answer:
     m0: Cases
     m1: Cases = ((),)
     notes: Sequence[str] = ()
+    # A label, a mean and an interval for each quantity, once they have been found.
+    estimates: tuple[tuple[str, float, float, float], ...] = ()
 
     @classmethod
     def of(cls, outcome: Outcome) -> "Answer":

@@ -5,7 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import special
+
+# An estimate's interval holds this much of the posterior, with equal tails, as emmeans prints it.
+INTERVAL = 0.95
+ESTIMATE = ["mean", "lower", "upper"]
+# A label and those three, for each quantity. They are plain tuples, so that pickles name no class.
+Estimates = tuple[tuple[str, float, float, float], ...]
 
 
 def _exp(log: float) -> float:
@@ -32,6 +39,13 @@ class Numbers:
     diagnostics: Mapping[str, Any]
     # The evidence on a basis that is neither the NDC nor the Bayes factor.
     log_other01: float = np.nan
+    # Older files and pickles have none of the rest.
+    estimates: Estimates = ()
+
+    @property
+    def estimate(self) -> pd.DataFrame:
+        labels, values = [row[0] for row in self.estimates], [row[1:] for row in self.estimates]
+        return pd.DataFrame(values, index=labels, columns=ESTIMATE, dtype=float)
 
     @property
     def reliable(self) -> bool:

@@ -42,7 +42,7 @@ def with_error(value: float, mcse: float) -> str:
     return f"{value:.{places}f} ± {max(mcse, 10.0**-places):.{places}f}"
 
 
-def _from_log(log: float, digits: int) -> str:
+def from_log(log: float, digits: int) -> str:
     """exp(log), which may be beyond the range of a float."""
     if abs(log) < np.log(1e4):
         return np.format_float_positional(np.exp(log), digits, False, False, trim="-")
@@ -56,7 +56,7 @@ def _evidence(name: str, log01: float, mcse: float) -> str:
         return "undefined"
     if np.isinf(log01):
         return f"{name}01 = 0"
-    ratio = f"{name}{'01' if log01 > 0 else '10'} = {_from_log(abs(log01), max(2, decimals(mcse)))}"
+    ratio = f"{name}{'01' if log01 > 0 else '10'} = {from_log(abs(log01), max(2, decimals(mcse)))}"
     return f"{ratio}   (log {name}01 = {with_error(log01, mcse)})"
 
 
@@ -66,13 +66,13 @@ def _probability(log_odds: float, mcse: float) -> str:
     places = int(np.clip(decimals(mcse), 2, 3))
     if abs(log_odds) < places * np.log(10):
         return f"{special.expit(log_odds):.{places}f}"
-    return _from_log(special.log_expit(log_odds), 2) if log_odds < 0 else f"> {1 - 10**-places}"
+    return from_log(special.log_expit(log_odds), 2) if log_odds < 0 else f"> {1 - 10**-places}"
 
 
 def _short(value: float) -> str:
     if not np.isfinite(value):
         return "unknown" if np.isnan(value) else "∞"
-    return _from_log(np.log(value), 3) if value < 1e3 or value > 1e7 else f"{value:,.0f}"
+    return from_log(np.log(value), 3) if value < 1e3 or value > 1e7 else f"{value:,.0f}"
 
 
 def _checks(result: Numbers) -> str:

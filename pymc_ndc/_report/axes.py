@@ -1,0 +1,149 @@
+"""The axis on which every plot draws evidence.
+
+Its coordinate is 2 log odds for M1, which is Kass and Raftery's scale. Its ticks are the ratios
+that a result prints. Draw at `position(log_evidence01)`, and then call `evidence_axis`.
+"""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.scale import FuncScale
+from matplotlib.ticker import FuncFormatter, NullLocator
+
+from .text import GRADES, from_log
+
+LABEL = "Evidence ratio, M1 to M0"
+# Three times where the last grade begins. With more evidence, an even scale would hide the grades.
+EVEN_UP_TO = 30
+# Then the scale is even only up to a ratio of 1000, which is well into the last grade.
+BREAK = 2 * np.log(1000)
+# Beyond the break, this much of the even scale's length multiplies the log of the ratio by e.
+STRETCH = 3.0
+# M1 is warm and M0 is cool, in hues that stay apart for colour-blind readers.
+SIDES = {1: ("M1", "#d55e00"), -1: ("M0", "#0072b2")}
+# The least distance between two ticks, and the room for one letter, as shares of each axis.
+TICK_GAPS, LETTER = {"x": 0.085, "y": 0.06}, 0.0125
+# A line of small text takes this share of a vertical axis.
+LINE = 0.04
+
+
+def position(log_evidence01: Any) -> np.ndarray:
+    return -2 * np.asarray(log_evidence01, float)
+
+
+def _squeezed(x: np.ndarray) -> np.ndarray:
+    beyond = np.maximum(np.abs(x) - BREAK, 0)
+    return np.sign(x) * (np.minimum(np.abs(x), BREAK) + STRETCH * np.log1p(beyond / STRETCH))
+
+
+def _unsqueezed(x: np.ndarray) -> np.ndarray:
+    beyond = np.maximum(np.abs(x) - BREAK, 0)
+    return np.sign(x) * (np.minimum(np.abs(x), BREAK) + STRETCH * np.expm1(beyond / STRETCH))
+
+
+def _ratio(x: float, _: Any = None) -> str:
+    text = from_log(abs(x) / 2, 2)
+    if "e" in text:
+        mantissa, exponent = text.split("e")
+        factor = "" if float(mantissa) == 1 else rf"{mantissa}\times"
+        return f"${factor}10^{{{'-' * bool(x < 0)}{int(exponent)}}}$"
+    return f"1/{text}" if x < 0 and text != "1" else text
+
+
+def _ticks(low: float, high: float, share: Any, gap: float) -> list[float]:
+    """Round ratios, the roundest first, as far as there is room for them."""
+    decades = np.log(10) * np.outer(10.0 ** np.arange(1, 16), [1, 3]).T.ravel()
+    sizes = np.r_[0, np.log([1000, 10, 100]), decades, np.log([1e6, 3, 30, 300])]
+    wanted = [2 * sign * size for size in sizes for sign in (1, -1)]
+    # A short stretch of the scale has few of those. It gets whole decades, and then digits.
+    step = 10.0 ** max(0, np.floor(np.log10((high - low) / 4 / np.log(10))))
+    first = np.floor(low / 2 / np.log(10) / step)
+    powers = 2 * np.log(10) * step * (first + np.arange(22))
+    wanted += list(powers)
+    if high - low < 4 * np.log(10):
+        wanted += [p + np.copysign(2 * np.log(k), p) for k in (3, 2, 5, 1.5) for p in powers[:4]]
+    kept: list[float] = []
+    for x in (x for x in wanted if low <= x <= high):
+        if all(abs(share(x) - share(other)) >= gap for other in kept):
+            kept.append(x)
+    return sorted(kept)
+
+
+def _beside(ax: Axes, which: str, at: float, text: str, colour: str) -> None:
+    """At the right of the plot, or above it."""
+    xy, offset, ha, va = (
+        ((1, at), (4, 0), "left", "center")
+        if which == "y"
+        else ((at, 1), (0, 3), "center", "bottom")
+    )
+    place: Any = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": ha, "va": va}
+    ax.annotate(text, xy, offset, fontsize="small", color=colour, **place)
+
+
+def _bands(ax: Axes, which: str, low: float, high: float, share: Any) -> None:
+    """Each grade of each side, named where there is room. A side is named even where not."""
+    span, starts = ax.axhspan if which == "y" else ax.axvspan, list(GRADES.values())
+    for sign, (side, colour) in SIDES.items():
+        named = False
+        for level, (grade, start, stop) in enumerate(zip(GRADES, starts, [*starts[1:], np.inf])):
+            a, b = np.clip([sign * start, sign * stop], low, high)
+            span(a, b, color=colour, alpha=0.03 + 0.055 * level, linewidth=0, zorder=0)
+            text = f"{grade}{' ' if which == 'y' else chr(10)}for {side}"
+            room = LINE if which == "y" else LETTER * max(map(len, text.splitlines()))
+            if abs(share(b) - share(a)) > room:
+                _beside(ax, which, (share(a) + share(b)) / 2, text, colour)
+                named = True
+        if not named and low < 0 < high:
+            _beside(ax, which, float(sign > 0), f"for {side}", colour)
+
+
+def _mark_break(ax: Axes, which: str, at: float, outwards: int) -> None:
+    """A dashed line, with the usual two strokes across the axis."""
+    (ax.axhline if which == "y" else ax.axvline)(at, color="0.5", linestyle=(0, (4, 4)), lw=0.7)
+    upright = which == "y"
+    coords = ("axes fraction", "data") if upright else ("data", "axes fraction")
+    style: Any = {"xycoords": coords, "textcoords": "offset points", "color": "0.4"}
+    xy, turn = ((0, at), 90) if upright else ((at, 0), 0)
+    ax.annotate("//", xy, (0, 0), ha="center", va="center", rotation=turn, weight="bold", **style)
+    offset = (8, 2 * outwards) if upright else (2 * outwards, 8)
+    sides = ("left", "bottom" if outwards > 0 else "top")
+    ha, va = sides if upright else ("left" if outwards > 0 else "right", "bottom")
+    text = "scale compressed"
+    ax.annotate(text, xy, offset, ha=ha, va=va, rotation=90 - turn, fontsize="x-small", **style)
+
+
+def evidence_axis(
+    ax: Axes, which: str, positions: Any, label: str = LABEL, with_zero: bool = True
+) -> None:
+    """Make the "x" or the "y" axis one of evidence, with limits that take in these positions.
+
+    Without `with_zero`, evidence that is overwhelming throughout is drawn at its own level, to show
+    its shape.
+    """
+    values, axis = np.asarray(positions, float), getattr(ax, f"{which}axis")
+    values = values[np.isfinite(values)]
+    one_side = len(values) > 1 and (values.min() > EVEN_UP_TO or values.max() < -EVEN_UP_TO)
+    if one_side and not with_zero:
+        low, high = values.min() - 1, values.max() + 1
+    else:
+        low, high = values.min(initial=-2.5), values.max(initial=2.5)
+    if squeezed := max(-low, high) > EVEN_UP_TO and low < 0 < high:
+        ax.set(**{f"{which}scale": FuncScale(axis, (_squeezed, _unsqueezed))})
+    scale = axis.get_transform()
+    ends = scale.transform(np.array([low, high]))
+    ends += np.array([-0.06, 0.06]) * np.ptp(ends)
+    low, high = scale.inverted().transform(ends)
+
+    def share(x: float) -> float:
+        return float((scale.transform(np.array([x]))[0] - ends[0]) / np.ptp(ends))
+
+    axis.set_ticks(_ticks(low, high, share, TICK_GAPS[which]))
+    axis.set_major_formatter(FuncFormatter(_ratio))
+    axis.set_minor_locator(NullLocator())
+    _bands(ax, which, low, high, share)
+    (ax.axhline if which == "y" else ax.axvline)(0, color="0.4", linewidth=0.8, zorder=1)
+    for sign in (sign for sign in SIDES if squeezed and low < sign * BREAK < high):
+        _mark_break(ax, which, sign * BREAK, sign)
+    ax.set(**{f"{which}lim": (low, high), f"{which}label": label})
+    ax.grid(False)
