@@ -80,6 +80,21 @@ def _planned(forms: Reduction, asked: Statements, fit: Fit) -> tuple[Plan, list[
     return Planner(geometry, centres).plan(m0, m1), notes
 
 
+def _as_asked(forms: Reduction, step: Step) -> Asked:
+    parts = [forms.part(i, null, i in step.fixed) for i, null in zip(step.forms, step.null)]
+    return Asked(label_of(parts), step.m0, step.m1, parts)
+
+
+def as_one_test(fit: Fit, asked: Statements) -> Asked | None:
+    """The same question, if it is a single test of linear forms at a point."""
+    forms = Reduction(fit.graph, fit.draws, asked.bounds(), False)
+    plan = _planned(forms, asked, fit)[0]
+    alone = list(map(len, (*plan.m0, *plan.m1))) == [1, 0] and plan.steps[0].m0.is_point
+    if not alone or any(form.weights is None for form in forms.forms):
+        return None
+    return replace(_as_asked(forms, plan.steps[0]), notes=asked.notes)
+
+
 def _by_tangents(forms: Reduction, asked: Statements, fit: Fit) -> Plan | None:
     """One test of a region's tangents, if it has a curved edge and can be counted."""
     curved = any(form.weights is None for form in forms.forms)
@@ -140,8 +155,7 @@ def _answer_statements(
     settings = replace(settings, mcse=settings.mcse and settings.mcse / np.sqrt(2 * depth - 1))
 
     def run(step: Step, gamma: float) -> Outcome:
-        parts = [forms.part(i, null, i in step.fixed) for i, null in zip(step.forms, step.null)]
-        question = Asked(label_of(parts), step.m0, step.m1, parts)
+        question = _as_asked(forms, step)
         part = report and (lambda share: report((len(done) + share) / count))
         done.append(run_test(fit, question, replace(settings, gamma=gamma), rng, part))
         return done[-1]

@@ -56,7 +56,7 @@ def _label(fit: Fit, bound: Bound) -> str:
     return element_labels(found[1], axes, [bound.element])[0] if same else bound.text
 
 
-def _quantities(fit: Fit, request: Request) -> Quantities:
+def quantities_of(fit: Fit, request: Request) -> Quantities:
     if not isinstance(request, Statements):
         return _of_parts(fit.graph, request.parts)
     vectors: dict[Any, list[Bound]] = {}
@@ -106,7 +106,7 @@ def estimated(
 ) -> Estimates:
     """NaN where a test, or the search, has failed. Unless more was `asked`, it is of the one θ."""
     model = model_of(outcomes[0])
-    quantities = _quantities(*asked) if asked else _of_parts(model.space.graph, model.parts)
+    quantities = quantities_of(*asked) if asked else _of_parts(model.space.graph, model.parts)
     labels = [label for own, _ in quantities for label in own]
     found = np.full((len(labels), 3), np.nan)
     if not any(outcome.failure for outcome in outcomes):

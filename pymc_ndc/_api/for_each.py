@@ -16,10 +16,10 @@ from .._method.batch import Care
 from .._method.combining import Answer
 from .._method.outcome import AskedBasis, Report
 from .._pymc.graph import ModelGraph
-from .._pymc.resampler import Resampler
+from .._pymc.resampler import Resampler, check_fits
 from .._pymc.traces import Fit
 from .answering import answer
-from .data_sets import first_pilot, in_batches
+from .data_sets import Pass, first_pilot, in_batches
 from .parallel import check_executor, map_items
 from .pipeline import TABLE_DRAWS
 from .question import Side
@@ -62,11 +62,12 @@ def _batched(
     starts, groups = [], defaultdict(list)
     for i, data in enumerate(datasets):
         with suppress(Refused):  # which its own row will say
-            starts.append(Fit(graph := job.graph.with_data(data)))
+            check_fits(graph := job.graph.with_data(data), job.graph.shapes)
+            starts.append(Fit(graph))
             groups[tuple(map(np.shape, graph.data.values()))].append(i)
     pilot = first_pilot(starts, job.request, job.settings, rng)
-    care, load = Care.of(job.settings.mcse, len(datasets)), job.graph.with_data
-    return in_batches(load, datasets, groups.values(), pilot, care, rng, executor, report)
+    how, load = Pass(Care.of(job.settings.mcse, len(datasets))), job.graph.with_data
+    return in_batches(load, datasets, groups.values(), pilot, how, rng, executor, report)
 
 
 def for_each(
@@ -92,7 +93,10 @@ def for_each(
     progressbar: bool = True,
     **sample_kwargs: Any,
 ) -> pd.DataFrame:
-    """Run one `hypothesis` on many data sets, compiling the model once for each worker.
+    """Run one `hypothesis` on many data sets.
+
+    Data sets of the same shape are weighed in one batch where they can be, with no sampler. The
+    others are sampled, with the model compiled once for each worker.
 
     Parameters
     ----------

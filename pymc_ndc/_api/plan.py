@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
+from contextlib import suppress
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
@@ -16,10 +18,11 @@ from .._numerics.density import FEW, Unreliable, spread_out
 from .._numerics.ratio.bridged import DEFAULT_MCSE
 from .._pymc.by_rows import ByRows
 from .._pymc.counts import observation_count
+from .._pymc.graph import Point
 from .._pymc.space import ParameterSpace
 from .._pymc.studies import Simulator, Study, check_exchangeable
 from .._pymc.traces import Fit
-from .data_sets import PILOTS, first_pilot
+from .data_sets import PILOTS, TASK_SIZE, Pass, first_pilot
 from .parallel import check_executor
 from .pipeline import shared
 from .question import Side
@@ -35,6 +38,9 @@ ROUGH_MCSE = 0.2
 # One that is then within so many of its errors of a threshold is weighed in earnest. An error from
 # so few points may itself be too small, so it is taken to be at least the second number.
 NEAR_ERRORS, LEAST_ERROR = 4, 0.03
+# If a whole batch of studies has regular posteriors, others are rare: a kind that 1 in 20 had would
+# show in it 12 times in 13. Then only one in so many of the rest is searched for other modes.
+STRIDE = 10
 # A size is refused if more than this share of its studies has no answer.
 MAX_UNANSWERED = 0.5
 # Chains start this far from the truth, in its unbounded coordinates and relative to their size.
@@ -42,18 +48,27 @@ SCATTER = 0.01
 SHARES = ["for_alt", "for_null", "undecided"]
 
 
-def _check_sizes(rows: ByRows, point: Mapping[str, np.ndarray], least: int) -> str:
-    """Refuse a size that no design could make do with. The note says what a row holds."""
-    graph, nodes = rows.first(rows.length), rows.graph.observed.values()
+def _counts(rows: ByRows, point: Point) -> tuple[int, int, float]:
+    """The likelihood's parameters, the numbers in a row, and the observations in a row."""
+    graph, nodes = rows.graph, rows.graph.observed.values()
     read = graph.parents(*(node.logp for node in nodes)) & graph.free.keys()
-    parameters = sum(np.size(point[name]) for name in read)
-    width = sum(x.size for x in graph.observations().values()) // rows.length
-    each = sum(observation_count(graph, node, point) for node in nodes) / rows.length
+    return (
+        sum(np.size(point[name]) for name in read),
+        sum(x.size for x in graph.observations().values()) // rows.length,
+        sum(observation_count(graph, node, point) for node in nodes) / rows.length,
+    )
+
+
+def _checked_rows(rows: ByRows, points: Sequence[Point], least: int) -> str:
+    """Refuse rows that cannot be resampled, or too few of them. The note says what a row holds."""
+    parameters, width, each = _counts(rows, points[0])
     if each > width and rows.length * width <= parameters:
         raise Refused(
             f"The model's {rows.length} rows are totals, so n could not be the number of "
             "observations. Write it with a row for each observation, as with pm.Bernoulli."
         )
+    # At a typical point group effects are zero, and their scales would not show.
+    check_exchangeable(rows, *points[::-1])
     if least * width < parameters:
         raise Refused(
             f"n={least} is too few rows to identify the model's {parameters} parameters. Pass "
@@ -89,12 +104,10 @@ def _tests(
 ) -> RowTests:
     """Of studies of one size, whose chains all start from the first's posterior."""
     start = _start(simulate, studies[0], rng)
-    try:
+    with suppress(Refused, Unreliable):  # Each study will say what is wrong with it.
         start = shared(start, rng)
-    except (Refused, Unreliable):
-        pass  # Each study will say what is wrong with it.
     others = (_start(simulate, study, rng) for study in studies[1:PILOTS])
-    pilot = first_pilot((fit for fits in ([start], others) for fit in fits), request, settings, rng)
+    pilot = first_pilot(chain([start], others), request, settings, rng)
     return RowTests(simulate, start, pilot, request, settings, executor)
 
 
@@ -117,13 +130,20 @@ def _weighed(
         gap = abs(abs(row["log_evidence01"]) - np.log(threshold))
         return bool(row["mcse"] > fine and gap < NEAR_ERRORS * max(row["mcse"], LEAST_ERROR))
 
-    # Of the work: two batched passes, then two of the full estimator.
-    ends = np.array([0, 0.5, 0.7, 0.9, 1] if tests.pilot else [0, 0, 0, 0.9, 1])
-    reports = [part_of(report, *part) for part in zip(ends, np.diff(ends))]
-    found |= tests.batched(studies, [every], Care(rough, 0), rng, reports[0])
-    found |= tests.batched(studies, [list(filter(in_doubt, every))], Care(fine, 0), rng, reports[1])
-    found |= tests.alone(studies, [i for i in every if i not in found], rough, rng, reports[2])
-    found |= tests.alone(studies, list(filter(in_doubt, every)), mcse, rng, reports[3])
+    # Of the work: three batched passes, then two of the full estimator.
+    ends = np.array([0, 0.1, 0.5, 0.7, 0.9, 1] if tests.pilot else [0, 0, 0, 0, 0.9, 1])
+    reports = (part_of(report, *part) for part in zip(ends, np.diff(ends)))
+
+    def batched(which: Sequence[int], goal: float, stride: int) -> dict[int, Row]:
+        how = Pass(Care(goal, 0), stride, estimated=False)
+        return tests.batched(studies, [which], how, rng, next(reports))
+
+    found |= batched(every[:TASK_SIZE], rough, 1)
+    stride = STRIDE if len(found) == TASK_SIZE else 1
+    found |= batched(every[TASK_SIZE:], rough, stride)
+    found |= batched(list(filter(in_doubt, every)), fine, stride)
+    found |= tests.alone(studies, [i for i in every if i not in found], rough, rng, next(reports))
+    found |= tests.alone(studies, list(filter(in_doubt, every)), mcse, rng, next(reports))
     return [found[i] for i in every]
 
 
@@ -161,7 +181,6 @@ def plan(
     null: Any = None,
     alternative: Side = "two-sided",
     rope: Any = None,
-    prior_odds: float = 1.0,
     gamma: float = 1.0,
     information: Any = None,
     basis: AskedBasis = "auto",
@@ -189,8 +208,8 @@ def plan(
     n : int or list of int
         The numbers of rows in a study.
     threshold : float
-        The evidence ratio that decides a study, for either side. It is compared with the exponent
-        of `log_evidence01`, on which `prior_odds` has no effect.
+        The evidence ratio that decides a study, for either side. It is the ratio behind a
+        result's verdict, and not the posterior odds.
     simulations : int
         The number of studies of each size.
     model, idata
@@ -200,7 +219,7 @@ def plan(
         Runs the tests in parallel, with the same results.
     mcse : float or None
         The error of the log evidence of a study that is near a threshold. Others need less.
-    against, coords, null, alternative, rope, prior_odds, gamma, information, basis, potentials
+    against, coords, null, alternative, rope, gamma, information, basis, potentials
         As in `hypothesis`.
     max_time, random_seed, progressbar, **sample_kwargs
         As in `hypothesis`. A size that there is no time to finish is NaN.
@@ -231,11 +250,10 @@ def plan(
     sizes = sizes_in(n, "n")
     [user] = user_models({"idata": (model, idata)}, settings, rng)
     request = user.request(hypothesis, Choices(coords, null, alternative, rope, against))
-    stated, points = Truth.of(truth, user.reader()), user._two_points()
+    stated, points = Truth.of(truth, user.reader()), user.two_points()
     rows = ByRows.of(user.graph, points)
-    # At a typical point group effects are zero, and their scales would not show.
-    check_exchangeable(rows, *points[::-1])
-    note = _check_sizes(rows, points[0], sizes[0])
+    note = _checked_rows(rows, points, sizes[0])
+    # What cannot be simulated is refused before the model is sampled.
     Simulator(rows, {name: x[None] for name, x in points[0].items()})(Study(sizes[0], 0, 0))
     simulate, found = Simulator(rows, _truths(user, stated, simulations, rng)), []
     note += f"From the trace: {', '.join(stated.open)}. " * bool(stated.open)

@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 
 from .._errors import Refused, WrongType
-from .._method.batch import Care
 from .._method.combining import Answer
 from .._method.outcome import Report
 from .._method.sampling import Status
 from .._pymc.traces import Fit
 from .answering import answer
-from .data_sets import Load, Pilot, in_batches
+from .data_sets import Load, Pass, Pilot, in_batches
 from .parallel import Rebuilt, map_items
 from .pipeline import TABLE_DRAWS
 from .request import Request
@@ -73,11 +72,11 @@ class RowTests:
         self,
         datasets: Sequence[Any],
         groups: Iterable[Sequence[int]],
-        care: Care,
+        how: Pass,
         rng: np.random.Generator,
         report: Report,
     ) -> dict[int, Row]:
-        return in_batches(self.load, datasets, groups, self.pilot, care, rng, self.executor, report)
+        return in_batches(self.load, datasets, groups, self.pilot, how, rng, self.executor, report)
 
     def alone(
         self,

@@ -13,11 +13,13 @@ from .._method.batch import Care
 from .._method.outcome import AskedBasis
 from .._method.sampling import Status
 from .._pymc.by_rows import ByRows
-from .data_sets import first_pilot
+from .._pymc.counts import reached_counts
+from .._pymc.graph import Point
+from .data_sets import Pass, first_pilot
 from .parallel import check_executor
 from .question import Side
 from .request import Choices
-from .results import table
+from .results import Row, refused_row, table
 from .row_tests import BATCHES_SHARE, RowTests, part_of, sizes_in, words_of
 from .settings import Potentials, Seed, Settings, generator, working
 from .user_model import user_models
@@ -27,6 +29,8 @@ DEFAULT_POINTS = 100
 # A batch does the work of its longest data set for each, and measures the noise of its information
 # on one. So their lengths are within this factor.
 MAX_RATIO = 2
+# Neighbouring points share most of their rows, so one in so many is searched for other modes.
+STRIDE = 8
 
 
 def _points(at: Any, length: int) -> list[int]:
@@ -35,6 +39,23 @@ def _points(at: Any, length: int) -> list[int]:
     if (sizes := sizes_in(at, "at"))[-1] > length:
         raise Refused(f"at goes up to {sizes[-1]}, but the model has {length} rows.")
     return sizes
+
+
+def _too_early(rows: ByRows, sizes: Sequence[int], point: Point) -> dict[int, Row]:
+    """Points with fewer observations than parameters, whose posteriors are slow and say little."""
+    total, found = sum(map(np.size, point.values())), {}
+    width = sum(x.size for x in rows.graph.observations().values()) // rows.length
+    # A model that never has enough rests on its priors by design.
+    for i, size in enumerate(sizes if rows.length * width > total else ()):
+        if size * width < total:
+            reached = reached_counts(rows.first(size), point.keys(), point)
+            count = sum(reached.get(name, np.size(x)) for name, x in point.items())
+            if size * width < count:
+                found[i] = refused_row(
+                    f"There are fewer observations so far than the {count} parameters. To test "
+                    "this point all the same, name it in at=."
+                )
+    return found
 
 
 def _groups(sizes: Sequence[int], parameters: int) -> list[list[int]]:
@@ -77,8 +98,9 @@ def sequential(
     hypothesis : str, PyTensor expression, or a list of them
         As `var_names` in `hypothesis`.
     at : int or list of int
-        The numbers of rows. By default every one, or 100 that are evenly spaced. A row is a place
-        along the first axis of every observed variable, and must have a log density of its own.
+        The numbers of rows. By default every one, or 100 that are evenly spaced, of which those
+        with fewer observations than parameters are not tested. A row is a place along the first
+        axis of every observed variable, and must have a log density of its own.
     model, idata
         The model of all the rows, and its trace. Without one, the model is sampled.
     executor : concurrent.futures.Executor
@@ -104,16 +126,20 @@ def sequential(
     check_executor(executor)
     [user] = user_models({"idata": (model, idata)}, settings, rng)
     request = user.request(hypothesis, Choices(coords, null, alternative, rope, against))
-    rows = ByRows.of(user.graph, user._two_points())
+    rows = ByRows.of(user.graph, user.two_points())
     sizes, fit = _points(at, rows.length), user.fit
     with working(settings, "Testing") as report:
         status = fit.status if sizes[-1] == rows.length else Status.STARTS
         start = replace(fit, graph=rows.first(sizes[-1]), trace=None, status=status)
         pilot = first_pilot([start], request, settings, rng)
         tests = RowTests(rows.first, start, pilot, request, settings, executor)
+        found = _too_early(rows, sizes, fit.point()) if at is None else {}
         groups = _groups(sizes, sum(map(np.size, fit.point().values())))
-        share, care = BATCHES_SHARE * bool(pilot), Care.of(mcse, len(sizes))
-        found = tests.batched(sizes, groups, care, rng, part_of(report, 0, share))
+        care = Care.of(mcse, len(sizes))
+        # Work beyond `mcse` is spared where a line is drawn through many points.
+        how = Pass(care._replace(spare=0), STRIDE) if len(sizes) > STRIDE else Pass(care)
+        share = BATCHES_SHARE * bool(pilot)
+        found |= tests.batched(sizes, groups, how, rng, part_of(report, 0, share))
         left = [i for i in range(len(sizes)) if i not in found]
         found |= tests.alone(sizes, left, mcse, rng, part_of(report, share, 1 - share))
     frame = table([found[i] for i in range(len(sizes))], sizes).rename_axis("n")

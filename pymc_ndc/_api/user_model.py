@@ -80,23 +80,23 @@ class UserModel:
         """Why a variable cannot be tested under that name."""
         return self.bambi.centring_error(name) if self.bambi else None
 
-    def _two_points(self) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    def two_points(self) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
         point = self.point()
         other = {name: x + NUDGE * np.where(x, x, 1) for name, x in point.items()}
         return point, other if self.trace is None else self.fit.point(-1)
 
     @cached_property
     def meanings(self) -> Meanings:
-        return Meanings(self.graph, self.bambi, self._two_points)
+        return Meanings(self.graph, self.bambi, self.two_points)
 
     def default_elements(self) -> dict[str, np.ndarray]:
-        return default_elements(self.graph, self.bambi, *self._two_points())
+        return default_elements(self.graph, self.bambi, *self.two_points())
 
     def names(self, var_names: Any) -> list[str]:
         """Of whole variables. By default, the regression-like coefficients."""
         if var_names is None:
             # At a typical point group effects are zero, and their scales would not show.
-            found = coefficients(self.graph, *self._two_points()[::-1])
+            found = coefficients(self.graph, *self.two_points()[::-1])
             var_names = [name for name in found if not self.refusal(name)]
         _refuse_summed(self.graph, var_names, self.prefix)
         names = known_names(self.graph, var_names, self.prefix)

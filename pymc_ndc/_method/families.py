@@ -9,6 +9,7 @@ from .._numerics.density import FEW, ZERO, Estimate, thinned
 from .._numerics.importance.proposals import Proposals
 from .._numerics.slices.normals import Slices
 from .._numerics.slices.search import has_other_mass
+from .._numerics.slices.sides import on_side
 from .._numerics.slices.weights import Independent, Sampler, Source, Trace
 from .batch import SPARE_WORK, Batch, Care, Family, Left, Nulls, Tested, Wholes
 from .outcome import Options
@@ -109,6 +110,13 @@ class Subsets:
         return answers
 
 
+def _sampled(good: np.ndarray, stride: int) -> np.ndarray:
+    """Every so many, with both ends. If any has failed they are not alike, so all the others."""
+    chosen = np.arange(len(good))[::-1] % stride == 0
+    chosen[0] = True
+    return chosen if good.all() else good.copy()
+
+
 def on_data_sets(
     family: Family,
     count: int,
@@ -116,20 +124,37 @@ def on_data_sets(
     options: Options,
     care: Care,
     rng: np.random.Generator,
-) -> tuple[Answers, Proposals]:
-    """The test of all of θ on each data set, and each M1. `like` is one's, from which all start."""
+    side: int = 0,
+    stride: int = 1,
+) -> tuple[Answers, Sampler]:
+    """The test of all of θ on each data set, and a sampler of each unconstrained posterior.
+
+    `like` is one such posterior, from which all start. With a `side` of ±1, M1 is that side of a
+    lone θ's null, which must hold half of its prior. Of posteriors that are much alike, only one in
+    `stride` is searched for other modes, unless one of those has any.
+    """
     answers: list[Tested | Left] = [Left.WEIGHTS] * count
     settings, goal = np.arange(count)[:, None], WHOLE_SHARE * care.mcse
     slices, start = _whole_slices(family, settings), like.take(np.zeros(count, int))
     sampler = Sampler.fit(slices, start, Independent(), goal, rng)
     [logs], [errors], _ = sampler.integrals(goal, care.spare, rng)
     good = np.isfinite(errors)
-    for some in sampler.pieces(np.flatnonzero(good), 1024):
-        at = slices.take(some), sampler.normals.take(some)
-        for i in some[has_other_mass(*at, family.prior_draws, len(family.null), rng)]:
-            answers[i], good[i] = Left.MASS, False
+
+    def search(chosen: np.ndarray) -> None:
+        for some in sampler.pieces(np.flatnonzero(chosen), 1024):
+            at = slices.take(some), sampler.normals.take(some)
+            for i in some[has_other_mass(*at, family.prior_draws, len(family.null), rng)]:
+                answers[i], good[i] = Left.MASS, False
+
+    search(searched := _sampled(good, stride))
+    search(_sampled(good, stride) & ~searched)
+    searched = _sampled(good, stride)
+    if side:
+        half = on_side(replace(sampler, settled=good), family.null[0], side)
+        [logs], [errors], _ = half.integrals(goal, care.spare, rng)
+        logs, good = logs + np.log(2), np.isfinite(errors)
     if not len(which := np.flatnonzero(good)):
-        return answers, sampler.normals
+        return answers, sampler
     centres, roots = sampler.normals.take(which)
     inverses = np.linalg.inv(roots)
     wholes = Wholes(centres, inverses.mT @ inverses)
@@ -139,7 +164,12 @@ def on_data_sets(
     def log_whole(i: int) -> Estimate:
         return Estimate(logs[which[i]], errors[which[i]])
 
-    found = batch.tested(nulls, Independent(), log_whole, good[which], lambda _: True, care, rng)
+    def tested(far: np.ndarray) -> Answers:
+        return batch.tested(nulls, Independent(), log_whole, far[which], lambda _: True, care, rng)
+
+    found = tested(searched if good[searched].all() else good)
+    if not searched[which].all() and any(x is Left.MASS or x is Left.WEIGHTS for x in found):
+        found = tested(good)
     for i, answer in zip(which, found):
         answers[i] = answer
-    return answers, sampler.normals
+    return answers, sampler

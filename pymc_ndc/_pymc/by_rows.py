@@ -151,7 +151,9 @@ def padded(graphs: Sequence[ModelGraph]) -> Sequence[ModelGraph]:
     for graph, length in zip(found, lengths):
         graph.observed = masked
         graph.data = {
-            v: x if np.shape(x) == np.shape(longest[v]) else np.concatenate([x, longest[v][length:]])
+            v: x
+            if np.shape(x) == np.shape(longest[v])
+            else np.concatenate([x, longest[v][length:]])
             for v, x in graph.data.items()
         } | {mask: np.arange(max(lengths)) < length}
     return found

@@ -1,6 +1,6 @@
 """How many observations an observed variable holds, however its likelihood is written."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -10,7 +10,7 @@ from pytensor.graph import graph_replace
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import ancestors
 
-from .graph import ModelGraph, Point
+from .graph import ModelGraph, Point, total
 from .interpreter import elemwise_name, library_name
 from .node import Node, family_of
 from .normalisers import is_a_distribution
@@ -95,6 +95,28 @@ def observation_count(graph: ModelGraph, node: Node, point: Point) -> float:
             graph, plain, shape[: len(shape) - getattr(plain.op, "ndim_supp", 0)], point
         )
     return count
+
+
+def reached_counts(graph: ModelGraph, names: Collection[str], point: Point) -> dict[str, int]:
+    """How many elements of some free variables the data depend on. A group with no rows is none."""
+    kinds = "identity", "zero sum", "elementwise"
+    if not (names := {name for name in names if graph.free[name].kind in kinds}):
+        return {}
+    terms = [*(node.logp for node in graph.observed.values()), *graph.potentials.values()]
+    # With unequal weights, the slopes of a group's rows cannot cancel.
+    rng, found = np.random.default_rng(0), {}
+    terms = [t * rng.uniform(1, 2, x.shape) for t, x in zip(terms, graph.evaluate(terms, point))]
+    # A model lists each variable after its parents, which the data may reach only through it.
+    for name, node in reversed(graph.free.items()):
+        logp, read = node.logp, graph.parents(node.logp)
+        if name in names:
+            value = np.asarray(point[name], float)
+            program = graph.program([total(terms)], {node.value: value}, graph.givens(point))
+            reached = program.with_gradient(value[None])[1][0] != 0
+            found[name] = int(reached.sum()) or value.size
+            logp = logp * reached if node.independent else logp
+        terms += [logp] * bool(name in read and read & names - {name})
+    return found
 
 
 def _count(graph: ModelGraph, node: Node, rows: tuple[int, ...], point: Point) -> float:

@@ -15,7 +15,7 @@ from .._numerics.density import FEW, MIN_POINTS, spread_out, thinned
 from .adapter import PyMCModel
 from .by_rows import padded
 from .counts import observation_count
-from .fisher import information_terms, roles_in
+from .fisher import group_counts, information_terms, roles_in
 from .graph import ModelGraph, total
 from .interpreter import External, Step
 from .normalisers import is_normalised
@@ -149,7 +149,7 @@ def reads_as_data(model: PyMCModel, others: Sequence[ModelGraph]) -> bool:
 
 
 def of_data_sets(model: PyMCModel, z: np.ndarray, graphs: Sequence[ModelGraph]) -> Family | None:
-    """The setting is the number of a graph. Their data differ in shape at most as `padded` allows."""
+    """The setting is the number of a graph. Their data have the same shapes, or are `padded`."""
     space, alike = model.space, padded(graphs)
     wide = _widened(space, alike[0], np.zeros(1))
 
@@ -165,11 +165,13 @@ def of_data_sets(model: PyMCModel, z: np.ndarray, graphs: Sequence[ModelGraph]) 
     if not wide.audit(points, np.c_[np.diff(points[:, :-1], axis=0) * [[1e-3], [-1e-3]], [0, 0]]):
         return None
     known: dict[int, dict[str, float]] = {}
+    roles = roles_in(model.tested, model.other)
 
     def counts(names: Sequence[str], own: np.ndarray, numbers: np.ndarray) -> np.ndarray:
         for i in set(numbers.ravel().tolist()) - known.keys():
             nodes = graphs[i].observed.items()
             known[i] = {k: observation_count(graphs[i], node, space.point) for k, node in nodes}
+            known[i] |= group_counts(graphs[i], roles, space.point)
         return np.array([list(map(known[i].get, names, own)) for i in numbers.ravel()])
 
     return _family(model, wide, z, total(model.tested.own), counts, False)

@@ -12,9 +12,9 @@ from .._errors import NoCalibration
 from .._numerics.density import Batched
 from .._numerics.information.curvature import Data, Terms, Unsimulated, Variable
 from .coordinates import ELEMENTWISE, TINY_SPREAD
-from .counts import observation_count, weights
+from .counts import observation_count, reached_counts, weights
 from .effects import Effects
-from .graph import Point, total
+from .graph import ModelGraph, Point, total
 from .interpreter import Program
 from .node import Node, substituted
 from .prior import TestedPrior
@@ -68,6 +68,12 @@ def roles_in(prior: TestedPrior, other: Point) -> Roles:
         for span in map(space.spans.__getitem__, held):
             profiled[span.start - space.tested : span.stop - space.tested] = False
     return Roles(effects, data, profiled, scaled)
+
+
+def group_counts(graph: ModelGraph, roles: Roles, point: Point) -> dict[str, int]:
+    """The sample size of each variable that stands for data: its groups that have any rows."""
+    many = {name for name in graph.free if np.size(point[name]) >= MIN_GROUPS}
+    return reached_counts(graph, roles.effects | many, point)
 
 
 def _past_zero(gradient: Callable, spreads: np.ndarray) -> Callable:
@@ -152,6 +158,7 @@ def information_terms(
     elif spare and prior.closed_form and prior.nodes[0].kind != "correlations":
         names.append("")
         terms.append((total(prior.remainder), spare, of_effects))
+    seen = group_counts(graph, roles, point)
     for name in (name for name in groups if name not in (*space.tested_vars, *prior.potentials)):
         term = total(groups[name])
         names.append(name)
@@ -163,7 +170,7 @@ def information_terms(
             if varies and node.independent and node.family not in ("Normal", "LogNormal"):
                 term, displacement, simulated[displacement] = _expected_prior(node)
                 drawn_terms.append(len(terms))
-            terms.append((term, count, name in effects or count >= MIN_GROUPS))
+            terms.append((term, seen.get(name, count), name in effects or count >= MIN_GROUPS))
         elif name in graph.observed:
             terms.append((term, observation_count(graph, graph.observed[name], point), True))
         else:

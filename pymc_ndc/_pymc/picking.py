@@ -14,6 +14,7 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.traversal import io_toposort
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.subtensor import Subtensor
 
 from .graph import ModelGraph, Point
 from .interpreter import library_name, operations
@@ -29,16 +30,20 @@ def _is_tensor(variable: Any) -> bool:
     return isinstance(variable.type, pt.TensorType)
 
 
+def _inlined(op: Any, inputs: Sequence[Any]) -> list[Any]:
+    """The outputs of an operation's inner graph, on these inputs."""
+    new = dict(zip(op.inner_inputs, inputs))
+    for node in io_toposort(op.inner_inputs, op.inner_outputs):
+        new.update(zip(node.outputs, _remade(node.op, [new.get(x, x) for x in node.inputs])))
+    return [new.get(x, x) for x in op.inner_outputs]
+
+
 def _remade(op: Any, inputs: Sequence[Any]) -> list[Any]:
     """An operation's outputs for inputs of other lengths, which an inner graph would refuse."""
     if library_name(op) == "SpecifyShape":
         return [inputs[0]]
     if isinstance(op, OpFromGraph):
-        inner = [x.type() for x in inputs]
-        new = dict(zip(op.inner_inputs, inner))
-        for node in io_toposort(op.inner_inputs, op.inner_outputs):
-            new.update(zip(node.outputs, _remade(node.op, [new.get(x, x) for x in node.inputs])))
-        outputs, op = [new.get(x, x) for x in op.inner_outputs], copy(op)
+        outputs, op = _inlined(op, inner := [x.type() for x in inputs]), copy(op)
         OpFromGraph.__init__(op, inner, outputs, inline=op.is_inline, name=op.name)
     return list(op.make_node(*inputs).outputs)
 
@@ -137,6 +142,14 @@ class Picker:
             shape: list[Any] = list(self._value(variable).shape)
             shape[axis] = self.index.shape[0]
             return pt.alloc(self._unless_broadcast(first, axis - len(shape) + first.ndim), *shape)
+        if name == "Reshape" and not axis and self._value(first).shape[:1] == (self._length,):
+            return self(first).reshape((-1, *self._value(variable).shape[1:]))
+        if name == "Einsum":
+            return self(_inlined(op, variable.owner.inputs)[variable.index], axis)
+        if name == "IncSubtensor" and not axis and op.idx_list[0] == slice(None):
+            new, *indices = others
+            lead = Subtensor(op.idx_list)(first, *indices).ndim - new.ndim
+            return op(self(first), self._unless_broadcast(new, -lead), *indices)
         if isinstance(op, DimShuffle):
             return op(self(first, op.new_order[axis]))
         if name in ALONG and op.axis is not None:

@@ -10,7 +10,7 @@ from .by_rows import ByRows
 from .graph import ModelGraph, Point
 from .structure import group_effects
 
-BY_HAND = "Simulate the studies yourself, and pass them to for_each."
+BY_HAND = "Or simulate the studies yourself, and pass them to for_each as values of pm.Data."
 # A predictor is compared with the outcome of so many rows before: a year of weeks, and a few more.
 MAX_LAG = 60
 # Two columns of zeros and ones move together at so many changes by chance once in a million times.
@@ -42,6 +42,16 @@ def _is_copy(column: np.ndarray, outcome: np.ndarray) -> bool:
     return bool(slope and (follows.all() or (continuous and follows[moving].mean() > MOST)))
 
 
+def _has_order(column: np.ndarray, outcome: np.ndarray) -> bool:
+    """Whether a column rises with an outcome that goes up and down, as its logarithm would."""
+    steps = np.sign(np.diff(outcome))
+    if min(np.sum(steps > 0), np.sum(steps < 0)) < MIN_CHANGES / 2:
+        return False
+    order = np.argsort(outcome)
+    return np.array_equal(*(np.sign(np.diff(x[order])) for x in (column, outcome)))
+
+
+@np.errstate(all="ignore")
 def _copied_outcome(rows: ByRows) -> tuple[str, int] | None:
     """An observed variable whose values are also among the predictors, and how many rows later."""
     outcomes = {node.data: name for name, node in rows.graph.observed.items()}
@@ -51,19 +61,22 @@ def _copied_outcome(rows: ByRows) -> tuple[str, int] | None:
     predictors = [x for v in tables if v not in (*outcomes, rows.index) for x in tables[v]]
     for lag in range(min(MAX_LAG, length // 2) + 1):
         for data, name in outcomes.items():
-            if any(_is_copy(x[lag:], y[: length - lag]) for x in predictors for y in tables[data]):
+            pairs = ((x[lag:], y[: length - lag]) for x in predictors for y in tables[data])
+            # Within one row, a precise predictor may have the outcome's order honestly.
+            if any(_is_copy(*pair) or (lag and _has_order(*pair)) for pair in pairs):
                 return name, lag
     return None
 
 
 def check_exchangeable(rows: ByRows, point: Point, other: Point) -> None:
     """Refuse rows that do not stand for new, independent ones."""
-    graph, why = rows.graph, None
+    graph, why, cure = rows.graph, None, ""
     read = graph.parents(*(node.logp for node in graph.observed.values()))
     if names := group_effects(graph, point, other) & read:
         why = f"they share the group, smooth or latent effects {min(names)!r}"
     elif rows.linked:
         why = f"{min(rows.linked)!r} ties them to their places, as in a time series or a process"
+        cure = "If it does not, give each row its own predictors, as in mu[group]. "
     elif found := _copied_outcome(rows):
         name, lag = found
         why = (
@@ -74,7 +87,7 @@ def check_exchangeable(rows: ByRows, point: Point, other: Point) -> None:
     if why:
         raise Refused(
             f"The rows are not exchangeable, so resampling them would not make a new study: {why}. "
-            f"{BY_HAND}"
+            f"{cure or 'Plan with a model that has a row for each independent unit. '}{BY_HAND}"
         )
 
 
@@ -98,7 +111,7 @@ class Simulator:
         except NotImplementedError:
             raise Refused(
                 f"{list(graph.observed)} cannot be simulated. Give the distribution a random= or "
-                f"a dist= function. Or: {BY_HAND}"
+                f"a dist= function. {BY_HAND}"
             ) from None
         except ValueError as error:
             raise Refused(
