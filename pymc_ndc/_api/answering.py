@@ -88,11 +88,11 @@ def _as_asked(forms: Reduction, step: Step) -> Asked:
 def as_one_test(fit: Fit, asked: Statements) -> Asked | None:
     """The same question, if it is a single test of linear forms at a point."""
     forms = Reduction(fit.graph, fit.draws, asked.bounds(), False)
+    if not forms.is_linear:
+        return None  # What was found of it may hold only near these draws.
     plan = _planned(forms, asked, fit)[0]
     alone = list(map(len, (*plan.m0, *plan.m1))) == [1, 0] and plan.steps[0].m0.is_point
-    if not alone or any(form.weights is None for form in forms.forms):
-        return None
-    return replace(_as_asked(forms, plan.steps[0]), notes=asked.notes)
+    return replace(_as_asked(forms, plan.steps[0]), notes=asked.notes) if alone else None
 
 
 def _by_tangents(forms: Reduction, asked: Statements, fit: Fit) -> Plan | None:

@@ -1,5 +1,6 @@
 """One test of a model on many sets of its rows: in batches where it can be, or else one by one."""
 
+import re
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
@@ -24,6 +25,8 @@ from .settings import Settings
 
 # The share of a progress bar that batches take, if any tests may be left to follow them.
 BATCHES_SHARE = 0.5
+# No trace was of these rows, so this note would be about nothing that the user did.
+RESAMPLED = re.compile(r"The trace could not be used.*?sampled again\. ?")
 
 
 def sizes_in(given: Any, argument: str) -> list[int]:
@@ -54,7 +57,8 @@ def _alone(
         fit = Fit(load(dataset), None, start.draws, start.chains, Status.STARTS)
         return answer(fit, request, settings, rng)
 
-    return row_of(test, settings)
+    row = row_of(test, settings)
+    return row | {"note": RESAMPLED.sub("", row["note"]).strip()}
 
 
 @dataclass(frozen=True)

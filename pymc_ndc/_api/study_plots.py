@@ -45,10 +45,8 @@ def plot_sequential(
     sizes, heights = table.index.to_numpy(), position(table["log_evidence01"])
     if not (known := np.isfinite(heights)).any():
         raise Refused("No point has an answer, so there is nothing to draw. See the table's notes.")
-    ax, limits = (
-        _axes(ax, 7, 4.2),
-        position(np.log([threshold, 1 / threshold]) if threshold else []),
-    )
+    ax = _axes(ax, 7, 4.2)
+    limits = position(np.log([threshold, 1 / threshold]) if threshold else [])
     evidence_axis(ax, "y", np.r_[heights, limits])
     ax.set_title("   against   ".join(_sides(table)), fontsize="medium")
     # A point between two gaps has no line to show it.

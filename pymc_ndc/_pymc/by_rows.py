@@ -150,10 +150,7 @@ def padded(graphs: Sequence[ModelGraph]) -> Sequence[ModelGraph]:
     found = list(map(copy, graphs))
     for graph, length in zip(found, lengths):
         graph.observed = masked
-        graph.data = {
-            v: x
-            if np.shape(x) == np.shape(longest[v])
-            else np.concatenate([x, longest[v][length:]])
-            for v, x in graph.data.items()
-        } | {mask: np.arange(max(lengths)) < length}
+        short = {v: x for v, x in graph.data.items() if np.shape(x) != np.shape(longest[v])}
+        filled = {v: np.concatenate([x, longest[v][length:]]) for v, x in short.items()}
+        graph.data = graph.data | filled | {mask: np.arange(max(lengths)) < length}
     return found

@@ -97,10 +97,10 @@ class Picker:
             if not (_is_tensor(x) and x.ndim):
                 return x
             value = self._value(x)
-            if x not in cores and value.shape == (batch,) and value.dtype.kind == "i":
-                # The size. Its other entries must stay constants, for the shape to be inferred.
-                if value[0] == self._length:
-                    return pt.stack([self.index.shape[0], *value[1:].tolist()])
+            is_size = x not in cores and value.shape == (batch,) and value.dtype.kind == "i"
+            if is_size and value[0] == self._length:
+                # Its other entries must stay constants, for the shape to be inferred.
+                return pt.stack([self.index.shape[0], *value[1:].tolist()])
             has_rows = x.ndim - cores.get(x, 0) >= batch and len(value) == self._length
             return self(x) if has_rows else x
 

@@ -56,6 +56,7 @@ class Reduction(Forms):
         nonlinear = [
             bound for bound in bounds if self._linear[bound.quantity][bound.element] is None
         ]
+        self.is_linear = not nonlinear
         if len(nonlinear) > MAX_NONLINEAR:
             raise Refused(
                 f"That has {len(nonlinear)} bounds on quantities that are not linear, and the "

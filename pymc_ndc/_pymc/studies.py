@@ -7,8 +7,9 @@ import numpy as np
 
 from .._errors import Refused
 from .by_rows import ByRows
+from .counts import SERIES
 from .graph import ModelGraph, Point
-from .structure import group_effects
+from .structure import MIN_GROUPS, group_effects
 
 BY_HAND = "Or simulate the studies yourself, and pass them to for_each as values of pm.Data."
 # A predictor is compared with the outcome of so many rows before: a year of weeks, and a few more.
@@ -72,7 +73,14 @@ def check_exchangeable(rows: ByRows, point: Point, other: Point) -> None:
     """Refuse rows that do not stand for new, independent ones."""
     graph, why, cure = rows.graph, None, ""
     read = graph.parents(*(node.logp for node in graph.observed.values()))
-    if names := group_effects(graph, point, other) & read:
+    # A process with no free scale is still a series, or a value for each row.
+    processes = {
+        name
+        for name, node in graph.free.items()
+        if node.family in SERIES
+        or (node.kind == "identity" and np.size(point[name]) >= max(rows.length, MIN_GROUPS))
+    }
+    if names := (group_effects(graph, point, other) | processes) & read:
         why = f"they share the group, smooth or latent effects {min(names)!r}"
     elif rows.linked:
         why = f"{min(rows.linked)!r} ties them to their places, as in a time series or a process"

@@ -21,14 +21,9 @@ class _Folded(Independent):
     edges: np.ndarray
 
     def draw(self, slices: Slices, count: int, rng: np.random.Generator) -> Points:
-        (u, logs, control), which = (
-            super().draw(slices, count, rng),
-            slices.bases[:, -1].astype(int),
-        )
-        directions, log_mass = (
-            self.directions[which, None],
-            special.log_ndtr(-self.edges[which, None]),
-        )
+        u, logs, control = super().draw(slices, count, rng)
+        which = slices.bases[:, -1:].astype(int)
+        directions, log_mass = self.directions[which], special.log_ndtr(-self.edges[which])
         t = np.vecdot(u, directions)
         moved = -special.ndtri_exp(log_mass + special.log_ndtr(-t))
         log_jacobian = log_mass + (moved**2 - t**2) / 2
