@@ -15,6 +15,7 @@ from . import (
     generated,
     modes,
     peers,
+    planning,
     questions,
     scale,
     terms,
@@ -36,6 +37,7 @@ PARTS = {
     "modes": modes.run,
     "generated": generated.run,
     "batches": batches.run,
+    "planning": planning.run,
 }
 
 

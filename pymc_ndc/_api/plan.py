@@ -147,6 +147,12 @@ def _weighed(
     return [found[i] for i in every]
 
 
+def share_error(shares: np.ndarray, count: int) -> np.ndarray:
+    """A share of 0 or 1 is not known exactly, so half a study is added to each side."""
+    eased = (shares * count + 0.5) / (count + 1)
+    return np.asarray(np.sqrt(eased * (1 - eased) / count))
+
+
 def _shares(rows: Sequence[Row], size: int, threshold: float, note: str) -> Row:
     logs, count = np.array([row["log_evidence01"] for row in rows]), len(rows)
     reasons = [row["note"] for row in rows if np.isnan(row["log_evidence01"])]
@@ -160,9 +166,7 @@ def _shares(rows: Sequence[Row], size: int, threshold: float, note: str) -> Row:
         note += f"{lacking}, and count as undecided. Most often: {most}"
     for_alt, for_null = np.mean(logs <= -np.log(threshold)), np.mean(logs >= np.log(threshold))
     shares = np.array([for_alt, for_null, np.mean(~(np.abs(logs) >= np.log(threshold)))])
-    # A share of 0 or 1 is not known exactly, so half a study is added to each side.
-    eased = (shares * count + 0.5) / (count + 1)
-    error = np.sqrt(eased * (1 - eased) / count).max()
+    error = share_error(shares, count).max()
     extra = {"mcse": error, "no_answer": len(reasons) / count, "note": note.strip()}
     return dict(zip(SHARES, shares)) | extra
 
@@ -253,8 +257,9 @@ def plan(
     stated, points = Truth.of(truth, user.reader()), user.two_points()
     rows = ByRows.of(user.graph, points)
     note = _checked_rows(rows, points, sizes[0])
-    # What cannot be simulated is refused before the model is sampled.
-    Simulator(rows, {name: x[None] for name, x in points[0].items()})(Study(sizes[0], 0, 0))
+    # A truth that is impossible, or cannot be simulated, is refused before the model is sampled.
+    trial = stated.among({name: x[None] for name, x in points[0].items()})
+    Simulator(rows, trial)(Study(sizes[0], 0, 0))
     simulate, found = Simulator(rows, _truths(user, stated, simulations, rng)), []
     note += f"From the trace: {', '.join(stated.open)}. " * bool(stated.open)
     with working(settings, "Simulating studies") as report:
@@ -266,7 +271,8 @@ def plan(
             weighed = _weighed(tests, studies, threshold, rng, part)
             found.append(_shares(weighed, size, threshold, note))
     frame = pd.DataFrame(found, pd.Index(sizes, name="n"), [*SHARES, "mcse", "no_answer", "note"])
-    frame.attrs = words_of(request) | {"threshold": threshold, "truth": stated.words}
+    frame.attrs = words_of(request) | {"truth": stated.words}
+    frame.attrs |= {"threshold": float(threshold), "simulations": int(simulations)}
     if len(short := frame[frame["no_answer"] > frame["mcse"]]):
         warn_unreliable(short["note"].iloc[0])
     return frame

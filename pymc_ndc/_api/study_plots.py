@@ -7,17 +7,23 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from .._errors import Refused
 from .._report.axes import SIDES, evidence_axis, position
+from .plan import share_error
 from .plots import _axes, _check, _text
 from .settings import check_positive
 
 # With more points than this, marks would hide the line.
 MAX_MARKS = 40
+# A gap at the start is named if it has this share of the axis, which its words need.
+ROOM = 0.25
+# Letters in a line that is as wide as the plot.
+WIDTH = 64
 
 
 def _sides(table: pd.DataFrame) -> tuple[str, str]:
     """M1 and M0, in the user's words if the table still has them."""
-    alt, null = (table.attrs.get(key) for key in ("alt", "null"))
-    return _text(f"M1: {alt}" if alt else "M1", 32), _text(f"M0: {null}" if null else "M0", 32)
+    words = {"M1": table.attrs.get("alt"), "M0": table.attrs.get("null")}
+    alt, null = (_text(f"{side}: {own}" if own else side, WIDTH) for side, own in words.items())
+    return alt, null
 
 
 def plot_sequential(
@@ -48,10 +54,12 @@ def plot_sequential(
     ax = _axes(ax, 7, 4.2)
     limits = position(np.log([threshold, 1 / threshold]) if threshold else [])
     evidence_axis(ax, "y", np.r_[heights, limits])
-    ax.set_title("   against   ".join(_sides(table)), fontsize="medium")
+    ax.set_title("\n".join(_sides(table)), fontsize="medium", loc="left")
     # A point between two gaps has no line to show it.
     alone = ~(np.r_[False, known[:-1]] | np.r_[known[1:], False]) | (len(sizes) <= MAX_MARKS)
     ax.plot(sizes, heights, "o-", color="0.15", markersize=3.5, markevery=alone.tolist())
+    if (first := sizes[known][0]) > ROOM * sizes.max() and not known[0]:
+        ax.annotate("no answer yet", (first / 2, 0), ha="center", va="bottom", color="0.35")
     for limit in limits:
         ax.axhline(limit, color="0.3", linewidth=1, linestyle=":")
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
@@ -84,13 +92,14 @@ def plot_plan(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         "undecided": ("undecided", "0.5", "^:"),
     }
     for column, (label, colour, style) in lines.items():
-        share, error = table[column].to_numpy(float), 2 * table["mcse"].to_numpy(float)
-        bars = np.minimum(error, [share, 1 - share])
+        share, count = table[column].to_numpy(float), attrs.get("simulations")
+        error = share_error(share, count) if count else table["mcse"].to_numpy(float)
+        bars = np.minimum(2 * error, [share, 1 - share])
         ax.errorbar(table.index, share, bars, fmt=style, color=colour, elinewidth=0.8, label=label)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     ax.set(xlabel="Rows in a study", ylabel="Share of studies", ylim=(-0.03, 1.03))
     if truth := attrs.get("truth"):
-        ax.set_title(_text(f"If {truth}", 70), fontsize="medium")
-    ax.legend(frameon=False, fontsize="small")
+        ax.set_title(_text(f"If {truth}", WIDTH), fontsize="medium", loc="left")
+    ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(0, -0.16))
     return ax

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,11 +43,14 @@ class Resampler:
     """A model that nutpie has compiled once, to be sampled with one data set after another."""
 
     def __init__(self, graph: ModelGraph, arguments: Mapping[str, Any]) -> None:
-        with joint_terms_allowed(bool(graph.summed)):
-            self._compiled = nutpie.compile_pymc_model(graph.model, var_names=list(graph.free))
-        self._held = _data_names(self._compiled) - {None}
-        self._shapes = graph.shapes
+        self._graph = graph
         self._arguments: dict[str, Any] = DEFAULTS | dict(arguments)
+
+    @cached_property
+    def _compiled(self) -> Any:
+        """Not until some data have passed their checks, since it takes seconds."""
+        with joint_terms_allowed(bool(self._graph.summed)):
+            return nutpie.compile_pymc_model(self._graph.model, var_names=list(self._graph.free))
 
     @staticmethod
     def check_arguments(arguments: Mapping[str, Any]) -> None:
@@ -56,12 +60,13 @@ class Resampler:
     def __call__(self, graph: ModelGraph, rng: np.random.Generator) -> Fit:
         """The posterior for the data that `graph` holds."""
         # Compiled code does not check lengths and indices, so NumPy does it first.
-        check_fits(graph, self._shapes)
+        check_fits(graph, self._graph.shapes)
         # The caller has checked this. Anything else would keep its old value in the compiled model.
         if fixed := [v.name for v in graph.data if not isinstance(v, SharedVariable)]:
             raise TypeError(f"Only pm.Data can be replaced in a compiled model, and not {fixed}.")
         # Compilation drops the data that the log density does not read.
-        updates = {v.name: x for v, x in graph.data.items() if v.name in self._held}
+        held = _data_names(self._compiled) - {None}
+        updates = {v.name: x for v, x in graph.data.items() if v.name in held}
         compiled = self._compiled.with_data(**updates)
         seed = int(rng.integers(2**31))
         options = {"seed": seed, "progress_bar": False, "save_warmup": False} | self._arguments

@@ -4,6 +4,8 @@ import numpy as np
 import pymc as pm
 from scipy.special import expit
 
+from ..helpers import formula_2
+
 
 def logistic(rows=200, length=200, seed=3):
     rng = np.random.default_rng(seed)
@@ -38,3 +40,8 @@ def mixed(rows=200, length=200, seed=3, in_turn=False):
         effects = pm.HalfNormal("tau", 1) * pm.Normal("z", shape=len(set(group)))
         pm.Normal("y", a + b * x + c * w + effects[group], pm.HalfNormal("sigma", 2), observed=y)
     return model
+
+
+def normal_log_ndc01(mean, n, tau=10):
+    """Of n rows of variance 1 with a normal prior of that width."""
+    return formula_2(mean * np.sqrt(n), tau, n) - np.log(tau)

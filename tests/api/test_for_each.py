@@ -46,3 +46,16 @@ def test_each_data_set_has_its_own_row():
     np.testing.assert_array_equal(model["values"].get_value(), with_z(0))
     with pytest.raises(ValueError, match=r"pm.Data are \['values'\]"):
         ndc.for_each([{"y": [1.0]}], "theta", model=model)
+
+
+def test_an_index_out_of_range_loses_only_its_own_row():
+    with pm.Model() as model:
+        mean = pm.Normal("mu", 0, 10, shape=2)[pm.Data("group", np.arange(20) % 2)]
+        pm.Normal("y", mean, 1, observed=NOISE)
+    groups = [np.arange(20) % 2, np.arange(20) % 3, np.arange(20) // 10]
+    table = ndc.for_each([{"group": x} for x in groups], "mu[0]", model=model, **QUIET)
+    assert "indices do not fit" in table.loc[1, "note"]
+    for i in (0, 2):
+        mean = NOISE[groups[i] == 0].mean()
+        assert_close(*table.loc[i, ["log_bf01", "mcse"]], formula_2(mean * 10**0.5, 10, 10))
+        assert table.loc[i, "mean"] == pytest.approx(mean, abs=0.1 * 10**-0.5)
