@@ -14,6 +14,8 @@ from tests.helpers import normal_mean
 from .measure import QUIET, header, row, sample
 
 ROWS, FIRST_LOOK, THRESHOLD, STUDIES = 200, 10, 10, 100_000
+# Before this row, posteriors are far from normal and are weighed one at a time.
+FEW_ROWS = 20
 
 
 def _cpu(call: Callable[[], Any]) -> tuple[Any, float]:
@@ -34,6 +36,8 @@ def _times(seed: int) -> None:
         calls = [("100 points of 200 rows", ROWS, sequential)]
         if build is not mixed:
             plan = partial(ndc.plan, name, {name: 0.2}, ROWS, simulations=1000)
+            later = np.linspace(FEW_ROWS, ROWS, 100).round()
+            calls += [(f"the same, from row {FEW_ROWS}", ROWS, partial(sequential, later))]
             calls += [("100 points of 1,000 rows", 1000, sequential)]
             calls += [("1,000 studies of 200 rows", ROWS, plan)]
         for words, rows, call in calls:

@@ -49,7 +49,7 @@ def _has_order(column: np.ndarray, outcome: np.ndarray) -> bool:
     if min(np.sum(steps > 0), np.sum(steps < 0)) < MIN_CHANGES / 2:
         return False
     order = np.argsort(outcome)
-    return np.array_equal(*(np.sign(np.diff(x[order])) for x in (column, outcome)))
+    return np.array_equal(np.sign(np.diff(column[order])), np.sign(np.diff(outcome[order])))
 
 
 @np.errstate(all="ignore")

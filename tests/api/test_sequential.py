@@ -86,7 +86,7 @@ def test_a_skewed_posterior_has_its_own_interval(monkeypatch):
     counts = np.tile([0, 1, 0, 0, 1], 6)
     with pm.Model() as model:
         pm.Poisson("y", pm.math.exp(pm.Normal("b", 0, 100)), observed=counts)
-    table = ndc.sequential("b", [20, 30], model=model, idata=posterior_trace(model), **QUIET)
+    table = ndc.sequential("b = -1", [20, 30], model=model, idata=posterior_trace(model), **QUIET)
     exact = stats.loggamma(8, loc=-np.log(20))
     # The skew moves each end by a third of a deviation. In the longer tail the error is 0.08.
     found = table.loc[20, ["lower", "upper"]].to_numpy(float)
