@@ -4,10 +4,12 @@ from dataclasses import dataclass, fields
 from os import PathLike
 from typing import Any
 
+import pandas as pd
 import xarray as xr
 
 from ._report import storage, text
-from ._report.numbers import Numbers
+from ._report.numbers import Numbers, as_sensitivity
+from ._report.paragraph import paragraph
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,12 @@ class StoredDetails:
     idata: Any
     null_idata: Any
     conditional: xr.Dataset
+    # Each variable with its slope. Older files and pickles have none.
+    slopes: tuple[tuple[str, float], ...] = ()
+
+    @property
+    def sensitivity(self) -> pd.Series:
+        return as_sensitivity(dict(self.slopes))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,6 +49,16 @@ class Result(Numbers):
         What that number is. "mixed" calibrates only the directions in which the prior is vague.
         "unit_information" is the Bayes factor under that prior, for an effect that the data do not
         bound.
+    estimate : DataFrame
+        For each tested quantity, the posterior `mean` and the `lower` and `upper` ends of the
+        central 95% interval, with neither hypothesis imposed. A mean that a few draws would decide,
+        as that of a ratio with a pole, is NaN.
+    priors : tuple of str
+        The priors that were tested, and those of their parameters.
+    sensitivity : Series
+        By variable, the slope of `log_evidence01` in the log of its prior's width. At a slope of 1,
+        a prior twice as wide doubles the evidence for M0. NaN where the prior has no width, or the
+        draws in hand cannot give the slope. It is found when first asked for.
     tau, n, nu : float, float, int
         The declared or implied prior scale, the effective sample size, and the number of
         parameters tested.
@@ -73,6 +91,10 @@ class Result(Numbers):
         return self.details.conditional
 
     @property
+    def sensitivity(self) -> pd.Series:
+        return self.details.sensitivity.copy()
+
+    @property
     def idata(self) -> Any:
         return self.details.idata
 
@@ -80,13 +102,19 @@ class Result(Numbers):
     def null_idata(self) -> Any:
         return self.details.null_idata
 
+    def report(self) -> str:
+        """A paragraph for a paper, as plain text, with the citation."""
+        return paragraph(self)
+
     def to_netcdf(self, path: str | PathLike[str]) -> None:
         """Save the result and its traces. `from_netcdf` reads them back."""
-        storage.save(self, self.conditional, self.idata, self.null_idata, path)
+        storage.save(self, self.conditional, self.sensitivity, self.idata, self.null_idata, path)
 
     def __getstate__(self) -> dict[str, Any]:
         state = {f.name: getattr(self, f.name) for f in fields(self)}
-        return state | {"details": StoredDetails(self.idata, self.null_idata, self.conditional)}
+        slopes = tuple(self.sensitivity.to_dict().items())
+        details = StoredDetails(self.idata, self.null_idata, self.conditional, slopes)
+        return state | {"details": details}
 
     def __repr__(self) -> str:
         return text.as_text(self)
@@ -98,8 +126,8 @@ class Result(Numbers):
 def from_netcdf(path: str | PathLike[str]) -> Result:
     """Read a result that `Result.to_netcdf` saved.
 
-    It has its numbers, traces and conditional NDCs. It does not have the model, which `spectrum`
-    and `criteria` need.
+    It has its numbers, estimate, sensitivity, traces and conditional NDCs. It does not have the
+    model, which `spectrum` and `criteria` need.
 
     Examples
     --------

@@ -171,8 +171,6 @@ def answer(
     else:
         statements = as_statements(fit.graph, request)
         found, fit = _answer_statements(fit, statements, settings, rng, report)
-    notes, estimates = (
-        [*request.notes, *found.notes],
-        estimated(found.outcomes, rng, (fit, request)),
-    )
+    notes = [*request.notes, *found.notes]
+    estimates = estimated(found.outcomes, rng, (fit, request))
     return replace(found, label=request.label, notes=notes, estimates=estimates)

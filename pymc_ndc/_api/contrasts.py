@@ -86,9 +86,9 @@ def contrasts(
     Returns
     -------
     DataFrame
-        By pair, with the columns of `summary`, whose estimate is of the difference. Only `prob_null`
-        allows for the number of pairs.
-        A pair that an empty cell makes inestimable is NaN, and its `note` says why.
+        By pair, with the columns of `summary`. The estimate is of the difference. Only `prob_null`
+        allows for the number of pairs. A pair that an empty cell makes inestimable is NaN, and its
+        `note` says why.
 
     Examples
     --------

@@ -41,6 +41,11 @@ def summarised(draws: np.ndarray, weights: np.ndarray | None = None) -> np.ndarr
     ]
 
 
+def labelled(labels: Sequence[str], estimates: np.ndarray) -> Estimates:
+    """From what `summarised` gives."""
+    return tuple((label, a, b, c) for label, (a, b, c) in zip(labels, estimates.tolist()))
+
+
 def _of_parts(graph: ModelGraph, parts: Sequence[Part]) -> Quantities:
     return [(part.labels, part.values(graph)) for part in parts]
 
@@ -114,4 +119,4 @@ def estimated(
             graphs = [graph for _, graph in quantities]
             values = _values(asked and asked[0], outcomes, graphs, rng.spawn(1)[0])
             found = summarised(np.hstack(values))
-    return tuple((label, *row) for label, row in zip(labels, found.tolist()))
+    return labelled(labels, found)

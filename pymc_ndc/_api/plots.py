@@ -15,7 +15,7 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 
 from .._errors import Refused, WrongType
 from .._pymc.terms import COEFFICIENT
-from .._report.text import GRADES
+from .._report.phrases import GRADES
 from .._result import Result
 from .spectrum import spectrum as default_spectrum
 

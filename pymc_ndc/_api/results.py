@@ -23,13 +23,15 @@ from .._numerics.density import rows
 from .._pymc import traces
 from .._pymc.adapter import PyMCModel, model_of
 from .._pymc.graph import ModelGraph
+from .._pymc.prior_words import prior_words
 from .._report.numbers import ESTIMATE
-from .._report.text import grade
+from .._report.phrases import grade
 from .._result import Result
 from .directions import direction_notes
-from .estimates import estimated
+from .estimates import estimated, labelled
 from .question import Asked
-from .settings import Settings, one_thread, working
+from .sensitivity import sensitivity, sensitivity_notes
+from .settings import Settings, one_thread
 
 Row = dict[str, Any]
 NUMBERS = ["log_ndc01", "log_bf01", "mcse", "prob_null", "tau", "n", "log_evidence01"]
@@ -70,6 +72,11 @@ class Details:
         return traces.build(space.graph, space.decode(problem.at_null(rows(draws))), len(draws))
 
     @cached_property
+    def sensitivity(self) -> pd.Series:
+        with one_thread():
+            return sensitivity(self.answer)
+
+    @cached_property
     def conditional(self) -> xr.Dataset:
         if not self.answer.only or self.outcome.failure or not self.outcome.evidence:
             return xr.Dataset()
@@ -91,14 +98,38 @@ def _model_notes(
     return notes + ([verdict.note] if verdict and verdict.note else [])
 
 
-def _notes(outcome: Outcome) -> list[str]:
-    """What was decided automatically."""
+def _unit(outcome: Outcome) -> str:
+    """Where the calibration came from."""
+    problem, calibration = outcome.problem, outcome.calibration
+    sources = {
+        "": not calibration,
+        "neutral_data": problem.neutral,
+        "information": problem.information,
+        "declared": calibration and calibration.declared,
+        "n": outcome.options.n,
+    }
+    return next((name for name, holds in sources.items() if holds), "automatic")
+
+
+def _described(answer: Answer) -> dict[str, Any]:
+    """The fields that only a result's text needs, and that a table's row goes without."""
+    calibration = answer.leading.calibration
+    widths = calibration and not answer.failure and calibration.widths
+    priors = (words for outcome in answer.outcomes for words in prior_words(model_of(outcome)))
+    with np.errstate(all="ignore"):
+        width = float(np.exp(widths().logs.mean())) if widths else np.nan
+    return {"priors": tuple(dict.fromkeys(priors)), "unit": _unit(answer.leading), "width": width}
+
+
+def _notes(outcome: Outcome, alone: bool) -> list[str]:
+    """What was decided automatically. A test that is not `alone` is one step of a question."""
     problem, evidence, draws = outcome.problem, outcome.evidence, outcome.draws
     graph = model_of(outcome).space.graph
     notes = _model_notes(graph, outcome.no_ndc, problem.prior.improper, outcome.verdict)
     if outcome.calibration:
-        automatic = not (problem.information or problem.neutral or outcome.calibration.declared)
+        automatic = _unit(outcome) in ("automatic", "n")
         notes += model_of(outcome).sample_size_notes(automatic, outcome.options.n)
+    notes += sensitivity_notes(outcome) if alone else []
     if evidence and problem.question.is_two_sided and evidence.main.full.resampled:
         irregular = evidence.main.method == "importance sampling" and draws.status != Status.STARTS
         why = draws.checks.failure or (irregular and "the posterior is far from normal")
@@ -130,7 +161,7 @@ def _as_result(answer: Answer, settings: Settings, details: Details | None = Non
     numbers = {name: float(getattr(answer, name).value) for name in ("log_ndc01", "log_bf01")}
     checks = diagnostics(*(outcome.evidence for outcome in outcomes))
     checks |= {"failure": answer.failure} if answer.failure else {}
-    notes = [*answer.notes, *(note for outcome in outcomes for note in _notes(outcome))]
+    notes = [*answer.notes, *(note for x in outcomes for note in _notes(x, x is answer.only))]
     notes += direction_notes(answer.only) if answer.only else []
     if goal and leading.evidence and not answer.failure and answer.mcse > goal:
         notes.append(f"The budget ended before the error fell to {goal:g}.")
@@ -148,6 +179,7 @@ def _as_result(answer: Answer, settings: Settings, details: Details | None = Non
         notes=tuple(dict.fromkeys(notes)),
         log_other01=float(answer.log_evidence01.value) if other else np.nan,
         estimates=answer.estimates,
+        **(_described(answer) if details else {}),
         details=details,
     )
 
@@ -156,10 +188,10 @@ def reported(answer: Answer, settings: Settings, rng: np.random.Generator, *give
     """What a public call returns, with a warning if it is unreliable. `given` are its traces."""
     if answer.failure:
         warn_unreliable(f"No reliable result for {answer.label}: {answer.failure}", depth=2)
-    if not answer.estimates:
-        with working(replace(settings, progressbar=False), "Estimating"):
-            answer = replace(answer, estimates=estimated(answer.outcomes, rng))
-    return _as_result(answer, settings, Details(answer, int(rng.integers(2**63)), *given))
+    details = Details(answer, int(rng.integers(2**63)), *given)
+    with one_thread():
+        estimates = answer.estimates or estimated(answer.outcomes, rng)
+        return _as_result(replace(answer, estimates=estimates), settings, details)
 
 
 def details_of(result: Result) -> Details:
@@ -205,7 +237,7 @@ def batched_row(
     """The `estimate` has a mean and two ends for each element of θ, as `summarised` gives them."""
     labels = [label for part in asked.parts for label in part.labels]
     # θ leaves out the elements that follow from the others, and a row shows only a lone one.
-    lone = estimate is not None and len(labels) == 1
+    estimates = labelled(labels, estimate) if estimate is not None and len(labels) == 1 else ()
     verdict, graph = tested.verdict, model.space.graph
     notes = [*asked.notes, *_model_notes(graph, None, tested.improper, verdict)]
     result = Result(
@@ -223,7 +255,7 @@ def batched_row(
         gamma=float(settings.gamma),
         notes=(*notes, *model.sample_size_notes(False, settings.n)),
         log_other01=float(verdict.log_evidence01.value),
-        estimates=((labels[0], *np.ravel(estimate).tolist()),) if lone else (),
+        estimates=estimates,
     )
     return _as_row(result)
 

@@ -151,4 +151,5 @@ def averaged(
         widths=widths,
         standard_errors=np.sqrt(np.median(variances, axis=0)),
         draws_mcse=draws_mcse,
+        expected=None if problem.information else fisher.expected,
     )

@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from .._numerics.density import Batched, Estimate, constant
+from .._numerics.information.expected import ExpectedInformation
 from .._numerics.information.means import tilted_mean
 from .evidence import Evidence
 from .information import Fisher
@@ -38,6 +39,8 @@ class Calibration:
     standard_errors: np.ndarray | float = np.nan
     # The part of the error that more draws of M0 would lessen.
     draws_mcse: float = 0.0
+    # The model's own information, if the unit was taken from it.
+    expected: ExpectedInformation | None = None
 
 
 @np.errstate(over="ignore")

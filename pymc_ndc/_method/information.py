@@ -207,8 +207,12 @@ def unit_information(
     assert fisher.expected
     if n is None and (terms := fisher.expected.terms.unsimulated) and terms.uncounted:
         raise NoCalibration(terms.uncounted)
-    found = fisher.expected.at(phi, rng)
+    return per_observation(fisher.expected.at(phi, rng), n)
+
+
+def per_observation(found: Information, n: float | None) -> Information:
+    """With the user's sample size, if there is one, in place of its own."""
     if n is None:
         return found
-    log_det = found.log_det_total - problem.size * np.log(n)
+    log_det = found.log_det_total - found.total.shape[-1] * np.log(n)
     return found._replace(unit=found.total / n, log_det_unit=log_det)

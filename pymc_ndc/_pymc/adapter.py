@@ -100,6 +100,11 @@ class PyMCModel(NestedModel):
                 marked[space.spans[name]] = False
         return marked
 
+    def is_averaged_over(self, name: str) -> bool:
+        """Whether a variable is one that a tested spread's null leaves idle, or has such a part."""
+        span, size = self.space.spans[name], self.space.tested
+        return bool(self._roles.scaled.idle[span.start - size : span.stop - size].any())
+
     def has_too_few_rows(self) -> bool:
         graph, point = self.space.graph, self.space.point
         count = sum(observation_count(graph, node, point) for node in graph.observed.values())

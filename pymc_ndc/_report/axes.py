@@ -11,7 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.scale import FuncScale
 from matplotlib.ticker import FuncFormatter, NullLocator
 
-from .text import GRADES, from_log
+from .phrases import GRADES, from_log
+from .text import COLOURS
 
 LABEL = "Evidence ratio, M1 to M0"
 # Three times where the last grade begins. With more evidence, an even scale would hide the grades.
@@ -20,8 +21,7 @@ EVEN_UP_TO = 30
 BREAK = 2 * np.log(1000)
 # Beyond the break, this much of the even scale's length multiplies the log of the ratio by e.
 STRETCH = 3.0
-# M1 is warm and M0 is cool, in hues that stay apart for colour-blind readers.
-SIDES = {1: ("M1", "#d55e00"), -1: ("M0", "#0072b2")}
+SIDES = {1: "M1", -1: "M0"}
 # The least distance between two ticks, and the room for one letter, as shares of each axis.
 TICK_GAPS, LETTER = {"x": 0.085, "y": 0.06}, 0.0125
 # A line of small text takes this share of a vertical axis.
@@ -32,12 +32,12 @@ def position(log_evidence01: Any) -> np.ndarray:
     return -2 * np.asarray(log_evidence01, float)
 
 
-def _squeezed(x: np.ndarray) -> np.ndarray:
+def _squeezed(x: Any) -> np.ndarray:
     beyond = np.maximum(np.abs(x) - BREAK, 0)
     return np.sign(x) * (np.minimum(np.abs(x), BREAK) + STRETCH * np.log1p(beyond / STRETCH))
 
 
-def _unsqueezed(x: np.ndarray) -> np.ndarray:
+def _unsqueezed(x: Any) -> np.ndarray:
     beyond = np.maximum(np.abs(x) - BREAK, 0)
     return np.sign(x) * (np.minimum(np.abs(x), BREAK) + STRETCH * np.expm1(beyond / STRETCH))
 
@@ -84,8 +84,8 @@ def _beside(ax: Axes, which: str, at: float, text: str, colour: str) -> None:
 def _bands(ax: Axes, which: str, low: float, high: float, share: Any) -> None:
     """Each grade of each side, named where there is room. A side is named even where not."""
     span, starts = ax.axhspan if which == "y" else ax.axvspan, list(GRADES.values())
-    for sign, (side, colour) in SIDES.items():
-        named = False
+    for sign, side in SIDES.items():
+        named, colour = False, COLOURS[side]
         for level, (grade, start, stop) in enumerate(zip(GRADES, starts, [*starts[1:], np.inf])):
             a, b = np.clip([sign * start, sign * stop], low, high)
             span(a, b, color=colour, alpha=0.03 + 0.055 * level, linewidth=0, zorder=0)

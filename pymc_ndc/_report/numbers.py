@@ -15,6 +15,10 @@ ESTIMATE = ["mean", "lower", "upper"]
 Estimates = tuple[tuple[str, float, float, float], ...]
 
 
+def as_sensitivity(slopes: Mapping[str, float]) -> pd.Series:
+    return pd.Series(slopes, dtype=float, name="slope of log_evidence01")
+
+
 def _exp(log: float) -> float:
     with np.errstate(over="ignore"):
         return float(np.exp(log))
@@ -41,6 +45,11 @@ class Numbers:
     log_other01: float = np.nan
     # Older files and pickles have none of the rest.
     estimates: Estimates = ()
+    priors: tuple[str, ...] = ()  # those that make up θ's, in words
+    # Where the calibration came from: "automatic", "declared", or the argument that set it.
+    unit: str = ""
+    # The prior's over the unit-information prior's. Unlike τ, it ignores where they are centred.
+    width: float = np.nan
 
     @property
     def estimate(self) -> pd.DataFrame:

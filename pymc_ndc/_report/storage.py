@@ -12,7 +12,7 @@ import xarray as xr
 
 from .._errors import Refused, WrongType
 from .._pymc.compat import as_trace, as_tree
-from .numbers import Numbers
+from .numbers import ESTIMATE, Numbers
 
 FORMAT_VERSION = 2
 VERSION_KEY = "pymc_ndc_format_version"
@@ -53,6 +53,18 @@ def _group(dataset: xr.Dataset) -> xr.Dataset:
     )
 
 
+def _table(frame: pd.DataFrame, dim: str) -> xr.Dataset:
+    columns = {name: (dim, frame[name].to_numpy(float)) for name in frame}
+    return xr.Dataset(columns, {dim: np.array(frame.index.tolist(), str)})
+
+
+def _rows(tree: xr.DataTree, name: str, dim: str, columns: list[str]) -> tuple[Any, ...]:
+    """Of a table, each with its label first. An older file has none."""
+    if name not in tree.children:
+        return ()
+    return tuple(zip(*(tree[name][key].values.tolist() for key in (dim, *columns))))
+
+
 def _restored(node: xr.DataTree) -> xr.Dataset:
     dataset = node.to_dataset()
     return dataset.drop_attrs().assign_attrs(json.loads(dataset.attrs["attrs_json"]))
@@ -64,13 +76,22 @@ def _check_path(path: Any) -> None:
 
 
 def save(
-    result: Numbers, conditional: xr.Dataset, idata: Any, null_idata: Any, path: str | PathLike[str]
+    result: Numbers,
+    conditional: xr.Dataset,
+    sensitivity: pd.Series,
+    idata: Any,
+    null_idata: Any,
+    path: str | PathLike[str],
 ) -> None:
     _check_path(path)
-    numbers = {name: getattr(result, name) for name in (*NUMBERS, *DERIVED)}
-    attrs = {VERSION_KEY: FORMAT_VERSION} | {name: getattr(result, name) for name in TEXTS}
-    attrs |= {name: _json(getattr(result, name)) for name in AS_JSON}
+    numbers = {name: getattr(result, name) for name in (*NUMBERS, *DERIVED, "width")}
+    attrs = {VERSION_KEY: FORMAT_VERSION} | {
+        name: getattr(result, name) for name in (*TEXTS, "unit")
+    }
+    attrs |= {name: _json(getattr(result, name)) for name in (*AS_JSON, "priors")}
     groups = {"/": xr.Dataset(numbers, attrs=attrs), "conditional": _group(conditional)}
+    groups["estimate"] = _table(result.estimate, "quantity")
+    groups["sensitivity"] = _table(sensitivity.to_frame("slope"), "variable")
     for name, trace in zip(TRACES, (idata, null_idata)):
         if trace is not None:
             children = as_tree(trace).children.items()
@@ -83,8 +104,8 @@ def save(
         draft.replace(target)
 
 
-def load(path: str | PathLike[str]) -> tuple[dict[str, Any], Any, Any, xr.Dataset]:
-    """The fields of `Numbers`, the two traces, and the conditional NDCs."""
+def load(path: str | PathLike[str]) -> tuple[dict[str, Any], Any, Any, xr.Dataset, Any]:
+    """The fields of `Numbers`, the two traces, the conditional NDCs, and the slopes."""
     _check_path(path)
     try:
         with xr.open_datatree(path, engine="h5netcdf") as opened:
@@ -110,4 +131,9 @@ def load(path: str | PathLike[str]) -> tuple[dict[str, Any], Any, Any, xr.Datase
     fields["log_other01"] = np.nan if named else tree["log_evidence01"].item()
     notes, fields["diagnostics"] = (json.loads(tree.attrs[name]) for name in AS_JSON)
     fields["notes"] = tuple(notes)
-    return fields, trace("idata"), trace("null_idata"), _restored(tree["conditional"])
+    fields["estimates"] = _rows(tree, "estimate", "quantity", ESTIMATE)
+    if "priors" in tree.attrs:
+        fields["priors"] = tuple(json.loads(tree.attrs["priors"]))
+        fields |= {"unit": tree.attrs["unit"], "width": tree["width"].item()}
+    slopes = _rows(tree, "sensitivity", "variable", ["slope"])
+    return fields, trace("idata"), trace("null_idata"), _restored(tree["conditional"]), slopes

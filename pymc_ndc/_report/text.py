@@ -1,28 +1,26 @@
-"""A result as text and as notebook HTML."""
+"""A result as text and as notebook HTML. Every ratio in it is of M1 to M0."""
 
 from html import escape
+from textwrap import wrap
 
 import numpy as np
-from scipy import special
 
+from . import phrases
 from .numbers import Numbers
+from .phrases import grade, with_error
 
-# Kass and Raftery (1995): where each grade begins, on twice the log of the evidence.
-GRADES = {"weak": 0, "positive": 2, "strong": 6, "very strong": 10}
 BASES = {
     "ndc": "neutral-data comparison",
     "bayes_factor": "Bayes factor",
     "mixed": "neutral-data comparison where the prior is vague",
     "unit_information": "Bayes factor under a unit-information prior",
 }
-
-
-def grade(log_evidence01: float) -> str:
-    """Such as "strong for M1"."""
-    if np.isnan(log_evidence01):
-        return ""
-    name = [name for name, start in GRADES.items() if 2 * abs(log_evidence01) >= start][-1]
-    return f"{name} for {'M0' if log_evidence01 > 0 else 'M1'}"
+# M1 is warm and M0 is cool, in hues that colour-blind readers tell apart on light and on dark.
+COLOURS = {"M1": "#d55e00", "M0": "#2b8ccb", "": "#888888"}
+# Columns for a label, and for a whole line.
+INDENT, WIDTH = 14, 100
+# Estimates, and priors, that are shown.
+MAX_SHOWN = 5
 
 
 def verdict(result: Numbers) -> str:
@@ -32,91 +30,114 @@ def verdict(result: Numbers) -> str:
     return f"{strength.capitalize()} evidence for {favoured}, by the {BASES[result.basis]}."
 
 
-def decimals(mcse: float) -> int:
-    """The decimal place of the error's first digit."""
-    return int(np.clip(-np.floor(np.log10(max(mcse, 1e-4))), 0, 4))
+def _meaning(result: Numbers) -> str:
+    """The verdict again, in the user's own terms."""
+    log = result.log_evidence01
+    if np.isinf(log):
+        return f"The data rule out {result.null_hypothesis if log < 0 else result.alt_hypothesis}."
+    favoured = result.null_hypothesis if log > 0 else result.alt_hypothesis
+    size = phrases.ratio(abs(log), result.mcse)
+    if size == "1":
+        return "The data favour neither."
+    weak = ", which is too little to decide" * grade(log).startswith("weak")
+    return f"By {size} to 1{weak}, the data favour: {favoured}"
 
 
-def with_error(value: float, mcse: float) -> str:
-    places = decimals(mcse)
-    return f"{value:.{places}f} ± {max(mcse, 10.0**-places):.{places}f}"
+def _ratios(result: Numbers) -> list[tuple[str, str]]:
+    other = result.basis not in ("ndc", "bayes_factor")
+    logs = {
+        ("Evidence", "E10"): result.log_other01 if other else np.nan,
+        ("NDC", "NDC10"): result.log_ndc01,
+        ("Bayes factor", "BF10"): result.log_bf01,
+    }
+    rows = []
+    for (label, name), log in logs.items():
+        if not np.isnan(log):
+            text = f"{name} = {phrases.ratio(-log, result.mcse)}"
+            error = f"; log {with_error(-log, result.mcse)}" if np.isfinite(log) else ""
+            rows.append((label, f"{text} ({phrases.odds(log, result.mcse)}{error})"))
+    return rows
 
 
-def from_log(log: float, digits: int) -> str:
-    """exp(log), which may be beyond the range of a float."""
-    if abs(log) < np.log(1e4):
-        return np.format_float_positional(np.exp(log), digits, False, False, trim="-")
-    exponent = int(np.floor(log / np.log(10)))
-    mantissa, carry = f"{np.exp(log - exponent * np.log(10)):.{digits - 1}e}".split("e")
-    return f"{mantissa}e{exponent + int(carry):+d}"
-
-
-def _evidence(name: str, log01: float, mcse: float) -> str:
-    if np.isnan(log01):
-        return "undefined"
-    if np.isinf(log01):
-        return f"{name}01 = 0"
-    ratio = f"{name}{'01' if log01 > 0 else '10'} = {from_log(abs(log01), max(2, decimals(mcse)))}"
-    return f"{ratio}   (log {name}01 = {with_error(log01, mcse)})"
-
-
-def _probability(log_odds: float, mcse: float) -> str:
-    if np.isinf(log_odds):
-        return "1" if log_odds > 0 else "0"
-    places = int(np.clip(decimals(mcse), 2, 3))
-    if abs(log_odds) < places * np.log(10):
-        return f"{special.expit(log_odds):.{places}f}"
-    return from_log(special.log_expit(log_odds), 2) if log_odds < 0 else f"> {1 - 10**-places}"
-
-
-def _short(value: float) -> str:
-    if not np.isfinite(value):
-        return "unknown" if np.isnan(value) else "∞"
-    return from_log(np.log(value), 3) if value < 1e3 or value > 1e7 else f"{value:,.0f}"
+def _probabilities(result: Numbers) -> str:
+    log_odds = np.log(result.prior_odds) + result.log_evidence01
+    null, alt = (phrases.probability(sign * log_odds, result.mcse) for sign in (1, -1))
+    start = f"prior_odds = {result.prior_odds:.4g} (M0 to M1)"
+    start = "even prior odds" if result.prior_odds == 1 else start
+    return f"M0 {null}, M1 {alt}, from {start}"
 
 
 def _checks(result: Numbers) -> str:
-    d = result.diagnostics
-    overlap = f", overlap {d['overlap']:.2f}" if d["method"] == "two traces" else ""
-    chains = f", R-hat {d['rhat']:.2f}, {d['divergences']} divergences{overlap}"
-    return (
-        f"{'passed' if result.reliable else 'FAILED'}: {d['method']}, {d['draws']:,} draws"
-        f"{'' if d['method'] == 'importance sampling' else chains}"
-    )
+    d, state = result.diagnostics, "passed" if result.reliable else "FAILED"
+    if not d["draws"]:
+        return state
+    chains = f", R-hat {d['rhat']:.2f}, {d['divergences']} divergences"
+    weighted = d["method"] == "importance sampling"
+    return f"{state}: {d['draws']:,} {'weighted draws' if weighted else f'draws{chains}'}"
+
+
+def _findings(result: Numbers) -> list[tuple[str, str]]:
+    rows = _ratios(result)
+    if why := phrases.difference(result, "your"):
+        rows.append(("Why the gap", why))
+    if result.gamma != 1 and not np.isnan(result.log_ndc01) and result.unit != "neutral_data":
+        rows.append(("Adjustment", f"NDC10 has been divided by gamma = {result.gamma:.4g}."))
+    return [*rows, ("Probability", _probabilities(result))]
 
 
 def _rows(result: Numbers) -> list[tuple[str, str]]:
-    rows = [
-        ("M0", result.null_hypothesis),
-        ("M1", result.alt_hypothesis),
-        ("Verdict", verdict(result)),
-    ]
+    """All but the hypotheses and the verdict. A line with nothing to say is left out."""
+    rows = [("Estimate", "\n".join(phrases.estimates(result, MAX_SHOWN)))]
+    rows.append(("Prior", "\n".join(phrases.first_few(list(result.priors), MAX_SHOWN))))
     if result.reliable:
-        log_odds = np.log(result.prior_odds) + result.log_evidence01
-        rows += [
-            ("P(M0 | data)", _probability(log_odds, result.mcse)),
-            ("P(M1 | data)", _probability(-log_odds, result.mcse)),
-            *(
-                [("Evidence", _evidence("E", result.log_other01, result.mcse))]
-                if not np.isnan(result.log_other01)
-                else []
-            ),
-            ("NDC", _evidence("NDC", result.log_ndc01, result.mcse)),
-            ("Bayes factor", _evidence("BF", result.log_bf01, result.mcse)),
-            ("Prior scale", f"τ = {_short(result.tau)}, n = {_short(result.n)}"),
-        ]
-    return [*rows, ("Checks", _checks(result)), *(("Note", note) for note in result.notes)]
+        rows += _findings(result)
+        rows += [("Sample size", f"{phrases.short(result.n)} (effective)")] if result.n > 0 else []
+    rows += [("Checks", _checks(result)), *(("Note", note) for note in result.notes)]
+    return [(label, text) for label, text in rows if text]
+
+
+def _hypotheses(result: Numbers) -> list[tuple[str, str]]:
+    return [("M0", result.null_hypothesis), ("M1", result.alt_hypothesis)]
+
+
+def _headline(result: Numbers) -> list[str]:
+    return [verdict(result), _meaning(result)] if result.reliable else [verdict(result)]
 
 
 def as_text(result: Numbers) -> str:
-    return "\n".join(f"{label:<14}{text}" for label, text in _rows(result))
+    def lines(text: str) -> list[str]:
+        # A failure is left whole, so that it can be searched for.
+        width = WIDTH - INDENT if result.reliable else len(text)
+        options: dict = {"break_long_words": False, "break_on_hyphens": False}
+        return [piece for line in text.splitlines() for piece in wrap(line, width, **options)]
+
+    rows = [*_hypotheses(result), ("Verdict", "\n".join(_headline(result))), *_rows(result)]
+    gap = "\n" + " " * INDENT
+    return "\n".join(f"{label:<{INDENT}}{gap.join(lines(text))}" for label, text in rows)
+
+
+def _escaped(text: str) -> str:
+    return escape(text).replace("$", "&#36;")
 
 
 def as_html(result: Numbers) -> str:
-    cell = 'style="text-align:left;white-space:pre-wrap"'
-    # The classes keep MathJax from reading a label such as $x as mathematics.
+    """It sets no colour of text, and only translucent backgrounds, so it suits any theme."""
+    decided = result.reliable and not grade(result.log_evidence01).startswith("weak")
+    colour = COLOURS[phrases.side(result.log_evidence01) if decided else ""]
+    first, *rest = map(_escaped, _headline(result))
+    box = f"border-left:5px solid {colour};background:{colour}26;padding:0.5em 0.8em"
+    strong = f"font-size:{1.25 if result.reliable else 1}em;font-weight:bold"
+    head = f'<div style="{box}"><div style="{strong}">{first}</div>{"".join(rest)}</div>'
+    name = "white-space:nowrap;opacity:0.7"
+    cell = "text-align:left;vertical-align:top;padding:0.2em 0.8em;border:none"
     rows = "".join(
-        f"<tr><th {cell}>{label}</th><td {cell}>{escape(text).replace('$', '&#36;')}</td></tr>"
-        for label, text in _rows(result)
+        f'<tr style="background:none"><th style="{cell};{name}">{label}</th>'
+        f'<td style="{cell};white-space:pre-wrap">{_escaped(text)}</td></tr>'
+        for label, text in [*_hypotheses(result), *_rows(result)]
     )
-    return f'<table class="tex2jax_ignore mathjax_ignore">{rows}</table>'
+    layout = "color:inherit;font-size:inherit;table-layout:auto;margin:0.4em 0 0 5px;border:none"
+    # The classes keep MathJax from reading a label such as $x as mathematics.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore" style="max-width:56em">{head}'
+        f'<table style="{layout}">{rows}</table></div>'
+    )

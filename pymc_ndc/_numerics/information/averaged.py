@@ -4,6 +4,7 @@ Given its standard effects z, a spread is a regression coefficient. Its informat
 form in them, whose mean over normal effects is a trace, and so is had from a few orthogonal z.
 """
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -68,6 +69,17 @@ class AveragedInformation(ExpectedInformation):
 
     def vanishes(self, phi: np.ndarray, rng: np.random.Generator) -> bool:
         return super().vanishes(self._one_each(phi, rng), rng)
+
+    def reweighted(
+        self,
+        phi: np.ndarray,
+        groups: Sequence[Sequence[int]],
+        factors: np.ndarray,
+        rng: np.random.Generator,
+    ) -> list[list[Information]]:
+        points = rows(self._redrawn(phi, rng))
+        found = super().reweighted(points, groups, factors, rng)
+        return [[_mean(one, len(phi)) for one in group] for group in found]
 
     @property
     def cost(self) -> int:

@@ -5,6 +5,7 @@ which needs no table of families. Only products of it with vectors are formed, s
 group effects cost no dense matrix.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -57,6 +58,8 @@ MAX_LOG_CHANGE = 1
 # With this share of the information, the data plainly speak on θ. They are silent if, without the
 # priors, they keep less than the second number times their share, or the third, which is rounding.
 AMPLE_SHARE, VANISHING, ROUNDING = 0.7, 1e-3, 1e-11
+# A term with a smaller share of the information moves its log by 0.04 at most, if it is dropped.
+INERT_SHARE = 1e-4
 
 
 class Information(NamedTuple):
@@ -317,6 +320,44 @@ class ExpectedInformation:
         regular = curvature.measurable & self._is_steady(curvature, v, total)
         if self.repeats != 1:
             regular &= curvature.is_representative()
+        return self._mapped(v, total, counted, regular)
+
+    @np.errstate(all="ignore")
+    def reweighted(
+        self,
+        phi: np.ndarray,
+        groups: Sequence[Sequence[int]],
+        factors: np.ndarray,
+        rng: np.random.Generator,
+    ) -> list[list[Information]]:
+        """For each group of terms, the information with theirs multiplied by each factor.
+
+        All are found on the same simulated data. A group that cannot matter gets an empty list.
+        """
+        if not any(groups):
+            return [[] for _ in groups]
+        curvature = self._curvature(phi, rng)
+        v, counts = self._profile(curvature), self.counts
+        assert counts is not None
+
+        def at(weights: np.ndarray) -> Information:
+            ridge = self._descend(curvature, v, weights)
+            total, counted = (self._gram(curvature, ridge, w) for w in (weights, weights * counts))
+            return self._mapped(ridge, total, counted, curvature.measurable.copy())
+
+        def of_group(group: Sequence[int]) -> list[Information]:
+            chosen = np.isin(np.arange(len(counts)), group)
+            # Along v the whole information is the identity, so this is the group's share.
+            if not group or np.abs(self._gram(curvature, v, 1.0 * chosen)).max() < INERT_SHARE:
+                return []
+            return [at(np.where(chosen, factor, 1.0)) for factor in factors]
+
+        return list(map(of_group, groups))
+
+    def _mapped(
+        self, v: np.ndarray, total: np.ndarray, counted: np.ndarray, regular: np.ndarray
+    ) -> Information:
+        """From J and Σ N_k J_k along the directions v."""
         regular &= np.minimum(_least_eigenvalue(total), _least_eigenvalue(counted)) > SINGULAR
         basis = v[..., : self.size].copy()
         total[~regular] = counted[~regular] = basis[~regular] = np.eye(self.size)
