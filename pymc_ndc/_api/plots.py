@@ -1,7 +1,6 @@
-"""Pictures of results. Evidence is drawn as 2 log odds for M1, on Kass and Raftery's scale."""
+"""Pictures of results. They draw evidence on the axis of `_report.axes`."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from textwrap import fill
 from typing import Any
 
@@ -10,19 +9,19 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.scale import SymmetricalLogScale
-from matplotlib.ticker import FuncFormatter, NullLocator
+from matplotlib.ticker import FuncFormatter
 
 from .._errors import Refused, WrongType
 from .._pymc.terms import COEFFICIENT
-from .._report.phrases import GRADES
+from .._report.axes import EVEN_UP_TO, LABEL, evidence_axis, position
+from .._report.text import COLOURS
 from .._result import Result
 from .spectrum import spectrum as default_spectrum
 
-EVIDENCE = "Evidence for M1 (2 log odds)"
-# Three times where the last grade begins. With more evidence, a linear axis would hide the grades.
-LINEAR_UP_TO = 30
-SYMLOG = partial(SymmetricalLogScale, linthresh=10, linscale=1.5)
+# Orange and blue stand for the two sides. The NDC has the colour of the text.
+FACTOR_COLOUR, OTHER_COLOUR = "#9467bd", "#009e73"
+# Of the criteria's panel, as shares of the plot beside it: the gap before it, and its width.
+PANEL_GAP, PANEL_WIDTH = 0.04, 0.42
 
 
 def _check(name: str, valid: bool, call: str) -> None:
@@ -39,74 +38,50 @@ def _text(label: Any, width: int) -> str:
     return fill(str(label), width, max_lines=3, placeholder=" …").replace("$", r"\$")
 
 
-def _evidence_axis(ax: Axes, which: str, values: np.ndarray) -> None:
-    """Limits that take in `values`, with the grades of evidence as bands."""
-    values, axis = values[np.isfinite(values)], getattr(ax, f"{which}axis")
-    # A curve that is overwhelming throughout is drawn at its own level, to show its shape.
-    level_only = which == "y" and len(values) > 1 and values.min() > LINEAR_UP_TO
-    low, high = (
-        (values.min() - 1, values.max() + 1)
-        if level_only
-        else (values.min(initial=-2.5), values.max(initial=2.5))
-    )
-    if max(-low, high) > LINEAR_UP_TO and not level_only:
-        # Overwhelming evidence would flatten the bands, so beyond them the scale is logarithmic.
-        ax.set(**{f"{which}scale": SYMLOG(axis)})
-        powers = 10.0 ** np.arange(2, np.log10(max(-low, high)) + 1)
-        ticks = (
-            np.r_[10, 30, powers] if len(powers) < 4 else np.r_[10, powers[:: 1 + len(powers) // 5]]
-        )
-        axis.set_ticks(np.r_[-ticks, -5, 0, 5, ticks])
-        axis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}".replace("-", "−")))
-        axis.set_minor_locator(NullLocator())
-    scale = axis.get_transform()
-    ends = scale.transform(np.array([low, high]))
-    ends += np.array([-0.06, 0.06]) * np.ptp(ends)
-    low, high = scale.inverted().transform(ends)
-    span, line = (ax.axhspan, ax.axhline) if which == "y" else (ax.axvspan, ax.axvline)
-    starts = list(GRADES.values())
-    for level, (name, start, stop) in enumerate(zip(GRADES, starts, [*starts[1:], np.inf])):
-        for sign in (1, -1):
-            a, b = np.clip([sign * start, sign * stop], low, high)
-            span(a, b, color="0.5", alpha=0.06 * level, linewidth=0, zorder=0)
-            edges = scale.transform(np.array([a, b]))
-            room = 0.05 if which == "y" else 0.0145 * len(name)
-            if level and np.ptp(edges) > room * np.ptp(ends):
-                _band_name(ax, which, (edges.mean() - ends[0]) / np.ptp(ends), name)
-    line(0, color="0.4", linewidth=0.8, zorder=1)
-    ax.set(**{f"{which}lim": (low, high), f"{which}label": EVIDENCE})
-    ax.grid(False)
+def _ink() -> Any:
+    return plt.rcParams["text.color"]
 
 
-def _band_name(ax: Axes, which: str, position: float, name: str) -> None:
-    at, offset, ha, va = (
-        ((1, position), (4, 0), "left", "center")
-        if which == "y"
-        else ((position, 1), (0, 3), "center", "bottom")
-    )
-    place: Any = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": ha, "va": va}
-    ax.annotate(name, at, offset, fontsize="small", color="0.35", **place)
+def _title(ax: Axes, null: str, alt: str, pad: float | None = None) -> None:
+    lines = f"{_text(f'M0: {null}', 70)}\n{_text(f'M1: {alt}', 70)}"
+    ax.set_title(lines, fontsize="medium", loc="center", pad=pad)
 
 
-def _marks(ax: Axes, values: pd.Series, x: float) -> None:
-    """Criteria as marks at the right, with their names moved apart."""
-    values = values.dropna().sort_values()
-    ax.plot(np.full(len(values), x), values, "*", color="C2", markersize=8)
-    to_axes = ax.transData + ax.transAxes.inverted()
-    heights = to_axes.transform(np.c_[np.full(len(values), x), values])[:, 1]
-    gaps = 0.052 * np.arange(len(values))
+def _criteria_panel(ax: Axes, marks: pd.Series, every: np.ndarray, with_even: bool) -> None:
+    """Criteria have no τ, so they get a panel with no horizontal scale. Names are moved apart."""
+    if ax.figure.get_layout_engine() is None:
+        # Nothing else will make room for it, and for the bands' names.
+        left, bottom, width, height = ax.get_position().bounds
+        ax.set_position((left, bottom, width / (1 + 2 * PANEL_WIDTH), height))
+    panel = ax.inset_axes((1 + PANEL_GAP, 0, PANEL_WIDTH, 1), xlim=(0, 1), xticks=[])
+    evidence_axis(panel, "y", every, "", with_even)
+    panel.tick_params(labelleft=False)
+    panel.set_xlabel("Other criteria,\nwhich have no τ")
+    marks = marks.sort_values()
+    panel.hlines(marks, 0, 0.14, color=OTHER_COLOUR, linewidth=2)
+    to_axes = panel.transData + panel.transAxes.inverted()
+    heights = to_axes.transform(np.c_[np.zeros(len(marks)), marks])[:, 1]
+    gaps = 0.052 * np.arange(len(marks))
     pushed = np.maximum.accumulate(heights - gaps)
     pushed = np.clip(pushed - np.mean(pushed + gaps - heights), 0.03, 0.97 - gaps[-1]) + gaps
-    for name, value, height in zip(values.index, values, pushed):
-        ax.annotate(
-            _text("BIC" if name == "bic" else str(name).replace("_", " "), 24),
-            (x, value),
-            (0.755, height),
+    for name, value, height in zip(marks.index, marks, pushed):
+        panel.annotate(
+            _text("BIC" if name == "bic" else str(name).replace("_", " "), 20),
+            (0.14, value),
+            (0.25, height),
             textcoords="axes fraction",
             fontsize="small",
             va="center",
             arrowprops={"arrowstyle": "-", "color": "0.6", "linewidth": 0.6, "relpos": (0, 0.5)},
         )
+
+
+def _marks(criteria: Any) -> pd.Series:
+    """The positions of those criteria that the curves do not already show."""
+    logs = criteria["log_evidence01"] if isinstance(criteria, pd.DataFrame) else criteria
+    logs = pd.Series(logs, dtype=float).drop(["ndc", "bayes_factor"], errors="ignore")
+    logs = logs[np.isfinite(logs)]
+    return pd.Series(position(logs), logs.index)
 
 
 def plot_spectrum(
@@ -119,7 +94,8 @@ def plot_spectrum(
     spectrum : Dataset or Result
         From `spectrum`. For a result, its default spectrum is computed.
     criteria : DataFrame or dict
-        From `criteria`, or names with values of log evidence for M0. They are drawn as marks.
+        From `criteria`, or names with values of log evidence for M0. They have no τ, and are
+        drawn in a panel at the right.
     ax : Axes
 
     Examples
@@ -130,37 +106,26 @@ def plot_spectrum(
         spectrum = default_spectrum(spectrum)
     _check("spectrum", isinstance(spectrum, xr.Dataset) and "tau" in spectrum, "spectrum")
     _check("criteria", isinstance(criteria, pd.DataFrame | pd.Series | Mapping | None), "criteria")
-    ax, curve = _axes(ax, 7, 4.2), spectrum.sortby("tau")
-    tau, error = curve["tau"].values, 4 * curve["mcse"].values
-    lines = {"NDC": -2 * curve["log_ndc01"].values, "Bayes factor": -2 * curve["log_bf01"].values}
-    for (name, y), colour, marker in zip(lines.items(), ("C0", "C1"), ("", "o")):
+    marks, curve = _marks(criteria), spectrum.sortby("tau")
+    ax = _axes(ax, 9 if len(marks) else 7, 4.4)
+    tau, error = curve["tau"].values, np.abs(position(2 * curve["mcse"]))
+    lines = {"NDC": position(curve["log_ndc01"]), "Bayes factor": position(curve["log_bf01"])}
+    for (name, y), colour, marker in zip(lines.items(), (_ink(), FACTOR_COLOUR), ("", "o")):
         ax.plot(tau, y, color=colour, marker=marker, markersize=3.5, label=name)
         ax.fill_between(tau, y - error, y + error, color=colour, alpha=0.25, linewidth=0)
     own = curve.attrs.get("own_tau", np.nan)
     if tau[0] * 0.999 <= own <= tau[-1] * 1.001:
-        ax.axvline(own, color="0.3", linestyle=":", linewidth=1.2, label="Your prior")
-    marks = pd.Series(dtype=float)
-    if criteria is not None:
-        marks = (
-            criteria["log_evidence01"]
-            if isinstance(criteria, pd.DataFrame)
-            else pd.Series(criteria)
-        )
-        marks = -2 * marks.drop(["ndc", "bayes_factor"], errors="ignore").dropna()
-    ax.set(xscale="log", xlabel="Prior scale τ (1 is unit information)")
-    _evidence_axis(ax, "y", np.concatenate([*lines.values(), marks.to_numpy(float)]))
+        ax.axvline(own, color="0.45", linestyle=":", linewidth=1.4, label="Your prior")
+    ax.set(xscale="log", xlabel="The prior's width τ (1 is one observation's worth)")
+    every = np.concatenate([*lines.values(), marks.to_numpy()])
+    # A curve that is overwhelming throughout is drawn at its own level, to show its shape.
+    with_even = not np.all(np.abs(every[np.isfinite(every)]) > EVEN_UP_TO)
+    evidence_axis(ax, "y", every, with_even=with_even, names=not len(marks))
     if len(marks):
-        width = max(tau[-1] / tau[0], 2)
-        ax.set_xlim(tau[0] / width**0.03, tau[-1] * width**0.5)
-        for minor in (False, True):
-            ticks = ax.get_xticks(minor=minor)
-            ax.set_xticks(
-                ticks[(ticks >= ax.get_xlim()[0]) & (ticks <= tau[-1] * 1.01)], minor=minor
-            )
-        _marks(ax, marks, tau[-1] * width**0.06)
+        _criteria_panel(ax, marks, every, with_even)
     ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}"))
     if "null_hypothesis" in curve.attrs:
-        ax.set_title(_text(f"M0: {curve.attrs['null_hypothesis']}", 70), fontsize="medium")
+        _title(ax, curve.attrs["null_hypothesis"], curve.attrs["alt_hypothesis"])
     ax.legend(frameon=False, fontsize="small")
     return ax
 
@@ -181,31 +146,25 @@ def plot_conditional(result: Result, *, ax: Axes | None = None) -> Axes:
         weighed = result.reliable and np.isfinite(result.log_evidence01)
         why = "It was weighed in several steps." if weighed else result.verdict
         raise Refused(f"This result has no conditional values. {why}")
-    ax = _axes(ax, 6.5, 3.8)
-    samples = [
-        -2 * x[np.isfinite(x)] for x in (conditional[k].values.ravel() for k in ("null", "alt"))
-    ]
-    ranges = np.array([np.quantile(x, [0.005, 0.995]) for x in samples])
-    low, high = ranges.min() - 0.05, ranges.max() + 0.05
-    # Values that span orders of magnitude get bins, and an axis, that do too.
-    wide = np.ptp(ranges, axis=1).min() < (high - low) / 15 and max(-low, high) > LINEAR_UP_TO
-    if wide:
-        ax.set_xscale(SYMLOG(ax.xaxis))
-        ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}".replace("-", "−")))
-    scale = ax.xaxis.get_transform()
-    first, last = scale.transform(np.array([low, high]))
-    edges = scale.inverted().transform(np.linspace(first, last, 61))
-    shares = [np.histogram(x, edges)[0] / len(x) for x in samples]
-    for share, name, colour in zip(shares, ("M0", "M1"), ("C0", "C1")):
-        ax.stairs(share, edges, fill=True, color=colour, alpha=0.45, label=f"Draws of {name}")
+    ax = _axes(ax, 7, 4.2)
+    samples = [position(conditional[k].values.ravel()) for k in ("null", "alt")]
+    samples = [x[np.isfinite(x)] for x in samples]
     name = "NDC" if conditional.attrs["quantity"] == "log_ndc01" else "Bayes factor"
-    overall = -2 * getattr(result, conditional.attrs["quantity"])
-    ax.axvline(
-        overall, ymax=0.86, color="0.2", linestyle="--", linewidth=1.2, label=f"Overall {name}"
-    )
-    ax.set(xlabel=f"Conditional {name} for M1 (2 log odds)", ylabel="Share of draws")
-    title = f"M0: {result.null_hypothesis} (overlap {np.minimum(*shares).sum():.0%})"
-    ax.set_title(_text(title, 70), fontsize="medium")
+    overall = position(getattr(result, conditional.attrs["quantity"]))
+    ranges = np.r_[np.ravel([np.quantile(x, [0.005, 0.995]) for x in samples]), overall]
+    label = f"{LABEL}: the {name} with the other parameters held at one draw"
+    evidence_axis(ax, "x", ranges, label, with_even=False)
+    # The bins are even on the axis, whatever its scale.
+    scale = ax.xaxis.get_transform()
+    edges = scale.inverted().transform(np.linspace(*scale.transform(np.array(ax.get_xlim())), 68))
+    shares = [np.histogram(x, edges)[0] / len(x) for x in samples]
+    for share, side in zip(shares, ("M0", "M1")):
+        label = f"Draws under {side}"
+        ax.stairs(share, edges, fill=True, color=COLOURS[side], alpha=0.55, label=label)
+    ax.axvline(overall, ymax=0.86, color=_ink(), linestyle="--", lw=1.2, label=f"Overall {name}")
+    ax.set_ylabel(f"Share of draws (overlap {np.minimum(*shares).sum():.0%})")
+    # The bands' names take two lines above the plot.
+    _title(ax, result.null_hypothesis, result.alt_hypothesis, pad=30)
     ax.set_ylim(0, 1.2 * max(np.max(shares), 0.01))
     ax.legend(loc="upper center", ncols=3, frameon=False, fontsize="small")
     return ax
@@ -214,7 +173,7 @@ def plot_conditional(result: Result, *, ax: Axes | None = None) -> Axes:
 def _labelled_rows(ax: Axes | None, labels: Sequence[Any]) -> tuple[Axes, np.ndarray]:
     texts = [_text(label, 32) for label in labels]
     lines = max(text.count("\n") + 1 for text in texts)
-    ax, rows = _axes(ax, 8, 1.4 + len(texts) * (0.12 + 0.17 * lines)), np.arange(len(texts))
+    ax, rows = _axes(ax, 9, 1.9 + len(texts) * (0.12 + 0.17 * lines)), np.arange(len(texts))
     ax.set_yticks(rows, texts)
     ax.set_ylim(len(rows) - 0.5, -0.5)
     return ax, rows
@@ -237,20 +196,26 @@ def plot_summary(summary: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax, rows = _labelled_rows(ax, list(map("{}{}".format, summary.index, marks)))
     if summary.index.name is not None:
         ax.set_ylabel(_text(summary.index.name, 32))
-    ndc, factor = (-2 * summary[column].to_numpy(float) for column in ("log_ndc01", "log_bf01"))
+    ndc, factor = position(summary["log_ndc01"]), position(summary["log_bf01"])
+    # A table that 0.2.0 made has no column for the number behind its verdicts.
+    named = summary["log_ndc01"].where(summary["basis"] == "ndc", summary["log_bf01"])
+    verdict = position(summary.get("log_evidence01", named))
     ax.hlines(rows, factor, ndc, color="0.6", linewidth=0.8)
-    ax.plot(factor, rows, "o", color="C1", markerfacecolor="none", label="Bayes factor")
-    ax.errorbar(
-        ndc, rows, xerr=4 * summary["mcse"].to_numpy(float), fmt="o", color="C0", label="NDC"
-    )
-    # Where the verdict rests on neither, its own number is shown too.
-    other = summary["basis"].isin(["mixed", "unit_information"]).to_numpy()
-    if other.any():
-        evidence = -2 * summary["log_evidence01"].to_numpy(float)
-        ax.plot(evidence[other], rows[other], "D", color="C2", label="Verdict")
-    for row in rows[np.isnan(ndc) & np.isnan(factor)]:
-        ax.text(0, row, " no answer", va="center", fontsize="small", color="0.35")
-    _evidence_axis(ax, "x", np.r_[ndc, factor])
+    style: Any = {"color": FACTOR_COLOUR, "markerfacecolor": "none", "markeredgewidth": 1.4}
+    ax.plot(factor, rows, "o", label="Bayes factor, which depends\non the prior's width", **style)
+    error = np.abs(position(2 * summary["mcse"]))
+    # Where a verdict rests on another number, each row shows which.
+    apart = (summary["basis"] != "ndc").to_numpy() & np.isfinite(verdict)
+    label = "NDC" if apart.any() else "NDC, which gives the verdict"
+    ax.errorbar(ndc, rows, xerr=error, fmt="o", color=_ink(), markersize=5, label=label)
+    if apart.any():
+        style |= {"color": OTHER_COLOUR, "markersize": 11}
+        ax.plot(verdict, rows, "s", label="The verdict", **style)
+    for row in rows[~np.isfinite(verdict)]:
+        why = "no answer" if np.isnan(verdict[row]) else f"M{int(verdict[row] < 0)} is ruled out"
+        ax.text(0, row, f" {why}", va="center", fontsize="small", color="0.45")
+    label = f"{LABEL}\nM0 is what a row states, or that its quantity has the null value"
+    evidence_axis(ax, "x", np.r_[ndc, factor, verdict], label)
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
     return ax
 
@@ -268,6 +233,6 @@ def plot_inclusion(selection: Any, *, ax: Axes | None = None) -> Axes:
     bars = ax.barh(rows, table["prob"], height=0.65, color="C0")
     ax.bar_label(bars, fmt="%.2f", padding=3, fontsize="small")
     ax.axvline(0.5, color="0.4", linestyle=":", linewidth=1, zorder=0)
-    ax.set(xlim=(0, 1.09), xlabel="Posterior inclusion probability")
+    ax.set(xlim=(0, 1.09), xlabel="Probability of being in the model, given the data")
     ax.grid(False)
     return ax

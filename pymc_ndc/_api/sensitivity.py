@@ -15,7 +15,7 @@ from .._report.phrases import from_log, grade
 # Doubling the width of a prior with this slope multiplies the evidence by 1.4.
 STEEP = 0.5
 # Another analyst might well have chosen a prior that is this much wider or narrower.
-PLAUSIBLE_FACTOR = 3
+PLAUSIBLE_FACTOR = 10
 # A slope is clear of noise at this many errors.
 ERRORS = 2
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.scale import FuncScale
-from matplotlib.ticker import FuncFormatter, NullLocator
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from .phrases import GRADES, from_log
 from .text import COLOURS
@@ -21,6 +21,8 @@ EVEN_UP_TO = 30
 BREAK = 2 * np.log(1000)
 # Beyond the break, this much of the even scale's length multiplies the log of the ratio by e.
 STRETCH = 3.0
+# Enough to show that there is a second grade on each side; and room around a single value.
+MARGIN, MIN_PADDING = 3.0, 0.05
 SIDES = {1: "M1", -1: "M0"}
 # The least distance between two ticks, and the room for one letter, as shares of each axis.
 TICK_GAPS, LETTER = {"x": 0.085, "y": 0.06}, 0.0125
@@ -43,26 +45,36 @@ def _unsqueezed(x: Any) -> np.ndarray:
 
 
 def _ratio(x: float, _: Any = None) -> str:
-    text = from_log(abs(x) / 2, 2)
+    text = from_log(abs(x) / 2, 4)
     if "e" in text:
         mantissa, exponent = text.split("e")
-        factor = "" if float(mantissa) == 1 else rf"{mantissa}\times"
+        factor = "" if float(mantissa) == 1 else rf"{float(mantissa):g}\times"
         return f"${factor}10^{{{'-' * bool(x < 0)}{int(exponent)}}}$"
     return f"1/{text}" if x < 0 and text != "1" else text
 
 
-def _ticks(low: float, high: float, share: Any, gap: float) -> list[float]:
-    """Round ratios, the roundest first, as far as there is room for them."""
-    decades = np.log(10) * np.outer(10.0 ** np.arange(1, 16), [1, 3]).T.ravel()
-    sizes = np.r_[0, np.log([1000, 10, 100]), decades, np.log([1e6, 3, 30, 300])]
-    wanted = [2 * sign * size for size in sizes for sign in (1, -1)]
-    # A short stretch of the scale has few of those. It gets whole decades, and then digits.
-    step = 10.0 ** max(0, np.floor(np.log10((high - low) / 4 / np.log(10))))
-    first = np.floor(low / 2 / np.log(10) / step)
-    powers = 2 * np.log(10) * step * (first + np.arange(22))
-    wanted += list(powers)
-    if high - low < 4 * np.log(10):
-        wanted += [p + np.copysign(2 * np.log(k), p) for k in (3, 2, 5, 1.5) for p in powers[:4]]
+def _round_sizes(low: float, high: float) -> np.ndarray:
+    """Round ratios between two above 1, the roundest first. All are log10s."""
+    if high - low > 2:
+        return MaxNLocator(8, integer=True, steps=[1, 2, 5, 10]).tick_values(low, high)
+    base = np.floor(low)
+    digits = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(
+        10 ** (low - base), 10 ** (high - base)
+    )
+    return base + np.log10(np.r_[1, 10, 100, 3, 30, 300, digits[digits >= 1]])
+
+
+def _ticks(low: float, high: float, share: Any, gap: float, squeezed: bool) -> list[float]:
+    """Round ratios, as far as there is room for them."""
+    decade, wanted = 2 * np.log(10), [0.0]
+    for sign in SIDES:
+        near, far = np.maximum(np.sort([sign * low, sign * high]), 0) / decade
+        if squeezed:
+            powers = 10.0 ** np.arange(1, np.log10(far + 1) + 1)
+            wanted += list(sign * decade * np.r_[3, 1, 2, powers, 3 * powers, 5])
+        elif far > near:
+            sizes = np.r_[_round_sizes(near, far), np.log10([3] * bool(far < 4))]
+            wanted += list(sign * decade * sizes)
     kept: list[float] = []
     for x in (x for x in wanted if low <= x <= high):
         if all(abs(share(x) - share(other)) >= gap for other in kept):
@@ -81,20 +93,20 @@ def _beside(ax: Axes, which: str, at: float, text: str, colour: str) -> None:
     ax.annotate(text, xy, offset, fontsize="small", color=colour, **place)
 
 
-def _bands(ax: Axes, which: str, low: float, high: float, share: Any) -> None:
+def _bands(ax: Axes, which: str, low: float, high: float, share: Any, names: bool) -> None:
     """Each grade of each side, named where there is room. A side is named even where not."""
     span, starts = ax.axhspan if which == "y" else ax.axvspan, list(GRADES.values())
     for sign, side in SIDES.items():
-        named, colour = False, COLOURS[side]
+        named, colour = not names, COLOURS[side]
         for level, (grade, start, stop) in enumerate(zip(GRADES, starts, [*starts[1:], np.inf])):
             a, b = np.clip([sign * start, sign * stop], low, high)
             span(a, b, color=colour, alpha=0.03 + 0.055 * level, linewidth=0, zorder=0)
             text = f"{grade}{' ' if which == 'y' else chr(10)}for {side}"
             room = LINE if which == "y" else LETTER * max(map(len, text.splitlines()))
-            if abs(share(b) - share(a)) > room:
+            if names and abs(share(b) - share(a)) > room:
                 _beside(ax, which, (share(a) + share(b)) / 2, text, colour)
                 named = True
-        if not named and low < 0 < high:
+        if not named and max(sign * low, sign * high) > 0:
             _beside(ax, which, float(sign > 0), f"for {side}", colour)
 
 
@@ -114,21 +126,24 @@ def _mark_break(ax: Axes, which: str, at: float, outwards: int) -> None:
 
 
 def evidence_axis(
-    ax: Axes, which: str, positions: Any, label: str = LABEL, with_zero: bool = True
+    ax: Axes,
+    which: str,
+    positions: Any,
+    label: str = LABEL,
+    with_even: bool = True,
+    names: bool = True,
 ) -> None:
     """Make the "x" or the "y" axis one of evidence, with limits that take in these positions.
 
-    Without `with_zero`, evidence that is overwhelming throughout is drawn at its own level, to show
-    its shape.
+    `with_even` takes in even odds too. The bands' `names` go to the right, or above.
     """
     values, axis = np.asarray(positions, float), getattr(ax, f"{which}axis")
     values = values[np.isfinite(values)]
-    one_side = len(values) > 1 and (values.min() > EVEN_UP_TO or values.max() < -EVEN_UP_TO)
-    if one_side and not with_zero:
-        low, high = values.min() - 1, values.max() + 1
-    else:
-        low, high = values.min(initial=-2.5), values.max(initial=2.5)
-    if squeezed := max(-low, high) > EVEN_UP_TO and low < 0 < high:
+    values = np.r_[values, -MARGIN, MARGIN] if with_even or not len(values) else values
+    low, high = values.min() - MIN_PADDING, values.max() + MIN_PADDING
+    # A stretch that is overwhelming throughout, and spans little, keeps an even scale.
+    nearest, farthest = max(low, -high, 0), max(-low, high)
+    if squeezed := farthest > max(EVEN_UP_TO, 2 * nearest):
         ax.set(**{f"{which}scale": FuncScale(axis, (_squeezed, _unsqueezed))})
     scale = axis.get_transform()
     ends = scale.transform(np.array([low, high]))
@@ -138,10 +153,10 @@ def evidence_axis(
     def share(x: float) -> float:
         return float((scale.transform(np.array([x]))[0] - ends[0]) / np.ptp(ends))
 
-    axis.set_ticks(_ticks(low, high, share, TICK_GAPS[which]))
+    axis.set_ticks(_ticks(low, high, share, TICK_GAPS[which], squeezed))
     axis.set_major_formatter(FuncFormatter(_ratio))
     axis.set_minor_locator(NullLocator())
-    _bands(ax, which, low, high, share)
+    _bands(ax, which, low, high, share, names)
     (ax.axhline if which == "y" else ax.axvline)(0, color="0.4", linewidth=0.8, zorder=1)
     for sign in (sign for sign in SIDES if squeezed and low < sign * BREAK < high):
         _mark_break(ax, which, sign * BREAK, sign)
