@@ -22,6 +22,7 @@ from .spectrum import spectrum as default_spectrum
 FACTOR_COLOUR, OTHER_COLOUR = "#9467bd", "#009e73"
 # Of the criteria's panel, as shares of the plot beside it: the gap before it, and its width.
 PANEL_GAP, PANEL_WIDTH = 0.04, 0.42
+LAYOUT_ROUNDS = 3
 
 
 def _check(name: str, valid: bool, call: str) -> None:
@@ -49,7 +50,8 @@ def _title(ax: Axes, null: str, alt: str, pad: float | None = None) -> None:
 
 def _criteria_panel(ax: Axes, marks: pd.Series, every: np.ndarray, with_even: bool) -> None:
     """Criteria have no τ, so they get a panel with no horizontal scale. Names are moved apart."""
-    if ax.figure.get_layout_engine() is None:
+    figure: Any = ax.figure.figure
+    if (engine := figure.get_layout_engine()) is None:
         # Nothing else will make room for it, and for the bands' names.
         left, bottom, width, height = ax.get_position().bounds
         ax.set_position((left, bottom, width / (1 + 2 * PANEL_WIDTH), height))
@@ -74,6 +76,9 @@ def _criteria_panel(ax: Axes, marks: pd.Series, every: np.ndarray, with_even: bo
             va="center",
             arrowprops={"arrowstyle": "-", "color": "0.6", "linewidth": 0.6, "relpos": (0, 0.5)},
         )
+    # The panel shrinks as room is made for it, so a layout takes some rounds to settle.
+    for _ in range(LAYOUT_ROUNDS if engine else 0):
+        engine.execute(figure)
 
 
 def _marks(criteria: Any) -> pd.Series:
@@ -210,7 +215,7 @@ def plot_summary(summary: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax.errorbar(ndc, rows, xerr=error, fmt="o", color=_ink(), markersize=5, label=label)
     if apart.any():
         style |= {"color": OTHER_COLOUR, "markersize": 11}
-        ax.plot(verdict, rows, "s", label="The verdict", **style)
+        ax.plot(verdict, rows, "s", label="Verdict", **style)
     for row in rows[~np.isfinite(verdict)]:
         why = "no answer" if np.isnan(verdict[row]) else f"M{int(verdict[row] < 0)} is ruled out"
         ax.text(0, row, f" {why}", va="center", fontsize="small", color="0.45")

@@ -14,10 +14,12 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 from .phrases import GRADES, from_log
 from .text import COLOURS
 
-LABEL = "Evidence ratio, M1 to M0"
+LABEL, COMPRESSED = "Evidence ratio, M1 to M0", "scale compressed"
 # Three times where the last grade begins. With more evidence, an even scale would hide the grades.
 EVEN_UP_TO = 30
-# Then the scale is even only up to a ratio of 1000, which is well into the last grade.
+# It stays even where the logs are all on one side, and within this factor of one another.
+MAX_SPAN = 10
+# Otherwise the scale is even only up to a ratio of 1000, which is well into the last grade.
 BREAK = 2 * np.log(1000)
 # Beyond the break, this much of the even scale's length multiplies the log of the ratio by e.
 STRETCH = 3.0
@@ -25,7 +27,7 @@ STRETCH = 3.0
 MARGIN, MIN_PADDING = 3.0, 0.05
 SIDES = {1: "M1", -1: "M0"}
 # The least distance between two ticks, and the room for one letter, as shares of each axis.
-TICK_GAPS, LETTER = {"x": 0.085, "y": 0.06}, 0.0125
+TICK_GAPS, LETTER = {"x": 0.085, "y": 0.06}, 0.0105
 # A line of small text takes this share of a vertical axis.
 LINE = 0.04
 
@@ -110,19 +112,19 @@ def _bands(ax: Axes, which: str, low: float, high: float, share: Any, names: boo
             _beside(ax, which, float(sign > 0), f"for {side}", colour)
 
 
-def _mark_break(ax: Axes, which: str, at: float, outwards: int) -> None:
-    """A dashed line, with the usual two strokes across the axis."""
-    (ax.axhline if which == "y" else ax.axvline)(at, color="0.5", linestyle=(0, (4, 4)), lw=0.7)
-    upright = which == "y"
-    coords = ("axes fraction", "data") if upright else ("data", "axes fraction")
-    style: Any = {"xycoords": coords, "textcoords": "offset points", "color": "0.4"}
-    xy, turn = ((0, at), 90) if upright else ((at, 0), 0)
-    ax.annotate("//", xy, (0, 0), ha="center", va="center", rotation=turn, weight="bold", **style)
-    offset = (8, 2 * outwards) if upright else (2 * outwards, 8)
-    sides = ("left", "bottom" if outwards > 0 else "top")
-    ha, va = sides if upright else ("left" if outwards > 0 else "right", "bottom")
-    text = "scale compressed"
-    ax.annotate(text, xy, offset, ha=ha, va=va, rotation=90 - turn, fontsize="x-small", **style)
+def _mark_break(ax: Axes, which: str, outwards: int) -> None:
+    """A dashed line, with a label on its compressed side."""
+    at, upright = outwards * BREAK, which == "y"
+    (ax.axhline if upright else ax.axvline)(at, color="0.5", linestyle=(0, (4, 4)), linewidth=0.7)
+    if upright:
+        xy: Any
+        xy, offset, coords = (0, at), (4, 2 * outwards), ("axes fraction", "data")
+        style: Any = {"ha": "left", "va": "bottom" if outwards > 0 else "top"}
+    else:
+        xy, offset, coords = (at, 0), (2 * outwards, 4), ("data", "axes fraction")
+        style = {"ha": "left" if outwards > 0 else "right", "va": "bottom", "rotation": 90}
+    style |= {"xycoords": coords, "textcoords": "offset points", "fontsize": "x-small"}
+    ax.annotate(COMPRESSED, xy, offset, color="0.45", **style)
 
 
 def evidence_axis(
@@ -141,9 +143,8 @@ def evidence_axis(
     values = values[np.isfinite(values)]
     values = np.r_[values, -MARGIN, MARGIN] if with_even or not len(values) else values
     low, high = values.min() - MIN_PADDING, values.max() + MIN_PADDING
-    # A stretch that is overwhelming throughout, and spans little, keeps an even scale.
     nearest, farthest = max(low, -high, 0), max(-low, high)
-    if squeezed := farthest > max(EVEN_UP_TO, 2 * nearest):
+    if squeezed := farthest > max(EVEN_UP_TO, MAX_SPAN * nearest):
         ax.set(**{f"{which}scale": FuncScale(axis, (_squeezed, _unsqueezed))})
     scale = axis.get_transform()
     ends = scale.transform(np.array([low, high]))
@@ -158,7 +159,9 @@ def evidence_axis(
     axis.set_minor_locator(NullLocator())
     _bands(ax, which, low, high, share, names)
     (ax.axhline if which == "y" else ax.axvline)(0, color="0.4", linewidth=0.8, zorder=1)
-    for sign in (sign for sign in SIDES if squeezed and low < sign * BREAK < high):
-        _mark_break(ax, which, sign * BREAK, sign)
+    breaks = [sign for sign in SIDES if squeezed and low < sign * BREAK < high]
+    for sign in breaks:
+        _mark_break(ax, which, sign)
+    label += f" ({COMPRESSED})" * bool(label and squeezed and not breaks)
     ax.set(**{f"{which}lim": (low, high), f"{which}label": label})
     ax.grid(False)

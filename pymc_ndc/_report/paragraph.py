@@ -48,7 +48,7 @@ def _evidence(result: Numbers) -> list[str]:
     else:
         factor = _ratio("BF10", result.log_bf01, mcse)
         sentences.append(f"Under {under}, the Bayes factor was {factor}.")
-    return [*sentences, phrases.difference(result, "the") or ""]
+    return [*sentences, *phrases.difference(result, "the")]
 
 
 def _calibration(result: Numbers) -> str:
@@ -56,8 +56,7 @@ def _calibration(result: Numbers) -> str:
         return ""
     facts = [f"prior scale τ = {phrases.short(result.tau)}"] if 0 < result.tau < np.inf else []
     facts += [f"effective sample size n = {phrases.short(result.n)}"] if result.n > 0 else []
-    acts = result.gamma != 1 and result.unit != "neutral_data"
-    facts += [f"NDC10 divided by γ = {result.gamma:.4g}"] if acts else []
+    facts += [f"NDC10 divided by γ = {result.gamma:.4g}"] if phrases.is_adjusted(result) else []
     opening = UNITS.get(result.unit, "The NDC was calibrated")
     return f"{opening} ({', '.join(facts)})." if facts else f"{opening}."
 

@@ -9,6 +9,8 @@ from .numbers import INTERVAL, Numbers
 GRADES = {"weak": 0, "positive": 2, "strong": 6, "very strong": 10}
 # The NDC and the Bayes factor need no explaining if they are within this factor, and on one side.
 ALIKE = 1.5
+# A gap of so many Monte Carlo errors is not noise.
+CLEAR = 3
 # The prior's width explains their gap if it leaves less than this factor, or this share of its log.
 LEFT_OVER, LEFT_OVER_SHARE = 2, 0.25
 
@@ -32,7 +34,7 @@ def decimals(mcse: float) -> int:
 
 def with_error(value: float, mcse: float) -> str:
     places = decimals(mcse)
-    return f"{value:.{places}f} ± {max(mcse, 10.0**-places):.{places}f}"
+    return f"{value:z.{places}f} ± {max(mcse, 10.0**-places):.{places}f}"
 
 
 def from_log(log: float, digits: int) -> str:
@@ -73,12 +75,12 @@ def short(value: float) -> str:
 
 
 def estimate(label: str, mean: float, lower: float, upper: float) -> str:
-    """To the third digit of the interval's length, which is about what the draws support."""
+    """To two digits of half the interval's length, which is about what the draws support."""
     unit = int(np.floor(np.log10((upper - lower) / 2 or abs(upper) or 1))) - 1
     size = int(np.floor(np.log10(max(abs(lower), abs(upper)) or 1)))
     # Beyond these, a number would be mostly zeros.
-    form = f".{max(-unit, 0)}f" if unit > -7 and size < 7 else f".{max(size - unit, 0)}e"
-    middle, low, high = (format(round(x, -min(unit, 0)) + 0.0, form) for x in (mean, lower, upper))
+    form = f"z.{max(-unit, 0)}f" if unit > -7 and size < 7 else f".{max(size - unit, 0)}e"
+    middle, low, high = (format(round(x, -min(unit, 0)), form) for x in (mean, lower, upper))
     interval = f"{INTERVAL:.0%} interval {low} to {high}"
     if np.isnan(mean):
         return f"{label} has no stable mean ({interval})"
@@ -95,31 +97,37 @@ def first_few(texts: list[str], most: int) -> list[str]:
     return texts if len(texts) <= most + 1 else [*texts[:most], f"and {len(texts) - most} more"]
 
 
-def difference(result: Numbers, owner: str) -> str | None:
-    """Why the Bayes factor is not the NDC, if they differ. The `owner` is "your" or "the"."""
+def is_adjusted(result: Numbers) -> bool:
+    """Whether γ acts. Neutral data take its place."""
+    return result.gamma != 1 and result.unit != "neutral_data" and not np.isnan(result.log_ndc01)
+
+
+def difference(result: Numbers, owner: str) -> list[str]:
+    """Sentences on why the Bayes factor is not the NDC. The prior's `owner` is "your" or "the"."""
     # γ has a line of its own.
-    gap = result.log_bf01 - result.log_ndc01 + np.log(result.gamma)
-    opposed = result.log_bf01 * result.log_ndc01 < 0 and abs(gap) > 3 * result.mcse
+    gap = result.log_bf01 - result.log_ndc01 + np.log(result.gamma) * is_adjusted(result)
+    opposed = result.log_bf01 * result.log_ndc01 < 0 and abs(gap) > CLEAR * result.mcse
     if not (np.isfinite(gap) and (opposed or abs(gap) > np.log(ALIKE))):
-        return None
-    prior, size = f"{owner.capitalize()} prior", from_log(abs(gap), 2)
+        return []
+    # A factor near 1 needs another digit to be seen.
+    prior, digits = f"{owner.capitalize()} prior", 2 if abs(gap) > np.log(ALIKE) else 3
+    size, log_width = from_log(abs(gap), digits), np.log(result.width)
     if result.unit == "neutral_data":
-        return (
-            f"Under {owner} prior even the neutral data favour {side(gap)}, by {size} to 1. The "
-            "Bayes factor includes that, and the NDC does not."
-        )
-    log_width = np.log(result.width)
+        return [
+            f"Under {owner} prior even the neutral data favour {side(gap)}, by {size} to 1.",
+            "The Bayes factor includes that, and the NDC does not.",
+        ]
     left_over = abs(gap - result.nu * log_width)
     if gap * log_width > 0 and left_over < max(np.log(LEFT_OVER), LEFT_OVER_SHARE * abs(gap)):
         each = f", on average over {result.nu} quantities" * (result.nu > 1)
-        width = f"{from_log(abs(log_width), 2)} times {'wider' if gap > 0 else 'narrower'}"
+        width = f"{from_log(abs(log_width), digits)} times {'wider' if gap > 0 else 'narrower'}"
         effect = "counts that width against M1" if gap > 0 else "keeps that knowledge"
-        return (
-            f"{prior} is {width} than one observation's worth{each}. The Bayes factor {effect}, "
-            "and the NDC does not."
-        )
-    return (
-        f"{prior} gives M0 {size} times {'less' if gap > 0 else 'more'} weight than a prior of one "
-        f"observation's worth, centred on the tested values. The Bayes factor "
-        f"{'credits M0 for' if gap > 0 else 'charges M0 for'} that, and the NDC does not."
-    )
+        return [
+            f"{prior} is {width} than one observation's worth{each}.",
+            f"The Bayes factor {effect}, and the NDC does not.",
+        ]
+    return [
+        f"{prior} puts {size} times {'less' if gap > 0 else 'more'} weight on M0 than a neutral "
+        "one, of one observation's worth.",
+        "The Bayes factor measures the change from the first, and the NDC from the second.",
+    ]

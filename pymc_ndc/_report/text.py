@@ -1,7 +1,6 @@
 """A result as text and as notebook HTML. Every ratio in it is of M1 to M0."""
 
 from html import escape
-from textwrap import wrap
 
 import numpy as np
 
@@ -17,8 +16,8 @@ BASES = {
 }
 # M1 is warm and M0 is cool, in hues that colour-blind readers tell apart on light and on dark.
 COLOURS = {"M1": "#d55e00", "M0": "#2b8ccb", "": "#888888"}
-# Columns for a label, and for a whole line.
-INDENT, WIDTH = 14, 100
+# Columns for a label.
+INDENT = 14
 # Estimates, and priors, that are shown.
 MAX_SHOWN = 5
 
@@ -77,10 +76,8 @@ def _checks(result: Numbers) -> str:
 
 
 def _findings(result: Numbers) -> list[tuple[str, str]]:
-    rows = _ratios(result)
-    if why := phrases.difference(result, "your"):
-        rows.append(("Why the gap", why))
-    if result.gamma != 1 and not np.isnan(result.log_ndc01) and result.unit != "neutral_data":
+    rows = [*_ratios(result), ("Why the gap", "\n".join(phrases.difference(result, "your")))]
+    if phrases.is_adjusted(result):
         rows.append(("Adjustment", f"NDC10 has been divided by gamma = {result.gamma:.4g}."))
     return [*rows, ("Probability", _probabilities(result))]
 
@@ -105,15 +102,9 @@ def _headline(result: Numbers) -> list[str]:
 
 
 def as_text(result: Numbers) -> str:
-    def lines(text: str) -> list[str]:
-        # A failure is left whole, so that it can be searched for.
-        width = WIDTH - INDENT if result.reliable else len(text)
-        options: dict = {"break_long_words": False, "break_on_hyphens": False}
-        return [piece for line in text.splitlines() for piece in wrap(line, width, **options)]
-
     rows = [*_hypotheses(result), ("Verdict", "\n".join(_headline(result))), *_rows(result)]
     gap = "\n" + " " * INDENT
-    return "\n".join(f"{label:<{INDENT}}{gap.join(lines(text))}" for label, text in rows)
+    return "\n".join(f"{label:<{INDENT}}{gap.join(text.splitlines())}" for label, text in rows)
 
 
 def _escaped(text: str) -> str:

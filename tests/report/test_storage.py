@@ -5,10 +5,12 @@ from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
 import pymc_ndc as ndc
+from pymc_ndc._result import StoredDetails
 
 from ..helpers import (
     age,
@@ -24,6 +26,9 @@ SAVED = sorted((Path(__file__).parents[1] / "saved").glob("version1_*.nc"))
 def assert_same(first, second):
     for name in {field.name for field in fields(ndc.Result)} - {"details"}:
         np.testing.assert_equal(getattr(first, name), getattr(second, name))
+    pd.testing.assert_frame_equal(first.estimate, second.estimate)
+    pd.testing.assert_series_equal(first.sensitivity, second.sensitivity)
+    assert first.report() == second.report()
     xr.testing.assert_identical(first.conditional, second.conditional)
     np.testing.assert_array_equal(
         first.idata["posterior"]["beta"], second.idata["posterior"]["beta"]
@@ -64,6 +69,8 @@ def test_version_1_files_of_both_pymc_versions_open():
         assert result.null_hypothesis == "theta = 0"
         assert result.conditional["alt"].shape == result.idata["posterior"]["theta"].shape
         assert "log_sigma" in result.null_idata["posterior"]
+        assert result.estimate.empty and result.sensitivity.empty
+        assert "Positive evidence for M1" in repr(result) and "NDC10 = 12" in result.report()
 
 
 def test_a_version_2_file_keeps_the_number_behind_its_verdict():
@@ -71,12 +78,22 @@ def test_a_version_2_file_keeps_the_number_behind_its_verdict():
     assert result.basis == "unit_information"
     assert result.log_evidence01 == pytest.approx(0, abs=0.01)  # one toss says nothing
     assert result.log_ndc01 == pytest.approx(-np.log(50), abs=0.02)
+    assert result.priors == ("b ~ Normal(mu=0, sigma=100)",)
+    assert list(result.sensitivity.index) == ["b"]
+    # The toss only rules out the negative half of the prior.
+    assert result.estimate.loc["b", "mean"] == pytest.approx(100 * np.sqrt(2 / np.pi), abs=8)
 
 
 def test_a_pickle_with_the_fields_of_version_1_opens():
     result, old = regression_result(), object.__new__(ndc.Result)
-    vars(old).update({k: v for k, v in result.__getstate__().items() if k != "log_other01"})
-    assert repr(old) == repr(result)
+    state, details = result.__getstate__(), object.__new__(StoredDetails)
+    newer = {"log_other01", "estimates", "priors", "unit", "width"}
+    vars(details).update({k: v for k, v in vars(state["details"]).items() if k != "slopes"})
+    vars(old).update({k: v for k, v in state.items() if k not in newer}, details=details)
+    for copy in (old, pickle.loads(pickle.dumps(old))):
+        assert copy.estimate.empty and copy.sensitivity.empty
+        assert repr(copy).splitlines()[:4] == repr(result).splitlines()[:4]
+        assert result.verdict in copy._repr_html_() and "Spitzner" in copy.report()
 
 
 def test_other_files_are_refused(tmp_path):
