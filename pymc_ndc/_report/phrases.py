@@ -80,7 +80,7 @@ def estimate(label: str, mean: float, lower: float, upper: float) -> str:
     size = int(np.floor(np.log10(max(abs(lower), abs(upper)) or 1)))
     # Beyond these, a number would be mostly zeros.
     form = f"z.{max(-unit, 0)}f" if unit > -7 and size < 7 else f".{max(size - unit, 0)}e"
-    middle, low, high = (format(round(x, -min(unit, 0)), form) for x in (mean, lower, upper))
+    middle, low, high = (format(round(x, -unit), form) for x in (mean, lower, upper))
     interval = f"{INTERVAL:.0%} interval {low} to {high}"
     if np.isnan(mean):
         return f"{label} has no stable mean ({interval})"

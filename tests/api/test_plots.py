@@ -63,7 +63,8 @@ def test_bands_name_their_side_and_ticks_are_ratios_for_m1(which):
 
 def test_a_change_of_scale_is_marked():
     texts, ticks = drawn([-3000, 2, np.inf, np.nan])
-    assert texts["scale compressed"] == ticks["1000"] < ticks["$10^{100}$"]
+    assert texts["scale compressed"] == pytest.approx(ticks["1000"])
+    assert ticks["$10^{100}$"] == pytest.approx(2 * np.log(1e100))
     assert any("for M0" in text for text in texts)
 
 
