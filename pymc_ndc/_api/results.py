@@ -34,6 +34,10 @@ from .sensitivity import sensitivity, sensitivity_notes
 from .settings import Settings, one_thread
 
 Row = dict[str, Any]
+NO_ESTIMATE = (
+    "No estimate: the whole posterior could not be sampled, or a tested quantity is undefined in "
+    "part of it."
+)
 NUMBERS = ["log_ndc01", "log_bf01", "mcse", "prob_null", "tau", "n", "log_evidence01"]
 # Each ratio for M1, as a result prints it, by the log that it follows from.
 RATIOS = {"evidence10": "log_evidence01", "ndc10": "log_ndc01", "bf10": "log_bf01"}
@@ -163,6 +167,8 @@ def _as_result(answer: Answer, settings: Settings, details: Details | None = Non
     checks |= {"failure": answer.failure} if answer.failure else {}
     notes = [*answer.notes, *(note for x in outcomes for note in _notes(x, x is answer.only))]
     notes += direction_notes(answer.only) if answer.only else []
+    if not answer.failure and any(np.isnan(lower) for *_, lower, _ in answer.estimates):
+        notes.append(NO_ESTIMATE)
     if goal and leading.evidence and not answer.failure and answer.mcse > goal:
         notes.append(f"The budget ended before the error fell to {goal:g}.")
     other = answer.basis not in ("ndc", "bayes_factor")

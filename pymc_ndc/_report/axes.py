@@ -28,6 +28,8 @@ MARGIN, MIN_PADDING = 3.0, 0.05
 SIDES = {1: "M1", -1: "M0"}
 # The least distance between two ticks, and the room for one letter, as shares of each axis.
 TICK_GAPS, LETTER = {"x": 0.085, "y": 0.06}, 0.0105
+# Fewer decades than this may hold only one of the ratios 1, 2, 3 and 5.
+FEW_ROUND = 0.6
 # A line of small text takes this share of a vertical axis.
 LINE = 0.04
 
@@ -60,10 +62,12 @@ def _round_sizes(low: float, high: float) -> np.ndarray:
     if high - low > 2:
         return MaxNLocator(8, integer=True, steps=[1, 2, 5, 10]).tick_values(low, high)
     base = np.floor(low)
-    digits = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(
-        10 ** (low - base), 10 ** (high - base)
-    )
-    return base + np.log10(np.r_[1, 10, 100, 3, 30, 300, digits[digits >= 1]])
+    sizes = np.log10([1, 10, 100, 3, 30, 300, 2, 20, 5, 50])
+    if high - low < FEW_ROUND:
+        ends = 10 ** (np.array([low, high]) - base)
+        finer = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(*ends)
+        sizes = np.r_[sizes, np.log10(finer[finer >= 1])]
+    return base + sizes
 
 
 def _ticks(low: float, high: float, share: Any, gap: float, squeezed: bool) -> list[float]:

@@ -148,6 +148,19 @@ def test_a_positive_parameter(basis):
     assert_slopes(run("rate = 1", model, basis=basis), evidence, ["rate"])
 
 
+@pytest.mark.parametrize("prior", [pm.Normal, pm.ZeroSumNormal])
+def test_a_contrast_within_one_variable(prior):
+    y = np.c_[with_z(2, 25), with_z(-1, 25), with_z(0, 25)]
+    with pm.Model() as model:
+        pm.Normal("y", prior("mu", sigma=0.3, shape=3), 1, observed=y)
+
+    def evidence(mu=1):
+        densities = stats.norm.logpdf(0.6, 0, np.sqrt(2 / 25 + np.array([0, 2 * (0.3 * mu) ** 2])))
+        return {"log_bf01": densities[0] - densities[1]}
+
+    assert_slopes(run("mu[0] = mu[1]", model), evidence, ["mu"])
+
+
 def test_a_declared_null_has_its_own_priors():
     x = np.tile([0.0, 1.0], 15)
     y = 0.8 + 0.3 * x + with_z(0, 30)
