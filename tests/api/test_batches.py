@@ -220,7 +220,7 @@ def test_a_data_set_with_a_second_mode_is_not_answered_from_its_first():
 
 def test_workers_give_the_same_batches(only_batches, monkeypatch):
     monkeypatch.setattr("pymc_ndc._api.batched.TASK_SIZES", (2, 8))
-    monkeypatch.setattr("pymc_ndc._api.for_each.TASK_SIZE", 2)
+    monkeypatch.setattr("pymc_ndc._api.data_sets.TASK_SIZE", 2)
     model, datasets = linear(SIGNAL + NOISE), [{"values": with_z(z)} for z in range(5)]
     trace = posterior_trace(model)
 
