@@ -54,5 +54,7 @@ def sensitivity_notes(outcome: Outcome) -> list[str]:
         f"{'M0' if slope > 0 else 'M1'}, at a rate of {from_log(abs(slope) * np.log(2), 2)} times "
         "for each doubling. Check that it is what you believe, and that it fits the data's scale."
         for name, slope in zip(names, _slopes(outcome).values)
-        if name not in tested and abs(slope) > STEEP and _changes_grade(log, slope)
+        # To widen the effects that a tested spread scales is only to widen that spread's prior.
+        if name not in tested and not model.is_scaled_effects(name)
+        if abs(slope) > STEEP and _changes_grade(log, slope)
     ]

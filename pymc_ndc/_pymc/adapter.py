@@ -105,6 +105,9 @@ class PyMCModel(NestedModel):
         span, size = self.space.spans[name], self.space.tested
         return bool(self._roles.scaled.idle[span.start - size : span.stop - size].any())
 
+    def is_scaled_effects(self, name: str) -> bool:
+        return self._roles.scaled.found and self._roles.scaled.are_effects(name)
+
     def has_too_few_rows(self) -> bool:
         graph, point = self.space.graph, self.space.point
         count = sum(observation_count(graph, node, point) for node in graph.observed.values())

@@ -8,6 +8,8 @@ from pytensor.graph.traversal import ancestors
 from .adapter import PyMCModel
 from .graph import ModelGraph
 from .node import Node
+from .space import ParameterSpace
+from .target import axes_of, element_labels
 
 # The names of each family's parameters, in PyTensor's order. An empty one is not shown.
 PARAMETERS = {
@@ -52,12 +54,27 @@ def _of_variables(graph: ModelGraph, parameter: Any) -> str:
     return names[0] if plain else f"f({', '.join(names)})"
 
 
-def _words(graph: ModelGraph, node: Node) -> str:
+def _tested_elements(space: ParameterSpace, node: Node) -> np.ndarray | None:
+    """Their positions, if they are a few of a variable whose elements each have their own prior."""
+    if not (space.linear and node.name in space.tested_vars and node.independent):
+        return None
+    used = space.linear.local(space.linear.used, node.name)
+    some = 0 < len(used) < np.size(space.point[node.name])
+    return used if some and len(used) <= MAX_LISTED and node.kind != "zero sum" else None
+
+
+def _words(space: ParameterSpace, node: Node) -> str:
+    graph, name, shape = space.graph, node.name, np.shape(space.point[node.name])
     pairs = {k: p for k, p in zip(PARAMETERS.get(node.family, ()), node.parameters) if k}
     if node.family == "UnitInformation":
         pairs["nu"] = node.parameters[3]
     fixed = [key for key, parameter in pairs.items() if not graph.parents(parameter)]
     values = dict(zip(fixed, graph.evaluate([pairs[key] for key in fixed], {})))
+    if any(np.ptp(x) > 0 for x in values.values() if np.isfinite(x).all()) and (
+        (used := _tested_elements(space, node)) is not None
+    ):
+        values = {key: np.broadcast_to(x, shape).ravel()[used] for key, x in values.items()}
+        name = ", ".join(element_labels(name, axes_of(graph, name, shape).values(), used))
     texts = [
         f"{key}={_numbers(values[key]) if key in values else _of_variables(graph, parameter)}"
         for key, parameter in pairs.items()
@@ -73,12 +90,12 @@ def _words(graph: ModelGraph, node: Node) -> str:
         texts.append("with mixing")
     arguments = f"({', '.join(texts)})" if texts else ""
     limit = "ordered" if node.kind == "ordered" else "constrained"
-    return f"{node.name} ~ {family}{arguments}{f', {limit}' * node.own_transform}"
+    return f"{name} ~ {family}{arguments}{f', {limit}' * node.own_transform}"
 
 
 def prior_words(model: PyMCModel) -> list[str]:
     """Of the variables that θ is made of, then of their parents, and then any Potentials."""
     graph, prior = model.space.graph, model.tested
     names = dict.fromkeys([*model.space.involved, *prior.parents])
-    words = [_words(graph, graph.free[name]) for name in names]
+    words = [_words(model.space, graph.free[name]) for name in names]
     return words + [f"the Potential {name}" for name in prior.potentials]

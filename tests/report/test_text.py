@@ -73,6 +73,9 @@ def test_priors_are_written_as_the_model_has_them():
         "m ~ StudentT(nu=4, mu=1, sigma=2)",
         "s ~ Gamma(alpha=8, scale=0.25)",
     )
+    with pm.Model(coords={"k": ["a", "b"]}) as model:
+        pm.Normal("y", pm.Normal("mu", 0, [3, 7], dims="k"), 1, observed=[0.5, 1])
+    assert run("mu[b]", model).priors == ("mu[b] ~ Normal(mu=0, sigma=7)",)
 
 
 @pytest.mark.parametrize(
