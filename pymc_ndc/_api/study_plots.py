@@ -6,9 +6,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from .._errors import Refused
-from .._report.axes import SIDES, evidence_axis, position
+from .._report.axes import evidence_axis, position
+from .._report.text import COLOURS
 from .plan import share_error
-from .plots import _axes, _check, _text
+from .plots import _axes, _check, _ink, _text
 from .settings import check_positive
 
 # With more points than this, marks would hide the line.
@@ -57,11 +58,11 @@ def plot_sequential(
     ax.set_title("\n".join(_sides(table)), fontsize="medium", loc="left")
     # A point between two gaps has no line to show it.
     alone = ~(np.r_[False, known[:-1]] | np.r_[known[1:], False]) | (len(sizes) <= MAX_MARKS)
-    ax.plot(sizes, heights, "o-", color="0.15", markersize=3.5, markevery=alone.tolist())
+    ax.plot(sizes, heights, "o-", color=_ink(), markersize=3.5, markevery=alone.tolist())
     if (first := sizes[known][0]) > ROOM * sizes.max() and not known[0]:
-        ax.annotate("no answer yet", (first / 2, 0), ha="center", va="bottom", color="0.35")
+        ax.annotate("no answer yet", (first / 2, 0), ha="center", va="bottom")
     for limit in limits:
-        ax.axhline(limit, color="0.3", linewidth=1, linestyle=":")
+        ax.axhline(limit, color=_ink(), linewidth=1, linestyle=":")
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     ax.set(xlabel="Rows of data", xlim=(0, 1.02 * sizes.max()))
     return ax
@@ -87,9 +88,9 @@ def plot_plan(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax, (alt, null), attrs = _axes(ax, 7, 4.2), _sides(table), table.attrs
     ratio = f"{attrs['threshold']:g} to 1 or more " if "threshold" in attrs else ""
     lines = {
-        "for_alt": (f"{ratio}for {alt}", SIDES[1][1], "o-"),
-        "for_null": (f"{ratio}for {null}", SIDES[-1][1], "s-"),
-        "undecided": ("undecided", "0.5", "^:"),
+        "for_alt": (f"{ratio}for {alt}", COLOURS["M1"], "o-"),
+        "for_null": (f"{ratio}for {null}", COLOURS["M0"], "s-"),
+        "undecided": ("undecided", COLOURS[""], "^:"),
     }
     for column, (label, colour, style) in lines.items():
         share, count = table[column].to_numpy(float), attrs.get("simulations")

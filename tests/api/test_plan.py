@@ -10,6 +10,7 @@ import pytest
 from scipy import optimize, stats
 
 import pymc_ndc as ndc
+from pymc_ndc._report.text import COLOURS
 
 from ..helpers import QUIET, normal_mean, posterior_trace, with_z
 from .studies import linear, mixed, normal_log_ndc01
@@ -46,6 +47,7 @@ def test_a_normal_mean_has_its_closed_form():
         assert_shares(row, exact_shares(stats.norm(0.25, n**-0.5), n, 5), 500)
     ax = ndc.plot_plan(table)
     ax.figure.canvas.draw()
+    assert ax.containers[0][0].get_color() == COLOURS["M1"]
     assert ax.get_title("left") == "If theta = 0.25"
     assert "5 to 1 or more for M1: theta ≠ 0" in [t.get_text() for t in ax.get_legend().texts]
     plt.close("all")
