@@ -9,7 +9,7 @@ from .._errors import Refused
 from .._report.axes import evidence_axis, position
 from .._report.text import COLOURS
 from .plan import share_error
-from .plots import _axes, _check, _ink, _text
+from .plots import _axes, _check, _ink, _text, _title
 from .settings import check_positive
 
 # With more points than this, marks would hide the line.
@@ -18,13 +18,6 @@ MAX_MARKS = 40
 ROOM = 0.25
 # Letters in a line that is as wide as the plot.
 WIDTH = 64
-
-
-def _sides(table: pd.DataFrame) -> tuple[str, str]:
-    """M1 and M0, in the user's words if the table still has them."""
-    words = {"M1": table.attrs.get("alt"), "M0": table.attrs.get("null")}
-    alt, null = (_text(f"{side}: {own}" if own else side, WIDTH) for side, own in words.items())
-    return alt, null
 
 
 def plot_sequential(
@@ -55,7 +48,8 @@ def plot_sequential(
     ax = _axes(ax, 7, 4.2)
     limits = position(np.log([threshold, 1 / threshold]) if threshold else [])
     evidence_axis(ax, "y", np.r_[heights, limits])
-    ax.set_title("\n".join(_sides(table)), fontsize="medium", loc="left")
+    if {"null", "alt"} <= table.attrs.keys():  # which pandas may have dropped
+        _title(ax, table.attrs["null"], table.attrs["alt"])
     # A point between two gaps has no line to show it.
     alone = ~(np.r_[False, known[:-1]] | np.r_[known[1:], False]) | (len(sizes) <= MAX_MARKS)
     ax.plot(sizes, heights, "o-", color=_ink(), markersize=3.5, markevery=alone.tolist())
@@ -85,7 +79,11 @@ def plot_plan(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     >>> ax = ndc.plot_plan(table)
     """
     _check("table", isinstance(table, pd.DataFrame) and "for_alt" in table, "plan")
-    ax, (alt, null), attrs = _axes(ax, 7, 4.2), _sides(table), table.attrs
+    ax, attrs = _axes(ax, 7, 4.2), table.attrs
+    alt, null = (
+        _text(f"{side}: {attrs[key]}" if key in attrs else side, WIDTH)
+        for key, side in (("alt", "M1"), ("null", "M0"))
+    )
     ratio = f"{attrs['threshold']:g} to 1 or more " if "threshold" in attrs else ""
     lines = {
         "for_alt": (f"{ratio}for {alt}", COLOURS["M1"], "o-"),
@@ -101,6 +99,6 @@ def plot_plan(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     ax.set(xlabel="Rows in a study", ylabel="Share of studies", ylim=(-0.03, 1.03))
     if truth := attrs.get("truth"):
-        ax.set_title(_text(f"If {truth}", WIDTH), fontsize="medium", loc="left")
+        ax.set_title(_text(f"If {truth}", WIDTH), fontsize="medium")
     ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(0, -0.16))
     return ax

@@ -48,7 +48,7 @@ def test_a_normal_mean_has_its_closed_form():
     ax = ndc.plot_plan(table)
     ax.figure.canvas.draw()
     assert ax.containers[0][0].get_color() == COLOURS["M1"]
-    assert ax.get_title("left") == "If theta = 0.25"
+    assert ax.get_title() == "If theta = 0.25"
     assert "5 to 1 or more for M1: theta ≠ 0" in [t.get_text() for t in ax.get_legend().texts]
     plt.close("all")
 

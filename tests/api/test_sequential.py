@@ -156,5 +156,5 @@ def test_the_plot_draws_evidence_for_m1_upwards_and_keeps_text():
     ax.figure.canvas.draw()
     [line] = [line for line in ax.lines if list(line.get_xdata()) == [10, 60]]
     np.testing.assert_allclose(line.get_ydata(), -2 * table["log_evidence01"])
-    assert "M0: theta = 0" in ax.get_title("left")
+    assert "M0: theta = 0" in ax.get_title()
     plt.close("all")
