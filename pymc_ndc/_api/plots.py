@@ -155,13 +155,14 @@ def plot_conditional(result: Result, *, ax: Axes | None = None) -> Axes:
     samples = [position(conditional[k].values.ravel()) for k in ("null", "alt")]
     samples = [x[np.isfinite(x)] for x in samples]
     name = "NDC" if conditional.attrs["quantity"] == "log_ndc01" else "Bayes factor"
-    overall = position(getattr(result, conditional.attrs["quantity"]))
+    overall = float(position(getattr(result, conditional.attrs["quantity"])))
     ranges = np.r_[np.ravel([np.quantile(x, [0.005, 0.995]) for x in samples]), overall]
     label = f"{LABEL}: the {name} with the other parameters held at one draw"
     evidence_axis(ax, "x", ranges, label, with_even=False)
     # The bins are even on the axis, whatever its scale.
     scale = ax.xaxis.get_transform()
-    edges = scale.inverted().transform(np.linspace(*scale.transform(np.array(ax.get_xlim())), 68))
+    first, last = scale.transform(np.array(ax.get_xlim()))
+    edges = scale.inverted().transform(np.linspace(first, last, 68))
     shares = [np.histogram(x, edges)[0] / len(x) for x in samples]
     for share, side in zip(shares, ("M0", "M1")):
         label = f"Draws under {side}"

@@ -60,12 +60,12 @@ def _ratio(x: float, _: Any = None) -> str:
 def _round_sizes(low: float, high: float) -> np.ndarray:
     """Round ratios between two above 1, the roundest first. All are log10s."""
     if high - low > 2:
-        return MaxNLocator(8, integer=True, steps=[1, 2, 5, 10]).tick_values(low, high)
+        return np.array(MaxNLocator(8, integer=True, steps=[1, 2, 5, 10]).tick_values(low, high))
     base = np.floor(low)
     sizes = np.log10([1, 10, 100, 3, 30, 300, 2, 20, 5, 50])
     if high - low < FEW_ROUND:
         ends = 10 ** (np.array([low, high]) - base)
-        finer = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(*ends)
+        finer = np.array(MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(*ends))
         sizes = np.r_[sizes, np.log10(finer[finer >= 1])]
     return base + sizes
 
