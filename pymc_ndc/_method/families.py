@@ -151,7 +151,7 @@ def on_data_sets(
     searched = _sampled(good, stride)
     if side:
         half = on_side(replace(sampler, settled=good), family.null[0], side)
-        [logs], [errors], _ = half.integrals(goal, care.spare, rng)
+        [logs], [errors], *_ = half.integrals(goal, care.spare, rng)
         logs, good = logs + np.log(2), np.isfinite(errors)
     if not len(which := np.flatnonzero(good)):
         return answers, sampler
