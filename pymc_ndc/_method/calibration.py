@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from .._numerics.density import Batched, Estimate, constant
+from .._numerics.density import Batched, Estimate, constant, product
 from .._numerics.information.means import tilted_mean
 from .evidence import Evidence
 from .information import Fisher
@@ -60,7 +60,9 @@ def declared(
     assert scale
     if fisher.expected:
         phi = evidence.main.null_draws(SAMPLE_SIZE_POINTS, rng)
-        height = problem.prior.density.log(problem.at_null(phi)) + size * scale.log_tau
+        mixed = problem.prior.mixed
+        marginal = product(mixed.marginal, mixed.others) if mixed else problem.prior.density
+        height = marginal.log(problem.at_null(phi)) + size * scale.log_tau
         n = fisher.sample_size(phi, 2 * (height - scale.log_height), rng)
     mean = Estimate(np.log(gamma) - size * scale.log_tau)
     log_inverse = constant(mean.value).log

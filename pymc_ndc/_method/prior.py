@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._numerics.box import Box
-from .._numerics.density import Density, constant, prefixed
+from .._numerics.density import Density, constant, prefixed, product
 from .._numerics.normal import log_box_mass, normal_density
 from .hypothesis import Hypothesis
 
@@ -32,6 +32,15 @@ class Spread(NamedTuple):
     offset: np.ndarray
 
 
+class Mixed(NamedTuple):
+    """Of part of a vector with a mixing variable: θ's prior is given residuals that read θ too."""
+
+    marginal: Density  # of those elements, before any stretching
+    # Their prior's value where θ is nearer the null by some factor, and the residuals are unchanged.
+    shrunk: Callable[[float], Density]
+    others: Density  # the prior of the rest of θ
+
+
 LogMass = Callable[[Hypothesis, np.random.Generator], tuple[Density, float]]
 
 
@@ -52,6 +61,7 @@ class Prior:
     declared: DeclaredScale | None = None
     # The null is curved, and `density` varies along it so as to leave M0 the surface's own measure.
     on_surface: bool = False
+    mixed: Mixed | None = None
 
 
 def normal_prior(null: np.ndarray, precision: np.ndarray, support: Box, leading: int) -> Prior:
@@ -72,15 +82,16 @@ def stretched(prior: Prior, null: np.ndarray, factor: float) -> Prior:
     """Widened about the null. At infinity it is flat, with the height and bounds that it had."""
     size, flat = len(null), np.isinf(factor)
     log_factor = 0 if flat else np.log(factor)
+    own = prior.mixed.others if prior.mixed else prior.density
 
     def shrunk(z: np.ndarray) -> np.ndarray:
         return prefixed(null + (z[:, :size] - null) / factor, z[:, size:])
 
     def log(z: np.ndarray) -> np.ndarray:
-        return prior.density.log(shrunk(z)) - size * log_factor
+        return own.log(shrunk(z)) - size * log_factor
 
     def with_gradient(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        value, gradient = prior.density.with_gradient(shrunk(z))
+        value, gradient = own.with_gradient(shrunk(z))
         gradient[:, :size] /= factor
         return value - size * log_factor, gradient
 
@@ -89,8 +100,13 @@ def stretched(prior: Prior, null: np.ndarray, factor: float) -> Prior:
         return prior.log_mass(hypothesis.scaled(null, 1 / factor), rng)
 
     density, scale = replace(prior.density, log=log, with_gradient=with_gradient), prior.declared
+    if mixed := prior.mixed:
+        first = mixed.shrunk
+        mixed = Mixed(mixed.marginal, lambda more: first(factor * more), density)
+        density = product(density, first(factor))
     return replace(
         prior,
+        mixed=mixed,
         density=density,
         shape=density,
         support=prior.support if flat else prior.support.scaled(null, factor),

@@ -9,7 +9,7 @@ import numpy as np
 from .._errors import Refused
 from .._method.model import Likelihood, NestedModel
 from .._method.outcome import Outcome
-from .._method.prior import Prior
+from .._method.prior import Mixed, Prior
 from .._numerics.density import ZERO, Batched, Density, Estimate, pinned
 from .._numerics.information.curvature import Terms
 from .counts import observation_count, pooled_rows
@@ -17,6 +17,7 @@ from .distribution import check_settings
 from .fisher import Roles, information_terms, roles_in
 from .graph import ModelGraph, Point, total
 from .likelihood import likelihood_of, without_likelihood
+from .mixing import log_densities
 from .nesting import DeclaredNull
 from .node import LOCATION_SCALE
 from .prior import TestedPrior
@@ -38,6 +39,18 @@ def advice_for(graph: ModelGraph) -> str:
     return f" It may help to write {centred} in non-centred form." if centred else ""
 
 
+def _mixed(tested: TestedPrior) -> Mixed | None:
+    if not tested.pieces:
+        return None
+    space, found = tested.space, tested.pieces
+    marginal = [term for piece in found for term in piece.marginal.terms(len(piece.elements))]
+
+    def shrunk(factor: float) -> Density:
+        return space.density(log_densities(found, (space.theta - space.null) * (1 / factor - 1)))
+
+    return Mixed(space.density(marginal), shrunk, space.density(tested.unmixed))
+
+
 def _prior(tested: TestedPrior, parts: Sequence[Part]) -> Prior:
     space, density = tested.space, tested.space.density(tested.own)
     shape = density if tested.closed_form else space.density(tested.terms)
@@ -48,7 +61,17 @@ def _prior(tested: TestedPrior, parts: Sequence[Part]) -> Prior:
     known = tested.improper, tested.closed_form, tested.height_error
     on_surface = not tested.closed_form and len(tested.own) > 1
     declared = declared_scale(space.graph, parts, space.point)
-    return Prior(density, shape, space.support, log_mass, widths, *known, declared, on_surface)
+    return Prior(
+        density,
+        shape,
+        space.support,
+        log_mass,
+        widths,
+        *known,
+        declared,
+        on_surface,
+        _mixed(tested),
+    )
 
 
 class PyMCModel(NestedModel):

@@ -1,5 +1,6 @@
 """The radial shape of an elliptical prior: normal or Student-t, mixed over a grid of variances."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,6 +91,16 @@ class Tails(NamedTuple):
         tail = 0.5 * pt.betainc(self.df / 2, 0.5, self.df / (self.df + z**2))
         return pt.switch(z < 0, pt.log(tail), pt.log1p(-tail))
 
+    def given(self, distance: Any, size: int) -> tuple[Any, "Tails"]:
+        """A factor on the scale, and the tails, once `size` other elements are at a distance."""
+        df = self.df + size
+        if not self._mixed:
+            return (self.df + distance) / df, self._replace(df=df)
+        scaled = distance * pt.exp(-self.log_variances)
+        logs = Tails(self.df).logp(scaled, size) + self.log_weights - size / 2 * self.log_variances
+        growth = 0 if self._normal else pt.log((self.df + scaled) / df)
+        return 1.0, _Reweighted(df, self.log_variances + growth, logs - _log_sum(logs))
+
     def draw(self, size: Any, rng: Any) -> tuple[Any, Any]:
         """The next generator, and factors that turn standard normal draws into draws of this."""
         variance = pt.ones(size)
@@ -101,6 +112,34 @@ class Tails(NamedTuple):
             rng, square = pm.Gamma.dist(self.df / 2, self.df / 2, size=size, rng=rng).owner.outputs
             variance = variance / square
         return rng, pt.sqrt(variance)
+
+
+class _Reweighted(Tails):
+    """A mixture whose weights depend on other variables."""
+
+    @property
+    def _mixed(self) -> bool:
+        return True
+
+
+class Ellipse(NamedTuple):
+    """A vector less its centre, its scale matrix, and its tails."""
+
+    offset: Any
+    scale: Any
+    tails: Tails
+
+    def terms(self, size: int) -> list[Any]:
+        """Those of its log density."""
+        root = pt.linalg.cholesky(self.scale)
+        distance = (pt.linalg.solve_triangular(root, self.offset, lower=True) ** 2).sum()
+        return [self.tails.logp(distance, size), -pt.log(pt.diag(root))]
+
+
+def tails_of(parameters: Sequence[Any]) -> Tails:
+    """From a variable's parameters, without the axes that were added to broadcast them."""
+    df, *grids = (parameter.ravel() for parameter in parameters)
+    return Tails(df[0], *grids)
 
 
 def _log_sum(terms: Any) -> Any:

@@ -13,9 +13,10 @@ from .._numerics.density import Estimate, spread_out, thinned
 from .._numerics.polytope import Cell
 from .coordinates import lkj_parts, sd_logps
 from .distribution import UnitInformationRV
-from .elliptical import Tails
+from .elliptical import Ellipse, Tails
 from .graph import total
 from .linear import Linear
+from .mixing import Piece, is_partly_tested, log_densities, pieces
 from .node import Node
 from .normalisers import ancestry, has_plain_sds, integrate, is_normalised
 from .potentials import prior_potentials
@@ -66,7 +67,7 @@ class TestedPrior:
     There are three routes. If θ is whole variables or independent elements, the model has its
     terms already. If the tested_vars are elliptical, so is θ. Otherwise only the height at the null
     is found, by integration. Unless M0 is `at_point`, that height serves only the verdict, and may
-    be rough.
+    be rough. Where θ has `pieces` of vectors with a mixing variable, its prior is that of `mixing`.
     """
 
     def __init__(
@@ -105,13 +106,17 @@ class TestedPrior:
             and all(node.independent or self._all_pivots(node) for node in self.nodes)
         )
         self.ellipse = self._joint_ellipse() if normalised and not self.entangled else None
+        self.pieces: list[Piece] = []
+        self.unmixed: list[Any] = []
         if self.separate:
-            self.own, self.remainder = self._split()
+            self.own, self.remainder = self._split(self.nodes)
+        elif mixed := [n for n in self.nodes if space.linear and is_partly_tested(self.linear, n)]:
+            self.pieces = [piece for node in mixed for piece in pieces(space, node)]
+            self.unmixed = self._beside_pieces(mixed, normalised)
+            self.own = [*log_densities(self.pieces), *self.unmixed]
+            self.ellipse = self.ellipse and self.pieces[0].given
         elif self.ellipse:
-            offset, scale, tails = self.ellipse
-            root = pt.linalg.cholesky(scale)
-            distance = (pt.linalg.solve_triangular(root, offset, lower=True) ** 2).sum()
-            self.own = [tails.logp(distance, space.tested), -pt.log(pt.diag(root))]
+            self.own = self.ellipse.terms(space.tested)
         elif own := self._of_lkj_sds():
             self.own = own
         else:
@@ -183,9 +188,22 @@ class TestedPrior:
         count = len(self.linear.local(self.linear.pivots, node.name))
         return count == np.prod(self.linear.shapes[node.name])
 
-    def _split(self) -> tuple[list[Any], list[Any]]:
+    def _beside_pieces(self, mixed: list[Node], normalised: bool) -> list[Any]:
+        """The own terms of the rest of θ, which must be apart from them."""
+        others = [node for node in self.nodes if node.name not in {n.name for n in mixed}]
+        apart = not others and sum(len(p.elements) for p in self.pieces) == self.space.tested
+        plain = self.linear.direct and all(n.independent or self._all_pivots(n) for n in others)
+        if not (normalised and (apart or plain)) or self.entangled:
+            raise Refused(
+                f"This ties part of {mixed[0].name!r} to other priors, and its mixing variable is "
+                "summed out, so it cannot keep its own prior. Write that as a variable g, with "
+                'family="normal" and information / g. For the Cauchy, g is InverseGamma(0.5, 0.5).'
+            )
+        return self._split(others)[0] if others else []
+
+    def _split(self, nodes: list[Node]) -> tuple[list[Any], list[Any]]:
         space, own, rest = self.space, [], []
-        for node in self.nodes:
+        for node in nodes:
             if self._all_pivots(node):
                 own.append(node.logp)
             else:
@@ -198,8 +216,8 @@ class TestedPrior:
             rest += [space.log_jacobians[node.name]] if node.name in space.log_jacobians else []
         return own + ([] if space.log_slope is None else [-space.log_slope]), rest
 
-    def _joint_ellipse(self) -> tuple[Any, Any, Tails] | None:
-        """θ less its centre, its scale matrix and its tails."""
+    def _joint_ellipse(self) -> Ellipse | None:
+        """θ's marginal prior, if it is one."""
         linear, offset, scale, tails = self.linear, 0, 0, Tails()
         for node in self.nodes:
             shape = linear.shapes[node.name]
@@ -217,7 +235,7 @@ class TestedPrior:
                 blocks = slopes.reshape((self.space.tested, -1, shape[-1])).dimshuffle(1, 0, 2)
                 matrices = spread.reshape((-1, shape[-1], shape[-1]))
                 scale = scale + (blocks @ matrices @ blocks.mT).sum(axis=0)
-        return offset, scale, tails
+        return Ellipse(offset, scale, tails)
 
     def _columns(self) -> list[int]:
         """The coordinates of φ that θ's prior is integrated over. Independent ones are spared."""

@@ -165,6 +165,11 @@ class PriorMass:
     def _constant_mass(self, hypothesis: Hypothesis, rng: np.random.Generator) -> Estimate:
         """The better of a count and an integral. A count is tried first if it is the quicker."""
         prior, parents = self.prior, self.prior.parents
+        if prior.pieces and not (prior.at_point or hypothesis.marginal):
+            raise Refused(
+                f"The prior probability of that range of {prior.label} depends on its mixing "
+                "variable. Test one element at a time, or a point null."
+            )
         countable = hypothesis.marginal or not parents
         gaussian = prior.ellipse and prior.ellipse[2].gaussian
         counted = self._counted(hypothesis) if countable and not gaussian else UNKNOWN

@@ -14,7 +14,7 @@ from .._errors import Refused, WrongType
 from .._inputs import as_numbers
 from .._method.prior import DeclaredScale
 from .distribution import UnitInformationRV, check_settings
-from .elliptical import Tails
+from .elliptical import tails_of
 from .graph import ModelGraph, Point
 
 # The most that any call takes. Each has its own limit too.
@@ -210,9 +210,7 @@ def declared_scale(graph: ModelGraph, parts: Sequence[Part], point: Point) -> De
             return None
         length = graph.shapes[part.name][-1] if node.op.ndim_supp else 1
         sizes = np.unique(part.positions // length, return_counts=True)[1]
-        tails = Tails(
-            *(p.ravel() if i else p.ravel()[0] for i, p in enumerate(node.parameters[3:]))
-        )
+        tails = tails_of(node.parameters[3:])
         tau, *heights = graph.evaluate(
             [node.parameters[2], *(tails.logp(pt.zeros(()), k) for k in sizes)], point
         )
