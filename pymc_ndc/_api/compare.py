@@ -25,6 +25,7 @@ def compare(
     null_idata: Any = None,
     idata: Any = None,
     alternative: Side = "two-sided",
+    rope: Any = None,
     prior_odds: float = 1.0,
     gamma: float = 1.0,
     information: Any = None,
@@ -52,6 +53,9 @@ def compare(
         Null values by name, where no `UnitInformation` prior states them. By default 0.
     null_idata, idata : trace
         The models' traces. A model without one is sampled.
+    rope : (float, float)
+        An interval of what is tested, to take the place of the point null. M0 is then `model`
+        within it, so `null_model` only says what is tested.
     alternative, prior_odds, gamma, information, n, neutral_data, basis, potentials, mcse, max_time
         As in `hypothesis`.
     random_seed, progressbar, backend, **sample_kwargs
@@ -73,12 +77,12 @@ def compare(
     given = {"null_idata": (null_model, null_idata), "idata": (model, idata)}
     reduced, full = user_models(given, settings, rng)
     names = tested_names(reduced.graph, full.graph, null if isinstance(null, Mapping) else ())
-    asked = ask(full.parts(full.names(names), None, null), alternative)
+    asked = ask(full.parts(full.names(names), None, null), alternative, rope)
     full.check(asked)
-    if null_idata is None and reduced.graph.free:
+    if rope is not None or (null_idata is None and reduced.graph.free):
         # A null model that is not nested is refused before it is sampled.
         adapt(full.fit, asked.parts, rng, False, Fit(reduced.graph))
-    fit, null_fit = full.fit, reduced.fit
+    fit, null_fit = full.fit, reduced.fit if rope is None else None
     with working(settings, "Weighing the evidence") as report:
         outcome = run_test(fit, asked, settings, rng, report, null_fit)
-    return reported(Answer.of(outcome), settings, rng, fit.trace, null_fit.trace)
+    return reported(Answer.of(outcome), settings, rng, fit.trace, null_fit and null_fit.trace)

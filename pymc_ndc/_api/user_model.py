@@ -13,6 +13,7 @@ from .._pymc import traces
 from .._pymc.bambi import Bambi, is_bambi
 from .._pymc.compat import as_tree
 from .._pymc.defaults import default_elements
+from .._pymc.formula_terms import FormulaTerms
 from .._pymc.graph import ModelGraph, summed_refusal
 from .._pymc.meanings import Meanings
 from .._pymc.potentials import check_potential_names, prior_potentials
@@ -55,7 +56,7 @@ class UserModel:
     """
 
     graph: ModelGraph
-    bambi: Bambi | None
+    bambi: FormulaTerms | None
     prefix: str
     trace: Any
     argument: str
@@ -94,6 +95,8 @@ class UserModel:
 
     def names(self, var_names: Any) -> list[str]:
         """Of whole variables. By default, the regression-like coefficients."""
+        if var_names is None and self.bambi:
+            var_names = self.bambi.coefficients()
         if var_names is None:
             # At a typical point group effects are zero, and their scales would not show.
             found = coefficients(self.graph, *self._two_points()[::-1])
@@ -146,7 +149,8 @@ def _user_model(argument: str, model: Any, trace: Any, settings: Settings, seed:
     if trace is not None:
         as_tree(trace, argument)
     prefix = f"{model.prefix}::" if model.prefix else ""
-    return UserModel(graph, bambi, prefix, trace, argument, settings, seed)
+    terms = bambi or getattr(model, "formula_terms", None)
+    return UserModel(graph, terms, prefix, trace, argument, settings, seed)
 
 
 def user_models(

@@ -11,6 +11,7 @@ import xarray as xr
 
 from .._errors import Refused
 from .formula import check_coding, predictor_of
+from .formula_terms import FormulaTerms, marginality
 from .graph import ModelGraph
 from .predictor import Predictor
 
@@ -28,7 +29,7 @@ def _name(term: Any) -> str:
     return term.alias or term.name
 
 
-class Bambi:
+class Bambi(FormulaTerms):
     """An adapter for a bambi.Model: its PyMC model, and what its formula says of the terms."""
 
     def __init__(self, model: Any) -> None:
@@ -50,22 +51,22 @@ class Bambi:
             self.pymc_model = pm.do(self.pymc_model, values)
 
     def terms(self) -> dict[str, set[str]]:
-        """The common terms, each with the lower-order terms that it needs (marginality)."""
         needs: dict[str, set[str]] = {}
         for component in self._components:
             terms = list(component.common_terms.values())
             factors = {_name(term): {c.name for c in term.term.components} for term in terms}
-            needs |= {a: {b for b in factors if factors[b] < factors[a]} for a in factors}
+            needs |= marginality(factors)
         return needs
 
     def term_names(self) -> list[str]:
-        """Of every term that can be absent, in the formula's order: common, smooth and group."""
         kinds = ("common_terms", "hsgp_terms", "group_specific_terms")
         return [_name(t) for c in self._components for k in kinds for t in getattr(c, k).values()]
 
+    def coefficients(self) -> None:
+        return None
+
     @cached_property
     def predictors(self) -> dict[str, Predictor]:
-        """That of each common term, by the term's name."""
         found: dict[str, Predictor] = {}
         for component in (c for c in self._components if c.common_terms):
             terms = {_name(term): term.term for term in component.common_terms.values()}
@@ -86,7 +87,6 @@ class Bambi:
         ]
 
     def centring_error(self, name: str) -> Refused | None:
-        """The error for testing `name`, if it is an intercept that centring has shifted."""
         for intercept, _, means in self._centring():
             if intercept == name and np.abs(means).max() > CENTRED_TOLERANCE:
                 return Refused(

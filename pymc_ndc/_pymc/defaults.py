@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pytensor.graph.traversal import ancestors
 
-from .bambi import Bambi
+from .formula_terms import FormulaTerms
 from .graph import ModelGraph, Point
 from .interpreter import is_rng
 from .levels import Design
@@ -102,9 +102,12 @@ def _contrasts(graph: ModelGraph, point: Point, parts: Mapping[str, np.ndarray])
 
 
 def default_elements(
-    graph: ModelGraph, bambi: Bambi | None, point: Point, other: Point
+    graph: ModelGraph, bambi: FormulaTerms | None, point: Point, other: Point
 ) -> dict[str, np.ndarray]:
     """The variables to test, each with a mask of its elements: a vector may hold an intercept."""
+    if stated := bambi and bambi.coefficients():
+        values = graph.evaluate(list(map(graph.expression, stated)), point)
+        return {name: np.ones(value.shape, bool) for name, value in zip(stated, values)}
     # `other` comes first, since a typical point has group effects of zero, where no scale shows.
     scales = variance_components(graph, other, point)
     groups = group_effects(graph, other, point) | _offsets_of_scales(graph, other, scales)

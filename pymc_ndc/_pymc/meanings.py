@@ -3,10 +3,11 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from math import prod
 
-from .bambi import Bambi
 from .components import spread_of
+from .formula_terms import FormulaTerms
 from .graph import ModelGraph, Point
 from .relations import MAX_TESTED
 from .terms import Meaning, Terms
@@ -16,7 +17,7 @@ PROCESS_DRAWS = ("_rotated_", "_hsgp_coeffs")
 
 
 def _pieces(text: str) -> list[str]:
-    return sorted("".join(text.split()).split(":"))
+    return sorted("".join(text.replace("`", "").split()).split(":"))
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Meanings:
     """`points` gives two valid values of the free variables."""
 
     graph: ModelGraph
-    bambi: Bambi | None
+    bambi: FormulaTerms | None
     points: Callable[[], tuple[Point, Point]]
 
     @cached_property
@@ -32,7 +33,7 @@ class Meanings:
         return Terms(self.graph, self.bambi.predictors if self.bambi else {})
 
     def spelt(self, text: str) -> str:
-        """The term that a text names as a formula might: (x | g), b:a for a:b, or g for C(g)."""
+        """The term that a text names as a formula might: (x | g), b:a for a:b, or g and C(g)."""
         if not self.bambi or text in self.graph.model.named_vars:
             return text
         found = [name for name in self.bambi.term_names() if _pieces(text) in self._ways(name)]
@@ -47,7 +48,8 @@ class Meanings:
                 min(f.variables) if f and not f.is_numeric and len(f.variables) == 1 else key
                 for key, f in zip(keys, factors)
             ]
-            ways.append(predictor.prefix + ":".join(bare))
+            wrapped = [(k, f"C({k})") if k in predictor.factors else (k,) for k in bare]
+            ways += [predictor.prefix + ":".join(way) for way in product(*wrapped)]
         return list(map(_pieces, ways))
 
     def _is_process(self, name: str) -> bool:

@@ -46,10 +46,18 @@ class Covariate(NamedTuple):
 
 
 class Term(NamedTuple):
-    """`codings` has a row for each level of a factor, and for a covariate one row: at its mean."""
+    """`codings` has a row for each level of a factor, and for a covariate one row: at its mean.
+
+    The term's variable is its coefficients, or else effects by level: `loadings` times those.
+    """
 
     codings: dict[str, np.ndarray]
     columns: np.ndarray
+    loadings: np.ndarray | None = None
+
+    def on_variable(self, weights: np.ndarray) -> np.ndarray:
+        """From weights on the coefficients."""
+        return weights if self.loadings is None else weights @ np.linalg.pinv(self.loadings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +73,11 @@ class Predictor:
     def spans(self) -> dict[str, slice]:
         edges = np.cumsum([0, *(term.columns.shape[1] for term in self.terms.values())]).tolist()
         return dict(zip(self.terms, map(slice, edges, edges[1:])))
+
+    @property
+    def sloped(self) -> list[str]:
+        """The terms that have a covariate."""
+        return [name for name, t in self.terms.items() if t.codings.keys() & self.covariates.keys()]
 
     def weights(
         self, chosen: Mapping[str, np.ndarray], at: Mapping[str, int] | None = None

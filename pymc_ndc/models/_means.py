@@ -1,52 +1,15 @@
-"""Classical tests, each as a pair (M0, M1) of ordinary PyMC models for `compare`.
+"""Tests of normal means."""
 
-In each, τ is the `pm.Data` named "tau", and the tested parameter is named "theta".
-"""
-
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pymc as pm
-from scipy import linalg, special
+from scipy import special
 
-from ._api.settings import check_positive
-from ._errors import Refused, WrongType
-from ._inputs import as_numbers
-from ._pymc.distribution import UnitInformation
-
-__all__ = ["behrens_fisher", "t_test", "two_way_table"]
-Pair = tuple[pm.Model, pm.Model]
-
-
-def _pair(build: Callable[[Any, bool], None], tau: float, summarised: bool = False) -> Pair:
-    check_positive("tau", tau)
-    models = pm.Model(model=None), pm.Model(model=None)
-    for model, with_effect in zip(models, (False, True)):
-        with model:
-            build(pm.Data("tau", float(tau)), with_effect)
-        model.rows_are_synthetic = summarised
-        model.potential_roles = {potential.name: "prior" for potential in model.potentials}
-    return models
-
-
-def _number(value: Any, name: str) -> float:
-    number = as_numbers(value, name)
-    if number.ndim:
-        raise WrongType(f"{name} must be one number, not {value!r}.")
-    return float(number)
-
-
-def _sample(values: Any, name: str) -> np.ndarray:
-    sample = as_numbers(values, name)
-    if sample.ndim != 1 or len(sample) < 2:
-        raise Refused(f"{name} must be one column of at least two values, not {sample.shape}.")
-    return sample
-
-
-def _check_varies(sample: np.ndarray, name: str) -> None:
-    if np.ptp(sample) == 0:
-        raise Refused(f"{name} is constant, so its variance cannot be estimated.")
+from .._errors import Refused
+from .._inputs import as_numbers
+from .._pymc.distribution import UnitInformation
+from ._pairs import Pair, as_number, as_sample, check_varies, pair_of
 
 
 def _with_moments(n: Any, mean: Any, variance: Any) -> list[np.ndarray]:
@@ -80,7 +43,8 @@ def behrens_fisher(
     """Do two normal samples with unequal variances have the same mean?
 
     The models are those of Spitzner (2014), section 3.1. The common mean has a prior with scale
-    `tau` too.
+    `tau` too. M1 has the `difference` of the means, first less second. Its `theta` is that over the
+    sum of the variances.
 
     Parameters
     ----------
@@ -104,18 +68,20 @@ def behrens_fisher(
     ):
         raise Refused("Pass either both samples, or n, mean and variance.")
     samples = (
-        _with_moments(n, mean, variance) if summarised else [_sample(y1, "y1"), _sample(y2, "y2")]
+        _with_moments(n, mean, variance)
+        if summarised
+        else [as_sample(y1, "y1"), as_sample(y2, "y2")]
     )
     if len(samples) != 2:
         raise Refused("n, mean and variance must each have two values.")
-    if not (_number(kappa, "kappa") >= 0 and _number(lam, "lam") >= 0):
+    if not (as_number(kappa, "kappa") >= 0 and as_number(lam, "lam") >= 0):
         raise Refused(f"kappa and lam must not be negative: {kappa}, {lam}.")
     if not lam:
-        _check_varies(samples[0], "y1")
-        _check_varies(samples[1], "y2")
+        check_varies(samples[0], "y1")
+        check_varies(samples[1], "y2")
 
     mean_of_all = np.concatenate(samples).mean()
-    centre = mean_of_all if origin is None else _number(origin, "origin")
+    centre = mean_of_all if origin is None else as_number(origin, "origin")
 
     def build(tau: Any, with_effect: bool) -> None:
         start = np.array([sample.var() + lam for sample in samples])
@@ -128,66 +94,21 @@ def behrens_fisher(
                 pm.Potential("variance_prior", -(kappa * log_v + lam / v).sum() / 2)
         mu = pm.Normal("mu", centre, tau / pm.math.sqrt((1 / v).sum()), initval=mean_of_all)
         theta = UnitInformation("theta", v.sum(), tau=tau) if with_effect else 0
+        if with_effect:
+            pm.Deterministic("difference", v.sum() * theta)
         pm.Normal("y1", mu + v[0] * theta, pm.math.sqrt(v[0]), observed=samples[0])
         pm.Normal("y2", mu - v[1] * theta, pm.math.sqrt(v[1]), observed=samples[1])
 
-    return _pair(build, tau, summarised)
-
-
-def two_way_table(counts: Any, tau: float = 1.0) -> Pair:
-    """Are the rows and columns of a table of counts independent?
-
-    The counts are Poisson, and every orthonormal contrast of their log means has the prior
-    Normal(0, τ² × cells), as in Spitzner (2014), section 3.2. M0 has no interaction contrasts.
-
-    Parameters
-    ----------
-    counts : array_like or DataFrame
-        An r × c table, such as a `pd.crosstab` without margins.
-    tau : float
-
-    Examples
-    --------
-    >>> m0, m1 = ndc.models.two_way_table([[4, 16], [1, 21]], tau=10)
-    """
-    table = as_numbers(counts, "counts")
-    if table.ndim != 2 or min(table.shape) < 2:
-        raise Refused(f"counts must be a table of at least 2 × 2, not of shape {table.shape}.")
-    if np.any(table < 0) or np.any(table % 1) or not table.any():
-        raise Refused("counts must be whole numbers, none negative and not all zero.")
-    totals = np.all(table[:-1].sum(axis=0) == table[-1]) & np.all(
-        table[:, :-1].sum(axis=1) == table[:, -1]
-    )
-    if (
-        totals
-        and min(table.shape) > 2
-        and hasattr(counts, "columns")
-        and not str(counts.columns[-1]).isdigit()
-    ):
-        raise Refused("The last row and column of counts are its totals. Use margins=False.")
-    rows, columns = (linalg.helmert(size, full=True) for size in table.shape)
-    contrasts = np.kron(rows, columns)
-    interacts = np.outer(*(np.arange(size) > 0 for size in table.shape)).ravel()
-    main, y = contrasts[~interacts], table.ravel().astype(int)
-
-    def build(tau: Any, with_effect: bool) -> None:
-        start = main @ np.log(y + 0.5)
-        eta = pm.Normal("phi", 0, tau * np.sqrt(y.size), shape=len(main), initval=start) @ main
-        if with_effect:
-            theta = UnitInformation("theta", 1 / y.size, tau=tau, shape=int(interacts.sum()))
-            eta = eta + theta @ contrasts[interacts]
-        pm.Poisson("counts", pm.math.exp(eta), observed=y)
-
-    return _pair(build, tau)
+    return pair_of(build, tau, summarised)
 
 
 def _t_samples(y1: Any, y2: Any, paired: bool) -> list[np.ndarray]:
-    samples = [_sample(y, name) for y, name in ((y1, "y1"), (y2, "y2")) if y is not None]
+    samples = [as_sample(y, name) for y, name in ((y1, "y1"), (y2, "y2")) if y is not None]
     if paired:
         if len(samples) != 2 or len(samples[0]) != len(samples[1]):
             raise Refused("A paired test needs y1 and y2 of the same length.")
         samples = [samples[0] - samples[1]]
-    _check_varies(np.concatenate([y - y[0] for y in samples]), "The sample")
+    check_varies(np.concatenate([y - y[0] for y in samples]), "The sample")
     return samples
 
 
@@ -203,11 +124,14 @@ def t_test(
     mean: Any = None,
     variance: Any = None,
     t: float | None = None,
+    standardised: bool = False,
 ) -> Pair:
     """Is a mean, a mean difference, or the difference of two means at its null value?
 
     The default is the Jeffreys-Zellner-Siow prior: the effect in standard deviations is
-    Cauchy(0, `tau`), and the common variance and mean have improper priors.
+    Cauchy(0, `tau`), and the common variance and mean have improper priors. M1 has `theta` also as
+    the `mean` of one sample, or else the `difference`. Its `effect_size` is `theta` less `null`, in
+    standard deviations.
 
     Parameters
     ----------
@@ -220,12 +144,15 @@ def t_test(
         Summary statistics, in place of the samples. For a paired test, those of the differences.
     t : float
         The t statistic, in place of `mean` and `variance`.
+    standardised : bool
+        `compare` tests `effect_size` and not `theta`, so a `rope` is in standard deviations, as
+        R's `nullInterval` is.
 
     Examples
     --------
     >>> m0, m1 = ndc.models.t_test(t=3.5, n=(20, 20))
     """
-    summarised, null = y1 is None, _number(null, "null")
+    summarised, null = y1 is None, as_number(null, "null")
     if (
         summarised == (n is None)
         or (summarised and y2 is not None)
@@ -234,7 +161,7 @@ def t_test(
         raise Refused("Pass either the samples, or n with t, or n with mean and variance.")
     if t is not None:
         counts = as_numbers(n, "n").ravel()
-        effect = null + _number(t, "t") * np.sqrt((1 / np.maximum(counts, 1)).sum())
+        effect = null + as_number(t, "t") * np.sqrt((1 / np.maximum(counts, 1)).sum())
         mean, variance = [effect, 0][: len(counts)], np.ones(len(counts))
     samples = _with_moments(n, mean, variance) if summarised else _t_samples(y1, y2, paired)
     if len(samples) > 2 - paired:
@@ -247,11 +174,17 @@ def t_test(
     def build(tau: Any, with_effect: bool) -> None:
         sigma = pm.Deterministic("sigma", pm.math.exp(pm.Flat("log_sigma", initval=np.log(spread))))
         location: Any = float(null)
-        if with_effect:
+        if with_effect and standardised:
+            size = UnitInformation("effect_size", 1, tau=tau, family=family)
+            location = pm.Deterministic("theta", null + sigma * size)
+        elif with_effect:
             location = UnitInformation("theta", 1 / sigma**2, tau=tau, null=null, family=family)
+            pm.Deterministic("effect_size", (location - null) / sigma)
+        if with_effect:
+            pm.Deterministic("difference" if paired or len(samples) == 2 else "mean", location)
         if len(samples) == 2:
             sides = np.repeat([sizes[1], -sizes[0]], sizes) / len(y)
             location = pm.Flat("mu", initval=y.mean()) + location * sides
         pm.Normal("y", location, sigma, observed=y)
 
-    return _pair(build, tau, summarised)
+    return pair_of(build, tau, summarised)
