@@ -60,9 +60,10 @@ def declared(
     assert scale
     if fisher.expected:
         phi = evidence.main.null_draws(SAMPLE_SIZE_POINTS, rng)
-        mixed = problem.prior.mixed
+        mixed, points = problem.prior.mixed, problem.at_null(phi)
+        points[:, list(scale.factors)] = 0
         marginal = product(mixed.marginal, mixed.others) if mixed else problem.prior.density
-        height = marginal.log(problem.at_null(phi)) + size * scale.log_tau
+        height = marginal.log(points) + size * scale.log_tau
         n = fisher.sample_size(phi, 2 * (height - scale.log_height), rng)
     mean = Estimate(np.log(gamma) - size * scale.log_tau)
     log_inverse = constant(mean.value).log

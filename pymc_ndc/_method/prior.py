@@ -17,6 +17,8 @@ class DeclaredScale(NamedTuple):
 
     log_taus: np.ndarray  # of each element of θ
     log_height: float  # at the null, for τ = 1 and an information of 1
+    # Coordinates of (θ, φ) that are logs of a factor on the information, and no part of the data's own.
+    factors: tuple[int, ...] = ()
 
     @property
     def log_tau(self) -> float:

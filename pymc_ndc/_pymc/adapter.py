@@ -51,6 +51,15 @@ def _mixed(tested: TestedPrior) -> Mixed | None:
     return Mixed(space.density(marginal), shrunk, space.density(tested.unmixed))
 
 
+def _mixing_variables(tested: TestedPrior) -> tuple[int, ...]:
+    """The coordinates of positive variables that nothing but θ's prior reads."""
+    space, graph = tested.space, tested.space.graph
+    others = {k: n for k, n in (graph.free | graph.observed).items() if k not in space.tested_vars}
+    read = graph.parents(*(node.dist for node in others.values()), *graph.potentials.values())
+    names = [k for k in tested.parents if getattr(others[k].transform, "name", "") == "log"]
+    return tuple(i for k in names if k not in read for i in range(space.size)[space.spans[k]])
+
+
 def _prior(tested: TestedPrior, parts: Sequence[Part]) -> Prior:
     space, density = tested.space, tested.space.density(tested.own)
     shape = density if tested.closed_form else space.density(tested.terms)
@@ -61,6 +70,7 @@ def _prior(tested: TestedPrior, parts: Sequence[Part]) -> Prior:
     known = tested.improper, tested.closed_form, tested.height_error
     on_surface = not tested.closed_form and len(tested.own) > 1
     declared = declared_scale(space.graph, parts, space.point)
+    declared = declared and declared._replace(factors=_mixing_variables(tested))
     return Prior(
         density,
         shape,

@@ -35,7 +35,7 @@ class FormulaTerms:
         return [*self._predictor.terms, *self._groups]
 
     def coefficients(self) -> list[str] | None:
-        """What is tested by default, where the graph would take it for group effects."""
+        """What is tested by default, if the graph need not be searched for it."""
         return list(self._predictor.terms)
 
     def centring_error(self, name: str) -> Refused | None:

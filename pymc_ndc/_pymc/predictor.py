@@ -12,6 +12,8 @@ import numpy as np
 ESTIMABLE = 1e-6
 # A design's singular value this small beside the largest is a zero, but for rounding.
 SINGULAR = 1e-10
+# So is a mean of a coding this small beside its largest entry.
+ROUNDING = 1e-14
 
 
 class Factor(NamedTuple):
@@ -45,19 +47,27 @@ class Covariate(NamedTuple):
     x: np.ndarray | None
 
 
+class Held(NamedTuple):
+    """Some elements of a free vector."""
+
+    name: str
+    positions: np.ndarray
+
+
 class Term(NamedTuple):
     """`codings` has a row for each level of a factor, and for a covariate one row: at its mean.
 
-    The term's variable is its coefficients, or else effects by level: `loadings` times those.
+    The coefficients are the variable of the term's name, unless they are `held` in another.
     """
 
     codings: dict[str, np.ndarray]
     columns: np.ndarray
-    loadings: np.ndarray | None = None
+    held: Held | None = None
 
-    def on_variable(self, weights: np.ndarray) -> np.ndarray:
-        """From weights on the coefficients."""
-        return weights if self.loadings is None else weights @ np.linalg.pinv(self.loadings)
+
+def _mean(coding: np.ndarray) -> np.ndarray:
+    mean = coding.mean(axis=0)
+    return np.where(np.abs(mean) > ROUNDING * np.abs(coding).max(axis=0), mean, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +105,7 @@ class Predictor:
                 if name in chosen:
                     rows = chosen[name] @ coding if name in self.factors else chosen[name]
                 else:
-                    rows = coding[at[name]] if at and name in at else coding.mean(axis=0)
+                    rows = coding[at[name]] if at and name in at else _mean(coding)
                 shape = [size if key == name else 1 for key, size in zip(chosen, sizes)]
                 block = block[..., None] * rows.reshape(*shape, 1, coding.shape[1])
                 block = block.reshape(*sizes, block.shape[-2] * block.shape[-1])

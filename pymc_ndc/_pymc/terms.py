@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytensor.tensor as pt
@@ -11,7 +11,7 @@ import pytensor.tensor as pt
 from .._errors import Refused
 from .graph import ModelGraph
 from .predictor import Predictor
-from .target import Part, Pattern, axes_of, element_labels
+from .target import Part, Pattern, axes_of
 
 TRENDS = ("linear", "quadratic", "cubic")
 # How the note on a coefficient that is not its term's main effect begins.
@@ -29,7 +29,7 @@ class Meaning(NamedTuple):
 def response_labels(graph: ModelGraph, predictor: Predictor) -> list[str]:
     """Of the columns of a response that has a coefficient for each, or else one empty label."""
     name, term = next((k, t) for k, t in predictor.terms.items() if t.columns.size)
-    if term.loadings is not None:
+    if term.held:
         return [""]
     [shape] = [graph.shapes[name]] if name in graph.free else [graph.expression(name).type.shape]
     axes = list(axes_of(graph, name, shape).values())
@@ -37,19 +37,22 @@ def response_labels(graph: ModelGraph, predictor: Predictor) -> list[str]:
     return [", ".join(map(str, cell)) for cell in product(*axes[bool(own) :])]
 
 
+def _coefficients(graph: ModelGraph, predictor: Predictor, name: str) -> Any:
+    held = predictor.terms[name].held
+    return graph.expression(held.name)[held.positions] if held else graph.expression(name)
+
+
 def contrast_part(
     graph: ModelGraph, predictor: Predictor, weights: np.ndarray, labels: list[str]
 ) -> Part:
     """An element for each row of `weights` and, within it, for each column of the response."""
     blocks = {name: weights[:, span] for name, span in predictor.spans.items()}
-    blocks = {
-        k: predictor.terms[k].on_variable(block) for k, block in blocks.items() if block.any()
-    }
+    blocks = {name: block for name, block in blocks.items() if block.any()}
     values = sum(
-        pt.dot(block, graph.expression(name).reshape((block.shape[1], -1)))
+        pt.dot(block, _coefficients(graph, predictor, name).reshape((block.shape[1], -1)))
         for name, block in blocks.items()
     )
-    flat = all(k in graph.free or predictor.terms[k].loadings is not None for k in blocks)
+    flat = all(name in graph.free or predictor.terms[name].held for name in blocks)
     positions, null = np.arange(len(labels)), np.zeros(len(labels))
     return Part("", positions, labels, null, False, values, "flat" if flat else "unknown")
 
@@ -167,18 +170,6 @@ class Terms:
             phrases = [f"difference between the cells of {name}{_context(predictor, names)}"]
         return "no " + "; and no ".join(phrases), "some " + "; or some ".join(phrases)
 
-    def _whole(self, name: str) -> list[Part] | None:
-        """A term that is a Deterministic is marked as linear, which a batch needs to know."""
-        if (
-            name in self.graph.free
-            or (loadings := self.predictors[name].terms[name].loadings) is None
-        ):
-            return None
-        positions, dims = np.arange(len(loadings)), self.graph.dims(name)
-        axes = axes_of(self.graph, name, tuple(len(self.graph.coords[dim]) for dim in dims))
-        labels = element_labels(name, axes.values(), positions)
-        return [Part(name, positions, labels, np.zeros(len(labels)), True, kind="flat")]
-
     def meaning(self, name: str, beside: Collection[str] = (), signed: bool = False) -> Meaning:
         """`beside` are the terms that are tested with it. A `signed` question needs a scale too."""
         predictor, weights = self.predictors[name], self._weights(name)
@@ -187,28 +178,28 @@ class Terms:
         responses, block = response_labels(self.graph, predictor), weights[:, predictor.spans[name]]
         single = len(weights) * len(responses) == 1
         own = self.is_own(name, () if signed else beside)
-        loadings = predictor.terms[name].loadings
         own &= not (signed and single and not np.allclose(block, 1))
-        # Effects that sum to zero cannot all be on one side.
-        own &= not (signed and loadings is not None and len(loadings) > 1)
         # Of a term's own coefficients, the test itself finds whether the priors identify them.
         cell = predictor.empty_cell(names)
         if (cell or not own) and not predictor.is_estimable(weights):
             raise inestimable(repr(name), cell)
         simple = len(names) == len(responses) == 1 and len(weights) > 1
         patterns = _patterns(predictor, names[0]) if simple else []
+        labels = [label for effect in effects for label in _labels(predictor, effect, responses)]
+        if held := predictor.terms[name].held:
+            # Its coefficients are those contrasts, and their prior states its own scale.
+            part = Part(held.name, held.positions, labels, np.zeros(len(labels)), False)
+            return Meaning([part], self._words(name), tuple(patterns))
         if own:
-            back = np.linalg.pinv(block) if loadings is None else loadings @ np.linalg.pinv(block)
-            shapes = tuple(p._replace(shape=back @ p.shape) for p in patterns)
+            shapes = (p._replace(shape=np.linalg.lstsq(block, p.shape)[0]) for p in patterns)
             averaged = predictor.above(names) and self.is_own(name)
-            return Meaning(self._whole(name), self._words(name) if averaged else None, shapes)
+            return Meaning(None, self._words(name) if averaged else None, tuple(shapes))
         if signed and not single:
             raise Refused(
                 f"The term {name!r} is {len(weights) * len(responses)} contrasts, so it has no one "
                 "sign or size for null=, alternative= or rope= to act on. Pass them to "
                 "ndc.contrasts, or name a coefficient by its label."
             )
-        labels = [label for effect in effects for label in _labels(predictor, effect, responses)]
         part = contrast_part(self.graph, predictor, weights, labels)
         return Meaning([part], self._words(name), tuple(patterns))
 

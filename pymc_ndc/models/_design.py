@@ -65,21 +65,17 @@ def _check_slopes(term: tuple[str, ...], formula: Formula, factors: Any, random:
             )
 
 
-def _contrasts(levels: int) -> np.ndarray:
-    """Helmert's, in whole numbers so that each sums to exactly zero."""
-    return np.triu(np.ones((levels, levels)), 1)[:, 1:] - np.diag(np.arange(levels))[:, 1:]
-
-
 def _term(pieces: dict[str, Factor | np.ndarray], rows: int) -> Term:
-    codings, columns, loadings = {}, np.ones((rows, 1)), np.ones((1, 1))
+    """A factor's coefficients are differences from its first level, and its effects sum to zero."""
+    codings, columns = {}, np.ones((rows, 1))
     for key, piece in pieces.items():
         if isinstance(piece, Factor):
-            codings[key] = _contrasts(len(piece.levels))
-            own, loadings = codings[key][piece.codes], np.kron(loadings, codings[key])
+            codings[key] = np.eye(len(piece.levels))[:, 1:] - 1 / len(piece.levels)
+            own = codings[key][piece.codes]
         else:
             codings[key], own = np.zeros((1, 1)), (piece - piece.mean())[:, None]
         columns = (columns[:, :, None] * own[:, None]).reshape(rows, -1)
-    return Term(codings, columns, loadings)
+    return Term(codings, columns)
 
 
 def _unexplained(columns: np.ndarray, others: np.ndarray) -> float:

@@ -1,13 +1,16 @@
 """The normal linear model with the default priors of R's BayesFactor."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import pymc as pm
 
 from .._api.settings import check_positive
+from .._pymc.distribution import UnitInformation
 from .._pymc.formula_terms import FormulaTerms
+from .._pymc.predictor import Held
 from ._design import Design, design_of
 
 
@@ -32,59 +35,62 @@ class _Builder:
         self.model.add_coord(dim := self.name(f"{of.replace('/', '_')}_dim"), labels)
         return dim
 
-    def _spread(self, of: str, scale: float) -> Any:
-        """The prior standard deviation of some effects, which is Cauchy once g is summed out."""
-        return self.sigma * pm.math.sqrt(pm.InverseGamma(self.name(f"g_{of}"), 0.5, scale**2 / 2))
+    def _effects(self, name: str, held: Held) -> None:
+        """A term's own variable, from its coefficients: a slope, or a value for each cell."""
+        terms = self.design.predictor.terms
+        terms[name] = terms[name]._replace(held=held)
+        keys = [key for key in terms[name].codings if key in self.dims]
+        values = pm.math.dot(self._by_cell(name), self.model[held.name][held.positions])
+        shape = [len(terms[name].codings[key]) for key in keys]
+        dims = [self.dims[key] for key in keys]
+        pm.Deterministic(name, values.reshape(shape) if keys else values[0], dims=dims)
 
-    def _effects(self, name: str, scale: float, keys: list[str], groups: list[str]) -> Any:
-        """They sum to zero over each of the fixed factors `keys`, and not over `groups`."""
-        spread, dims = self._spread(name, scale), [*groups, *map(self.dims.get, keys)]
-        if not keys:
-            return pm.Normal(name, 0, spread, dims=dims)
-        return pm.ZeroSumNormal(name, spread, n_zerosum_axes=len(keys), dims=dims)
-
-    def _codes(self, keys: list[str]) -> tuple[np.ndarray, ...]:
-        return tuple(self.design.predictor.factors[key].codes for key in keys)
+    def _by_cell(self, name: str) -> np.ndarray:
+        codings = self.design.predictor.terms[name].codings
+        return reduce(np.kron, [x for key, x in codings.items() if key in self.dims], np.eye(1))
 
     def fixed(self, name: str, scale: float) -> Any:
-        term = self.design.predictor.terms[name]
-        assert term.loadings is not None
-        cells = term.columns @ np.linalg.pinv(term.loadings)
-        return pm.math.dot(cells, self._effects(name, scale, list(term.codings), []).ravel())
+        """Given g, each orthonormal contrast of the effects is Normal(0, g × scale² × σ²).
+
+        A row of a balanced design has 1 / cells of the information of a row for each cell. g is
+        not summed out, so that it can keep its prior in a contrast that spans several terms.
+        """
+        cells, columns = self._by_cell(name), self.design.predictor.terms[name].columns
+        g = pm.InverseGamma(self.name(f"g_{name}"), 0.5, 0.5)
+        information, tau = cells.T @ cells / len(cells), scale / len(cells) ** 0.5
+        vector = self.name(f"{name}_contrasts")
+        coefficients = UnitInformation(vector, information / (g * self.sigma**2), tau=tau)
+        self._effects(name, Held(vector, np.arange(columns.shape[1])))
+        return pm.math.dot(columns, coefficients)
+
+    def slopes(self, scale: float) -> Any:
+        """All have one prior. Given that some are 0, it is the Zellner-Siow prior of the rest."""
+        predictor, vector = self.design.predictor, self.name("slopes")
+        x = np.hstack([predictor.terms[name].columns for name in predictor.sloped])
+        x, start = x - x.mean(axis=0), 0
+        information = x.T @ x / len(x) / self.sigma**2
+        slopes = UnitInformation(vector, information, tau=scale, family="cauchy")
+        for name in predictor.sloped:
+            end = start + predictor.terms[name].columns.shape[1]
+            self._effects(name, Held(vector, np.arange(start, start := end)))
+        return pm.math.dot(x, slopes)
 
     def random(self, name: str, scale: float) -> Any:
         """Of several random factors, only the combinations with data have effects."""
         keys, random = self.design.random[name], self.design.random_factors
-        factors, fixed = (
-            [random[k] for k in keys if k in random],
-            [k for k in keys if k not in random],
-        )
-        seen, codes = np.unique(np.array([f.codes for f in factors]).T, axis=0, return_inverse=True)
-        if (group := ":".join(key for key in keys if key in random)) not in self.dims:
-            labels = [":".join(f.levels[i] for f, i in zip(factors, cell)) for cell in seen]
-            self.dims[group] = self._dim(group, labels)
-        effects = self._effects(name, scale, fixed, [self.dims[group]])
-        return effects[codes.ravel(), *self._codes(fixed)]
-
-    def slopes(self, scale: float) -> Any:
-        """All have one prior, Zellner's. Given that some are 0, it is Zellner's for the rest."""
-        predictor = self.design.predictor
-        terms = {name: predictor.terms[name] for name in predictor.sloped}
-        x = np.hstack([term.columns for term in terms.values()])
-        x = x - x.mean(axis=0)
-        # Columns may differ in their units by more than a matrix could be inverted with.
-        units = np.outer(x.std(axis=0), x.std(axis=0))
-        covariance = np.linalg.inv(x.T @ x / len(x) / units) / units
-        spread = self._spread("slopes", scale)
-        root = spread * np.linalg.cholesky((covariance + covariance.T) / 2)
-        slopes, start = pm.MvNormal(self.name("slopes"), np.zeros(x.shape[1]), chol=root), 0
-        for name, term in terms.items():
-            own = slopes[start : (start := start + term.columns.shape[1])]
-            keys = [key for key in term.codings if key in predictor.factors]
-            shape = [len(predictor.factors[key].levels) for key in keys]
-            values = pm.math.dot(term.loadings, own).reshape(shape) if keys else own[0]
-            pm.Deterministic(name, values, dims=[self.dims[key] for key in keys])
-        return pm.math.dot(x, slopes)
+        factors = {key: random[key] for key in keys if key in random}
+        fixed = {key: self.design.predictor.factors[key] for key in keys if key not in random}
+        seen, codes = np.unique([f.codes for f in factors.values()], axis=1, return_inverse=True)
+        if (group := ":".join(factors)) not in self.dims:
+            levels = (np.take(f.levels, own) for f, own in zip(factors.values(), seen))
+            self.dims[group] = self._dim(group, list(map(":".join, zip(*levels))))
+        g = pm.InverseGamma(self.name(f"g_{name}"), 0.5, 0.5)
+        spread, dims = scale * self.sigma * pm.math.sqrt(g), [self.dims[k] for k in (group, *fixed)]
+        if fixed:
+            effects = pm.ZeroSumNormal(name, spread, n_zerosum_axes=len(fixed), dims=dims)
+        else:
+            effects = pm.Normal(name, 0, spread, dims=dims)
+        return effects[codes.ravel(), *(factor.codes for factor in fixed.values())]
 
 
 def linear(
