@@ -30,7 +30,7 @@ from .settings import Settings
 
 # For an improbable sub-model, whose error is multiplied by its probability.
 ROUGH_MCSE, ROUGH_DRAWS = 0.1, 256
-# With no more terms than this, a batch can afford to weigh every sub-model precisely.
+# With no more terms than this, it takes only seconds to weigh every sub-model precisely.
 FEW_TERMS = 5
 
 
@@ -81,7 +81,7 @@ def _in_full(
         return Weighed(np.nan, np.nan, np.nan, "ndc", np.nan, moments, budget.OVERDUE)
     # If each term is identified by itself, which is tested first, so are any of them together.
     settings = replace(settings, follow_up=len(dropped) > 1 or not need.checked)
-    if not need.checked:
+    if not (need.checked or len(terms) <= FEW_TERMS):
         settings = replace(settings, mcse=ROUGH_MCSE, first_draws=ROUGH_DRAWS)
     outcome = run_test(fit, ask(joined([part for own in dropped for part in own])), settings, rng)
     problem, verdict, calibration = outcome.problem, outcome.verdict, outcome.calibration
