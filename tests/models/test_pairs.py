@@ -10,7 +10,7 @@ from scipy import special, stats
 
 import pymc_ndc as ndc
 
-from .helpers import (
+from ..helpers import (
     QUIET,
     SLEEP,
     TABLES,
