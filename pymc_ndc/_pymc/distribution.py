@@ -92,6 +92,12 @@ def _logp(op: UnitInformationRV, values: Any, rng: Any, size: Any, *params: Any,
     return check_parameters(logp, tau > 0, precisions > 0, msg="tau > 0, information > 0")
 
 
+def inverse_of(information: Any) -> Any:
+    """Of a matrix. The usual constant one, times a random number, is inverted only once."""
+    matrix, factor = _split_factor(information)
+    return pt.linalg.inv(matrix) / pt.as_tensor(factor)[..., None]
+
+
 def _split_factor(matrix: Any) -> tuple[Any, Any]:
     """A matrix that is written as another times or over a scalar, as that other and its factor."""
     name = elemwise_name(matrix)

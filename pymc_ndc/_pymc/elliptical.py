@@ -131,6 +131,10 @@ class Ellipse(NamedTuple):
 
     def terms(self, size: int) -> list[Any]:
         """Those of its log density."""
+        if size == 1:
+            # A factorisation that fails at some points of a batch is slow, and this needs none.
+            variance = self.scale.sum()
+            return [self.tails.logp(self.offset.sum() ** 2 / variance, 1), -pt.log(variance) / 2]
         root = pt.linalg.cholesky(self.scale)
         distance = (pt.linalg.solve_triangular(root, self.offset, lower=True) ** 2).sum()
         return [self.tails.logp(distance, size), -pt.log(pt.diag(root))]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pytensor.tensor as pt
 
-from .distribution import UnitInformationRV
+from .distribution import UnitInformationRV, inverse_of
 from .elliptical import Ellipse, tails_of
 from .linear import Linear
 from .node import Node
@@ -47,13 +47,16 @@ def pieces(space: ParameterSpace, node: Node) -> list[Piece]:
     length, found = linear.shapes[node.name][-1], []
     null, information, tau, *rest = node.parameters
     tails, matrix = tails_of(rest), node.op.form == "matrix"
-    precision = information.reshape((length, length)) if matrix else pt.diag(information.ravel())
-    precision = precision / tau.ravel()[0] ** 2
+    both, variance = (information, inverse_of(information) if matrix else 1 / information), tau**2
+    precision, spread = (
+        x.reshape((length, length)) if matrix else pt.diag(x.ravel()) for x in both
+    )
+    precision, spread = precision / variance.sum(), spread * variance.sum()
     for i, elements in _vectors(linear, node).items():
         own = slice(i * length, (i + 1) * length)
         centred = space.coordinates[node.name][own] - null.ravel()
         slopes = pt.as_tensor(linear.matrix)[:, linear.span(node.name)][elements][:, own]
-        offset, scale = slopes @ centred, slopes @ pt.linalg.inv(precision) @ slopes.T
+        offset, scale = slopes @ centred, slopes @ spread @ slopes.T
         left = centred @ precision @ centred - offset @ pt.linalg.inv(scale) @ offset
         factor, given = tails.given(pt.maximum(left, 0), length - len(elements))
         found.append(

@@ -12,7 +12,7 @@ from .._numerics.box import Box
 from .._numerics.density import Estimate, spread_out, thinned
 from .._numerics.polytope import Cell
 from .coordinates import lkj_parts, sd_logps
-from .distribution import UnitInformationRV
+from .distribution import UnitInformationRV, inverse_of
 from .elliptical import Ellipse, Tails
 from .graph import total
 from .linear import Linear
@@ -51,7 +51,7 @@ def _elliptical(node: Node, shape: tuple[int, ...]) -> tuple[Any, Any, Tails] | 
     if isinstance(node.op, UnitInformationRV):
         null, information, tau, *rest = parameters
         matrix, tails = node.op.form == "matrix", Tails(*rest)
-        scale = pt.linalg.inv(information) if matrix else 1 / information
+        scale = inverse_of(information) if matrix else 1 / information
         scale = scale * pt.ones((*shape, 1) if matrix else shape)
         if tails.gaussian or len(shape) == node.op.ndim_supp:
             return null, tau.ravel()[0] ** 2 * scale, Tails() if tails.gaussian else tails

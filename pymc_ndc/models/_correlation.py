@@ -51,9 +51,9 @@ def correlation(x: Any, y: Any, *, tau: float = 1 / 3) -> Pair:
             bounds = pm.distributions.transforms.Interval(-1, 1)
             rho = pm.CustomDist("rho", 1 / tau, dist=_stretched_beta, default_transform=bounds)
             pm.Deterministic("theta", rho)
-        # One row is one pair, which is what the unit information counts.
-        product = rho * sigma[0] * sigma[1]
-        covariance = pm.math.stack([[sigma[0] ** 2, product], [product, sigma[1] ** 2]])
-        pm.MvNormal("pairs", mu, covariance, observed=pairs)
+        # As x, and y given x, the model compiles much sooner than with MvNormal.
+        pm.Normal("x", mu[0], sigma[0], observed=x)
+        given = mu[1] + rho * sigma[1] * (x - mu[0]) / sigma[0]
+        pm.Normal("y", given, sigma[1] * pm.math.sqrt(1 - rho**2), observed=y)
 
     return pair_of(build, tau)
