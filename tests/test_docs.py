@@ -39,7 +39,9 @@ def scratch(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, marks=[pytest.mark.slow] * (page in ("guide.md", "terms.md")))
+        pytest.param(
+            page, marks=[pytest.mark.slow] * (page in ("from-r.md", "guide.md", "terms.md"))
+        )
         for page in PAGES
     ],
 )

@@ -21,6 +21,9 @@ from .verdict import Widths
 
 # The draws of M0 at which a sample size is found. It is only shown, to three digits.
 SAMPLE_SIZE_POINTS = 16
+# A point whose log weight is this far below the best counts for nothing. It may be so far out that
+# an interval's probability there rounds to 0 or 1.
+WEIGHTLESS = 50
 
 
 @dataclass(frozen=True)
@@ -72,10 +75,13 @@ def declared(
         unit = problem.with_prior(stretched(problem.prior, problem.null, np.exp(-scale.log_tau)))
         own, reference = log_prior_odds(problem, rng), log_prior_odds(unit, rng)
 
+        @np.errstate(invalid="ignore")
         def log_inverse(phi: np.ndarray) -> np.ndarray:
             return np.log(gamma) + own(phi) - reference(phi)
 
-        mean = tilted_mean(log_inverse, None, *evidence.main.null_sample()).estimate
+        blocks, weights = evidence.main.null_sample()
+        weights = [np.where(w > w.max() - WEIGHTLESS, w, -np.inf) for w in weights]
+        mean = tilted_mean(log_inverse, None, blocks, weights).estimate
     widths = partial(Widths, scale.log_taus, np.zeros(size), np.eye(size))
     return Calibration(
         mean, log_inverse, float(np.exp(scale.log_tau)), n, True, widths, np.nan, mean.mcse

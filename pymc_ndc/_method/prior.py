@@ -17,7 +17,7 @@ class DeclaredScale(NamedTuple):
 
     log_taus: np.ndarray  # of each element of θ
     log_height: float  # at the null, for τ = 1 and an information of 1
-    # Coordinates of (θ, φ) that are logs of a factor on the information, and no part of the data's own.
+    # Coordinates of (θ, φ) that are logs of mixing variables, which only scale the information.
     factors: tuple[int, ...] = ()
 
     @property
@@ -38,7 +38,7 @@ class Mixed(NamedTuple):
     """Of part of a vector with a mixing variable: θ's prior is given residuals that read θ too."""
 
     marginal: Density  # of those elements, before any stretching
-    # Their prior's value where θ is nearer the null by some factor, and the residuals are unchanged.
+    # Their prior where θ is nearer the null by some factor, and the residuals are unchanged.
     shrunk: Callable[[float], Density]
     others: Density  # the prior of the rest of θ
 

@@ -43,7 +43,8 @@ def is_partly_tested(linear: Linear, node: Node) -> bool:
 
 def pieces(space: ParameterSpace, node: Node) -> list[Piece]:
     """One for each vector that θ reads."""
-    assert (linear := space.linear)
+    linear = space.linear
+    assert linear
     length, found = linear.shapes[node.name][-1], []
     null, information, tau, *rest = node.parameters
     tails, matrix = tails_of(rest), node.op.form == "matrix"

@@ -60,8 +60,8 @@ def _check_slopes(term: tuple[str, ...], formula: Formula, factors: Any, random:
         rest = tuple(key for key in term if key != covariate)
         if rest and rest not in formula.terms:
             raise Refused(
-                f"Without {':'.join(rest)!r}, the meaning of {name!r} depends on where {covariate!r} "
-                "is zero. Add that term, or add the product to the data as a column."
+                f"Without {':'.join(rest)!r}, the meaning of {name!r} depends on where "
+                f"{covariate!r} is zero. Add that term, or add the product to the data as a column."
             )
 
 
