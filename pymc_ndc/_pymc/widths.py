@@ -51,8 +51,8 @@ def spread(prior: TestedPrior, shape: Density, phi: np.ndarray, z: np.ndarray) -
         offset = np.linalg.solve(root, offsets.mean(axis=0))
         if not prior.ellipse[2].gaussian and offset.any():
             squares = pt.as_tensor(np.array([0, offset @ offset]))
-            logs = [prior.ellipse.tails.logp(square, size) for square in (squares[0], squares[1])]
-            top, here = (log.mean() for log in space.program(logs)(at_null))
+            ends = [prior.ellipse.tails.logp(square, size) for square in (squares[0], squares[1])]
+            top, here = (log.mean() for log in space.program(ends)(at_null))
             offset *= np.sqrt(2 * (top - here) / (offset @ offset))
         return Spread(root, offset)
     if not space.linear or (not prior.separate and len(space.linear.used) > size):

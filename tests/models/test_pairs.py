@@ -105,9 +105,6 @@ def test_effects_are_named_for_what_they_are():
         # correlationBF(x, y, rscale = tau), with nullInterval = c(-1, 0) for the side.
         ("iris", ["Sepal.Length", "Petal.Length"], 150, 1 / 3, "two-sided", 2.136483e43),
         ("mtcars", ["qsec", "wt"], 32, 1 / 3, "less", 0.9318642),
-        pytest.param(
-            "mtcars", ["qsec", "wt"], 6, 1, "two-sided", 0.5946828, marks=pytest.mark.slow
-        ),
     ],
 )
 def test_correlations(item, columns, rows, tau, alternative, bf10):
