@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from .._numerics.density import Batched, Estimate, constant
+from .._numerics.density import Batched, Estimate, constant, product
 from .._numerics.information.expected import ExpectedInformation
 from .._numerics.information.means import tilted_mean
 from .evidence import Evidence
@@ -22,6 +22,9 @@ from .verdict import Widths
 
 # The draws of M0 at which a sample size is found. It is only shown, to three digits.
 SAMPLE_SIZE_POINTS = 16
+# A point whose log weight is this far below the best counts for nothing. It may be so far out that
+# an interval's probability there rounds to 0 or 1.
+WEIGHTLESS = 50
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,10 @@ def declared(
     assert scale
     if fisher.expected:
         phi = evidence.main.null_draws(SAMPLE_SIZE_POINTS, rng)
-        height = problem.prior.density.log(problem.at_null(phi)) + size * scale.log_tau
+        mixed, points = problem.prior.mixed, problem.at_null(phi)
+        points[:, list(scale.factors)] = 0
+        marginal = product(mixed.marginal, mixed.others) if mixed else problem.prior.density
+        height = marginal.log(points) + size * scale.log_tau
         n = fisher.sample_size(phi, 2 * (height - scale.log_height), rng)
     mean = Estimate(np.log(gamma) - size * scale.log_tau)
     log_inverse = constant(mean.value).log
@@ -72,10 +78,13 @@ def declared(
         unit = problem.with_prior(stretched(problem.prior, problem.null, np.exp(-scale.log_tau)))
         own, reference = log_prior_odds(problem, rng), log_prior_odds(unit, rng)
 
+        @np.errstate(invalid="ignore")
         def log_inverse(phi: np.ndarray) -> np.ndarray:
             return np.log(gamma) + own(phi) - reference(phi)
 
-        mean = tilted_mean(log_inverse, None, *evidence.main.null_sample()).estimate
+        blocks, weights = evidence.main.null_sample()
+        weights = [np.where(w > w.max() - WEIGHTLESS, w, -np.inf) for w in weights]
+        mean = tilted_mean(log_inverse, None, blocks, weights).estimate
     widths = partial(Widths, scale.log_taus, np.zeros(size), np.eye(size))
     return Calibration(
         mean, log_inverse, float(np.exp(scale.log_tau)), n, True, widths, np.nan, mean.mcse

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._numerics.box import Box
-from .._numerics.density import Density, constant, prefixed
+from .._numerics.density import Density, constant, prefixed, product
 from .._numerics.normal import log_box_mass, normal_density
 from .hypothesis import Hypothesis
 
@@ -17,6 +17,8 @@ class DeclaredScale(NamedTuple):
 
     log_taus: np.ndarray  # of each element of θ
     log_height: float  # at the null, for τ = 1 and an information of 1
+    # Coordinates of (θ, φ) that are logs of mixing variables, which only scale the information.
+    factors: tuple[int, ...] = ()
 
     @property
     def log_tau(self) -> float:
@@ -30,6 +32,15 @@ class Spread(NamedTuple):
     root: np.ndarray | None
     # The null from the centre, in the root's units.
     offset: np.ndarray
+
+
+class Mixed(NamedTuple):
+    """Of part of a vector with a mixing variable: θ's prior is given residuals that read θ too."""
+
+    marginal: Density  # of those elements, before any stretching
+    # Their prior where θ is nearer the null by some factor, and the residuals are unchanged.
+    shrunk: Callable[[float], Density]
+    others: Density  # the prior of the rest of θ
 
 
 LogMass = Callable[[Hypothesis, np.random.Generator], tuple[Density, float]]
@@ -52,6 +63,7 @@ class Prior:
     declared: DeclaredScale | None = None
     # The null is curved, and `density` varies along it so as to leave M0 the surface's own measure.
     on_surface: bool = False
+    mixed: Mixed | None = None
 
 
 def normal_prior(null: np.ndarray, precision: np.ndarray, support: Box, leading: int) -> Prior:
@@ -72,15 +84,16 @@ def stretched(prior: Prior, null: np.ndarray, factor: float) -> Prior:
     """Widened about the null. At infinity it is flat, with the height and bounds that it had."""
     size, flat = len(null), np.isinf(factor)
     log_factor = 0 if flat else np.log(factor)
+    own = prior.mixed.others if prior.mixed else prior.density
 
     def shrunk(z: np.ndarray) -> np.ndarray:
         return prefixed(null + (z[:, :size] - null) / factor, z[:, size:])
 
     def log(z: np.ndarray) -> np.ndarray:
-        return prior.density.log(shrunk(z)) - size * log_factor
+        return own.log(shrunk(z)) - size * log_factor
 
     def with_gradient(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        value, gradient = prior.density.with_gradient(shrunk(z))
+        value, gradient = own.with_gradient(shrunk(z))
         gradient[:, :size] /= factor
         return value - size * log_factor, gradient
 
@@ -89,8 +102,13 @@ def stretched(prior: Prior, null: np.ndarray, factor: float) -> Prior:
         return prior.log_mass(hypothesis.scaled(null, 1 / factor), rng)
 
     density, scale = replace(prior.density, log=log, with_gradient=with_gradient), prior.declared
+    if mixed := prior.mixed:
+        first = mixed.shrunk
+        mixed = Mixed(mixed.marginal, lambda more: first(factor * more), density)
+        density = product(density, first(factor))
     return replace(
         prior,
+        mixed=mixed,
         density=density,
         shape=density,
         support=prior.support if flat else prior.support.scaled(null, factor),

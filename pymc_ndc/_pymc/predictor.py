@@ -12,6 +12,8 @@ import numpy as np
 ESTIMABLE = 1e-6
 # A design's singular value this small beside the largest is a zero, but for rounding.
 SINGULAR = 1e-10
+# So is a mean of a coding this small beside its largest entry.
+ROUNDING = 1e-14
 
 
 class Factor(NamedTuple):
@@ -45,11 +47,27 @@ class Covariate(NamedTuple):
     x: np.ndarray | None
 
 
+class Held(NamedTuple):
+    """Some elements of a free vector."""
+
+    name: str
+    positions: np.ndarray
+
+
 class Term(NamedTuple):
-    """`codings` has a row for each level of a factor, and for a covariate one row: at its mean."""
+    """`codings` has a row for each level of a factor, and for a covariate one row: at its mean.
+
+    The coefficients are the variable of the term's name, unless they are `held` in another.
+    """
 
     codings: dict[str, np.ndarray]
     columns: np.ndarray
+    held: Held | None = None
+
+
+def _mean(coding: np.ndarray) -> np.ndarray:
+    mean = coding.mean(axis=0)
+    return np.where(np.abs(mean) > ROUNDING * np.abs(coding).max(axis=0), mean, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +83,11 @@ class Predictor:
     def spans(self) -> dict[str, slice]:
         edges = np.cumsum([0, *(term.columns.shape[1] for term in self.terms.values())]).tolist()
         return dict(zip(self.terms, map(slice, edges, edges[1:])))
+
+    @property
+    def sloped(self) -> list[str]:
+        """The terms that have a covariate."""
+        return [name for name, t in self.terms.items() if t.codings.keys() & self.covariates.keys()]
 
     def weights(
         self, chosen: Mapping[str, np.ndarray], at: Mapping[str, int] | None = None
@@ -82,7 +105,7 @@ class Predictor:
                 if name in chosen:
                     rows = chosen[name] @ coding if name in self.factors else chosen[name]
                 else:
-                    rows = coding[at[name]] if at and name in at else coding.mean(axis=0)
+                    rows = coding[at[name]] if at and name in at else _mean(coding)
                 shape = [size if key == name else 1 for key, size in zip(chosen, sizes)]
                 block = block[..., None] * rows.reshape(*shape, 1, coding.shape[1])
                 block = block.reshape(*sizes, block.shape[-2] * block.shape[-1])

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytensor.tensor as pt
@@ -29,10 +29,17 @@ class Meaning(NamedTuple):
 def response_labels(graph: ModelGraph, predictor: Predictor) -> list[str]:
     """Of the columns of a response that has a coefficient for each, or else one empty label."""
     name, term = next((k, t) for k, t in predictor.terms.items() if t.columns.size)
+    if term.held:
+        return [""]
     [shape] = [graph.shapes[name]] if name in graph.free else [graph.expression(name).type.shape]
     axes = list(axes_of(graph, name, shape).values())
     own = term.columns.shape[1] > 1 or (axes and graph.dims(name)[0] == f"{name}_dim")
     return [", ".join(map(str, cell)) for cell in product(*axes[bool(own) :])]
+
+
+def _coefficients(graph: ModelGraph, predictor: Predictor, name: str) -> Any:
+    held = predictor.terms[name].held
+    return graph.expression(held.name)[held.positions] if held else graph.expression(name)
 
 
 def contrast_part(
@@ -42,10 +49,10 @@ def contrast_part(
     blocks = {name: weights[:, span] for name, span in predictor.spans.items()}
     blocks = {name: block for name, block in blocks.items() if block.any()}
     values = sum(
-        pt.dot(block, graph.expression(name).reshape((block.shape[1], -1)))
+        pt.dot(block, _coefficients(graph, predictor, name).reshape((block.shape[1], -1)))
         for name, block in blocks.items()
     )
-    flat = blocks.keys() <= graph.free.keys()
+    flat = all(name in graph.free or predictor.terms[name].held for name in blocks)
     positions, null = np.arange(len(labels)), np.zeros(len(labels))
     return Part("", positions, labels, null, False, values, "flat" if flat else "unknown")
 
@@ -178,6 +185,11 @@ class Terms:
             raise inestimable(repr(name), cell)
         simple = len(names) == len(responses) == 1 and len(weights) > 1
         patterns = _patterns(predictor, names[0]) if simple else []
+        labels = [label for effect in effects for label in _labels(predictor, effect, responses)]
+        if held := predictor.terms[name].held:
+            # Its coefficients are those contrasts, and their prior states its own scale.
+            part = Part(held.name, held.positions, labels, np.zeros(len(labels)), False)
+            return Meaning([part], self._words(name), tuple(patterns))
         if own:
             shapes = (p._replace(shape=np.linalg.lstsq(block, p.shape)[0]) for p in patterns)
             averaged = predictor.above(names) and self.is_own(name)
@@ -188,7 +200,6 @@ class Terms:
                 "sign or size for null=, alternative= or rope= to act on. Pass them to "
                 "ndc.contrasts, or name a coefficient by its label."
             )
-        labels = [label for effect in effects for label in _labels(predictor, effect, responses)]
         part = contrast_part(self.graph, predictor, weights, labels)
         return Meaning([part], self._words(name), tuple(patterns))
 
