@@ -84,7 +84,7 @@ class Selection:
         return f"{heading}\nBefore the data, {words}."
 
     def __repr__(self) -> str:
-        return f"{self._heading()}\n{self.inclusion.round(3)}"
+        return f"{self._heading()}\n{self.inclusion.round(3).to_string()}"
 
     def _repr_html_(self) -> str:
         table = self.inclusion.round(3).to_html(classes="tex2jax_ignore mathjax_ignore")

@@ -22,7 +22,7 @@ from .._pymc.adapt import adapt
 from .._pymc.adapter import PyMCModel
 from .._pymc.family import can_batch, kind_of_batch, of_subsets
 from .._pymc.linear import LINEAR_TOLERANCE
-from .._pymc.target import Part, joined
+from .._pymc.target import Part, declared_scale, joined
 from .._pymc.traces import Fit
 from .parallel import Rebuilt, map_items
 from .question import ask
@@ -101,7 +101,8 @@ def _terms(
     if fit.status < Status.COMPLETE or settings.information is not None or not can_batch(graph):
         return None
     kinds = [kind_of_batch(graph, part) for part in joined(every)]
-    if not frozenset.intersection(*kinds):
+    scale = declared_scale(graph, every, fit.point())
+    if not (scale or frozenset.intersection(*kinds)):
         return None
     # `joined` puts the parts of one variable together, where the first of them was.
     keys = [part.name or i for i, part in enumerate(every)]

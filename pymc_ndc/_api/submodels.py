@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from .._method.batch import Care, Left, Tested
+from .._method.batch import SPARE_WORK, Care, Left, Tested
 from .._method.outcome import Report
 from .._method.sampling import Status
 from .._method.selection import Need, Weighed
@@ -143,7 +143,8 @@ class SubModels:
         care = Care.of(self.settings.mcse, len(models))
         care = care._replace(checked=need.checked, calibrated=need.calibrated, draws=need.draws)
         if not (need.precise or models.shape[1] <= FEW_TERMS):
-            care = care._replace(mcse=max(care.mcse, ROUGH_MCSE), spare=0)
+            spare = SPARE_WORK / 2 ** models.shape[1]
+            care = care._replace(mcse=max(care.mcse, ROUGH_MCSE), spare=spare)
         found = tested_in(self._batch, ~models, care, self.rng, self.executor, self.report)
         if Left.MASS in found:
             # Most sub-models are not searched for modes, and now any of them may have some.

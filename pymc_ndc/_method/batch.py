@@ -65,6 +65,7 @@ class Family:
     prior_draws: np.ndarray
     # Functions of a point, whose means under M0 are wanted.
     values: Batched | None = None
+    log_taus: np.ndarray | None = None  # of each element of θ, if its prior declares them
 
 
 class Wholes(NamedTuple):
@@ -254,6 +255,22 @@ class Batch:
             return None
         return decide(widths, logs, lambda matrix: np.linalg.slogdet(matrix)[1] / 2, lambda: None)
 
+    def _as_declared(
+        self,
+        bf01: Estimate,
+        log_taus: np.ndarray,
+        unbounded: Callable[[], bool],
+        of_null: tuple[np.ndarray, np.ndarray],
+    ) -> Tested | Left:
+        ndc01, size = (
+            bf01.plus(Estimate(np.log(self.options.gamma) - log_taus.sum())),
+            len(log_taus),
+        )
+        widths = Widths(log_taus, np.zeros(size), np.eye(size))
+        if not (judged := self._verdict(Logs(bf01, ndc01), widths, np.zeros(1, bool), unbounded)):
+            return Left.VERDICT
+        return Tested(bf01, ndc01, judged, float(np.exp(log_taus.mean())), np.nan, False, *of_null)
+
     def _integrals(
         self,
         slices: Slices,
@@ -305,10 +322,13 @@ class Batch:
         `unbounded` says whether the data may fail to bound any of some elements of θ.
         """
         family, (count, size), gamma = self.family, nulls.dropped.shape, self.options.gamma
-        if care.calibrated and not self._matrices(size, care):
+        # A declared prior needs the information only to show that the data identify θ.
+        declared = family.log_taus if care.calibrated else None
+        measured = care.calibrated and (declared is None or care.checked)
+        if measured and not self._matrices(size, care):
             return [Left.INFORMATION] * count
         slices = self._slices(nulls)
-        tilt = _linear(size * self.slope, self.centre) if care.calibrated else None
+        tilt = _linear(size * self.slope, self.centre) if measured else None
         start = given_held(*nulls.wholes, slices)
         found, own, tilted, factor = self._integrals(slices, start, tilt, source, care, rng)
         answers: list[Tested | Left] = [Left.WEIGHTS] * count
@@ -337,6 +357,10 @@ class Batch:
             of_null = found.means[i], found.draws[i]
             if improper[i] and (not tilt or self.options.basis == "bayes_factor"):
                 answers[i] = Left.VERDICT
+            elif declared is not None and not (tilt and np.isinf(errors[j])):
+                answers[i] = self._as_declared(
+                    bf01, declared[nulls.dropped[i]], partial(unbounded, nulls.dropped[i]), of_null
+                )
             elif not tilt:
                 verdict = Verdict("bayes_factor", bf01)
                 answers[i] = Tested(bf01, UNDEFINED, verdict, np.nan, np.nan, False, *of_null)

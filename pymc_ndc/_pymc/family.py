@@ -42,6 +42,7 @@ def kind_of_batch(graph: ModelGraph, part: Part) -> frozenset[str]:
 def can_batch(graph: ModelGraph) -> bool:
     """A Potential, or a flat hyperprior, can give each null a refusal or a constant of its own."""
     hyper = graph.parents(*(node.dist for node in graph.free.values()))
+    hyper -= graph.parents(*(node.dist for node in graph.observed.values()))
     size = sum(int(np.prod(shape)) for shape in graph.shapes.values())
     flat = any(node.flat and name in hyper for name, node in graph.free.items())
     return size <= MAX_COORDINATES and not (graph.potentials or flat)
@@ -65,7 +66,8 @@ def _family(
     """`z` are chains of (θ, φ). `counts` is given the terms' names, their counts, and settings."""
     space, tested = model.space, model.tested
     roles, linear = roles_in(tested, model.other), space.linear
-    plain = linear and linear.constant and tested.closed_form and not model.prior.declared
+    scale = model.prior.declared
+    plain = linear and linear.constant and tested.closed_form and (subsets or not scale)
     if not plain or model.truncated or space.support.bounded or roles.scaled.found:
         return None
     assert linear
@@ -79,23 +81,30 @@ def _family(
     flat = np.concatenate(
         [np.full(s, space.graph.free[k].flat).ravel() for k, s in linear.shapes.items()]
     )
-    points = thinned(z, FEW)
+    points, mixing = (
+        thinned(z, FEW),
+        subsets and tested.ellipse and not tested.ellipse.tails.gaussian,
+    )
     return Family(
         model.null,
         space.size,
         wide.joint(),
         wide.density([height]),
-        bool(tested.parents or tested.entangled),
+        bool(tested.parents or tested.entangled or mixing),
         (linear.example != 0) @ flat,
         model.prior.spread(spread_out(points, MIN_POINTS)[:, space.tested :], points),
         terms,
         lambda settings: counts(terms.names, terms.counts, settings) if terms else settings,
         model.prior_draws(),
+        log_taus=scale.log_taus if scale else None,
     )
 
 
 def _marginal(model: PyMCModel, marked: Any) -> Any:
-    """The log prior density of the marked elements of θ, if that is known."""
+    """The log prior density of the marked elements of θ, if that is known.
+
+    With a mixing variable it is given the other elements' residuals, as in `mixing`.
+    """
     if heights := model.tested.log_heights():
         return pt.switch(marked, heights[0], 0).sum()
     if not model.tested.ellipse:
@@ -103,7 +112,11 @@ def _marginal(model: PyMCModel, marked: Any) -> Any:
     offset, scale, tails = model.tested.ellipse
     root = pt.linalg.cholesky(pt.switch(marked[:, None] & marked, scale, np.eye(len(model.null))))
     distance = (pt.linalg.solve_triangular(root, offset * marked, lower=True) ** 2).sum()
-    return total([tails.logp(distance, marked.sum()), -pt.log(pt.diag(root))])
+    terms, size = [tails.logp(distance, marked.sum())], len(model.null)
+    if not tails.gaussian:
+        whole = offset @ pt.linalg.inv(scale) @ offset
+        terms = [tails.logp(whole, size), -tails.logp(whole - distance, size - marked.sum())]
+    return total([*terms, -pt.log(pt.diag(root))])
 
 
 def of_subsets(model: PyMCModel, z: np.ndarray, values: Sequence[Any] = ()) -> Family | None:

@@ -246,3 +246,19 @@ def test_noisy_information_does_not_bias_a_table():
     unit = 1 / np.diag(np.linalg.inv(2 * design.T @ design)) / len(y)
     errors = table["log_bf01"] - table["log_ndc01"] - np.log(10 * np.sqrt(unit))
     assert np.all(np.abs(errors) < 3 * table["mcse"])
+
+
+def test_a_wide_declared_prior_is_calibrated_and_every_stated_error_holds(only_batches):
+    x, y = np.c_[X, np.random.default_rng(1).normal(size=(120, 5))], SIGNAL + NOISE
+    with pm.Model() as model:
+        pm.Normal("y", x @ ndc.UnitInformation("b", x.T @ x / 120, tau=30), 1, observed=y)
+    found = ndc.select("b", model=model, idata=posterior_trace(model), **QUIET)
+    assert found.basis == "ndc"
+
+    def log(kept):
+        fit = y @ x[:, kept] @ np.linalg.lstsq(x[:, kept], y)[0]
+        g = 120 * 30**2
+        return (fit * g / (1 + g) - kept.sum() * np.log((1 + g) / 30**2)) / 2
+
+    exact = [log(kept) - log(kept | True) for kept in found.models.iloc[:, :10].to_numpy()]
+    assert np.all(np.abs(found.models["log_evidence"] - exact) <= 4 * found.models["mcse"] + 1e-9)

@@ -74,3 +74,14 @@ def test_a_narrow_interval_a_spectrum_and_the_sample_size():
 def test_what_needs_the_mixing_variable_itself_is_refused(names, options):
     with pytest.raises(ndc.Refused, match="mixing variable"):
         ndc.hypothesis(names, **options, **fitted())
+
+
+@pytest.mark.parametrize(("family", "kept"), [("cauchy", 0), ("cauchy", 1), ("mixed", 0)])
+def test_a_batch_of_sub_models(family, kept, monkeypatch):
+    monkeypatch.delattr("pymc_ndc._api.submodels.run_test")
+    found = ndc.select("b", coords={"b_dim_0": [0, 1, 2][kept:]}, **fitted(family))
+    assert found.basis == "bayes_factor"
+    for _, row in found.models[found.models["mcse"] > 0].iterrows():
+        rows = np.eye(3)[kept:][~row.iloc[: 3 - kept].to_numpy(bool)]
+        exact = log_marginal(rows, 0, family) - log_marginal(rows, 1, family)
+        assert_close(row["log_evidence"], row["mcse"], exact)

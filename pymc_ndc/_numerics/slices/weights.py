@@ -26,7 +26,8 @@ from .normals import Frame, Slices, fitted, frame, given_held
 WIDE_SHARE, WIDE_SCALE, WIDE_DEGREES = 1 / 8, 1.25, 4
 # Points for each slice. Each round starts afresh, so that stopping cannot bias it much.
 COUNTS = 2 ** np.arange(5, 17)
-# An error is stated from so many points, unless the goal is at least `ROUGH`.
+# An error is stated from so many points, unless the goal is at least `ROUGH`. Fewer miss the
+# largest weights, and look more precise than they are, so their error is stated as that at least.
 MIN_COUNT, ROUGH = 512, 0.05
 # While there is work to spare, rounds aim at this share of the goal, as one test by itself reaches.
 AIM = 0.1
@@ -292,4 +293,5 @@ class Sampler:
             needed[np.isinf(error) & (count < MIN_COUNT)] = MIN_COUNT
             wanted[due] = np.where(needed > count, needed, np.inf)
             wanted[due[(error > goal) & (needed > 2 * most)]] = np.inf
+            errors[:, due] = np.maximum(errors[:, due], ROUGH * (count < MIN_COUNT))
         return Integrals(logs, np.where(errors <= goal, errors, np.inf), means, points)
