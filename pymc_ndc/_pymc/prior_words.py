@@ -69,7 +69,7 @@ def _words(space: ParameterSpace, node: Node) -> str:
     if node.family == "UnitInformation":
         pairs["nu"] = node.parameters[3]
     fixed = [key for key, parameter in pairs.items() if not graph.parents(parameter)]
-    values = dict(zip(fixed, graph.evaluate([pairs[key] for key in fixed], {})))
+    values = dict(zip(fixed, graph.evaluate([pairs[key] for key in fixed], space.point)))
     if any(np.ptp(x) > 0 for x in values.values() if np.isfinite(x).all()) and (
         (used := _tested_elements(space, node)) is not None
     ):
@@ -85,7 +85,7 @@ def _words(space: ParameterSpace, node: Node) -> str:
     family = "a custom distribution" if family in ("Custom", "Derived") else family
     if (
         node.family == "UnitInformation"
-        and np.size(graph.evaluate(node.parameters[4:5], {})[0]) > 1
+        and np.size(graph.evaluate(node.parameters[4:5], space.point)[0]) > 1
     ):
         texts.append("with mixing")
     arguments = f"({', '.join(texts)})" if texts else ""

@@ -47,7 +47,9 @@ def _scorer(graph: ModelGraph, node: Node, point: Mapping[str, np.ndarray]) -> A
     """From the variables' draws to ∂ log π / ∂ log w, up to a constant that every posterior has."""
     names = [node.name, *sorted(graph.parents(node.logp) & set(graph.free) - {node.name})]
     inputs = {graph.free[name].value: point[name] for name in names}
-    program = graph.program([node.logp.sum(), _centre(node)], inputs)
+    # Other variables may still lend their shapes.
+    others = graph.givens({name: point[name] for name in graph.free if name not in names})
+    program = graph.program([node.logp.sum(), _centre(node)], inputs, others)
     fixed = not graph.parents(_centre(node)) if names[1:] else True
 
     def score(draws: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -68,7 +70,9 @@ def _theta_at_centre(model: PyMCModel, node: Node) -> np.ndarray | None:
     alone = space.linear and space.involved == [node.name]
     if not alone or node.family in ("LogNormal", "TruncatedNormal") or graph.parents(_centre(node)):
         return None
-    centre = np.broadcast_to(graph.evaluate([_centre(node)], {})[0], graph.shapes[node.name])
+    centre = np.broadcast_to(
+        graph.evaluate([_centre(node)], space.point)[0], graph.shapes[node.name]
+    )
     return graph.evaluate([space.quantity], {**space.point, node.name: centre.astype(float)})[0]
 
 
