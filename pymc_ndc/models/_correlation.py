@@ -46,14 +46,16 @@ def correlation(x: Any, y: Any, *, tau: float = 1 / 3) -> Pair:
     def build(tau: Any, with_effect: bool) -> None:
         mu = pm.Flat("mu", shape=2, initval=pairs.mean(axis=0))
         log_sigma = pm.Flat("log_sigma", shape=2, initval=np.log(pairs.std(axis=0)))
-        sigma, rho = pm.Deterministic("sigma", pm.math.exp(log_sigma)), 0.0
+        sigma = pm.Deterministic("sigma", pm.math.exp(log_sigma))
+        mean, spread = mu[1], sigma[1]
         if with_effect:
             bounds = pm.distributions.transforms.Interval(-1, 1)
             rho = pm.CustomDist("rho", 1 / tau, dist=_stretched_beta, default_transform=bounds)
             pm.Deterministic("theta", rho)
+            mean = mean + rho * pm.math.exp(log_sigma[1] - log_sigma[0]) * (x - mu[0])
+            spread = spread * pm.math.sqrt(1 - rho**2)
         # As x, and y given x, the model compiles much sooner than with MvNormal.
         pm.Normal("x", mu[0], sigma[0], observed=x)
-        given = mu[1] + rho * sigma[1] * (x - mu[0]) / sigma[0]
-        pm.Normal("y", given, sigma[1] * pm.math.sqrt(1 - rho**2), observed=y)
+        pm.Normal("y", mean, spread, observed=y)
 
     return pair_of(build, tau)
