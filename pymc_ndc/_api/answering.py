@@ -18,6 +18,7 @@ from .._pymc.reduction import Reduction
 from .._pymc.target import declared, declared_null, label_of
 from .._pymc.traces import Fit
 from .curved_regions import counted, is_countable
+from .estimates import estimated
 from .pipeline import run_test, shared
 from .question import Asked
 from .request import EVERYTHING, Request, Stated, Statements, as_statements
@@ -79,6 +80,21 @@ def _planned(forms: Reduction, asked: Statements, fit: Fit) -> tuple[Plan, list[
     return Planner(geometry, centres).plan(m0, m1), notes
 
 
+def _as_asked(forms: Reduction, step: Step) -> Asked:
+    parts = [forms.part(i, null, i in step.fixed) for i, null in zip(step.forms, step.null)]
+    return Asked(label_of(parts), step.m0, step.m1, parts)
+
+
+def as_one_test(fit: Fit, asked: Statements) -> Asked | None:
+    """The same question, if it is a single test of linear forms at a point."""
+    forms = Reduction(fit.graph, fit.draws, asked.bounds(), False)
+    if not forms.is_linear:
+        return None  # What was found of it may hold only near these draws.
+    plan = _planned(forms, asked, fit)[0]
+    alone = list(map(len, (*plan.m0, *plan.m1))) == [1, 0] and plan.steps[0].m0.is_point
+    return replace(_as_asked(forms, plan.steps[0]), notes=asked.notes) if alone else None
+
+
 def _by_tangents(forms: Reduction, asked: Statements, fit: Fit) -> Plan | None:
     """One test of a region's tangents, if it has a curved edge and can be counted."""
     curved = any(form.weights is None for form in forms.forms)
@@ -115,7 +131,8 @@ def _shifted(outcomes: Sequence[Outcome]) -> list[Outcome]:
 
 def _answer_statements(
     fit: Fit, asked: Statements, settings: Settings, rng: np.random.Generator, report: Report | None
-) -> Answer:
+) -> tuple[Answer, Fit]:
+    """Also the fit, which it may have searched."""
     # A stated information is in the units of the quantities as the user wrote them.
     forms = Reduction(fit.graph, fit.draws, asked.bounds(), settings.information is not None)
     plan, notes = _planned(forms, asked, fit)
@@ -138,8 +155,7 @@ def _answer_statements(
     settings = replace(settings, mcse=settings.mcse and settings.mcse / np.sqrt(2 * depth - 1))
 
     def run(step: Step, gamma: float) -> Outcome:
-        parts = [forms.part(i, null, i in step.fixed) for i, null in zip(step.forms, step.null)]
-        question = Asked(label_of(parts), step.m0, step.m1, parts)
+        question = _as_asked(forms, step)
         part = report and (lambda share: report((len(done) + share) / count))
         done.append(run_test(fit, question, replace(settings, gamma=gamma), rng, part))
         return done[-1]
@@ -152,7 +168,7 @@ def _answer_statements(
     m0, m1 = map(of_chains, plan, gammas)
     if tangents:
         m0 = [[counted(m0[0][0], asked.m0.bounds.indicator(), rng)]]
-    return Answer(asked.label, asked.m0.words, asked.m1.words, m0, m1, notes)
+    return Answer(asked.label, asked.m0.words, asked.m1.words, m0, m1, notes), fit
 
 
 def answer(
@@ -163,9 +179,12 @@ def answer(
     report: Report | None = None,
 ) -> Answer:
     if isinstance(request, Statements):
-        found = _answer_statements(fit, request, settings, rng, report)
+        found, fit = _answer_statements(fit, request, settings, rng, report)
     elif is_plain(fit.graph, request.parts, fit.draws):
         found = Answer.of(run_test(fit, request, settings, rng, report))
     else:
-        found = _answer_statements(fit, as_statements(fit.graph, request), settings, rng, report)
-    return replace(found, label=request.label, notes=[*request.notes, *found.notes])
+        statements = as_statements(fit.graph, request)
+        found, fit = _answer_statements(fit, statements, settings, rng, report)
+    notes = [*request.notes, *found.notes]
+    estimates = estimated(found.outcomes, rng, (fit, request))
+    return replace(found, label=request.label, notes=notes, estimates=estimates)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._errors import Refused
+from .._errors import NoCalibration, Refused
 from .._method.batch import Care, Left, Tested
 from .._method.families import Answers, Subsets
 from .._method.outcome import Report
@@ -22,7 +22,7 @@ from .._pymc.adapt import adapt
 from .._pymc.adapter import PyMCModel
 from .._pymc.family import can_batch, kind_of_batch, of_subsets
 from .._pymc.linear import LINEAR_TOLERANCE
-from .._pymc.target import Part, joined
+from .._pymc.target import Part, declared_scale, joined
 from .._pymc.traces import Fit
 from .parallel import Rebuilt, map_items
 from .question import ask
@@ -31,6 +31,7 @@ from .settings import Settings
 logger = logging.getLogger("pymc_ndc")
 # Tests in one task, which takes some tenths of a second: precise ones, and rough ones.
 TASK_SIZES = 32, 1024
+STOPS = Refused, Unreliable, NoCalibration, np.linalg.LinAlgError
 
 
 def attempted(weigh: Callable[[], Answers], count: int) -> Answers:
@@ -39,7 +40,7 @@ def attempted(weigh: Callable[[], Answers], count: int) -> Answers:
     try:
         with budget.limited():
             answers = weigh()
-    except (Refused, Unreliable, np.linalg.LinAlgError) as reason:
+    except STOPS as reason:
         logger.debug("A batch has failed: %r", reason)
     for left in Left:
         if left in answers:
@@ -100,7 +101,8 @@ def _terms(
     if fit.status < Status.COMPLETE or settings.information is not None or not can_batch(graph):
         return None
     kinds = [kind_of_batch(graph, part) for part in joined(every)]
-    if not frozenset.intersection(*kinds):
+    scale = declared_scale(graph, every, fit.point())
+    if not (scale or frozenset.intersection(*kinds)):
         return None
     # `joined` puts the parts of one variable together, where the first of them was.
     keys = [part.name or i for i, part in enumerate(every)]
@@ -113,7 +115,7 @@ def _terms(
             return None
         problem = Problem(model, ask(parts).of_independent(model.space.independent))
         subsets = Subsets.of(family, problem, draws, settings.options, goal or DEFAULT_MCSE, rng)
-    except (Refused, Unreliable, np.linalg.LinAlgError):
+    except STOPS:
         return None
     sizes, owners = np.bincount(owners), owners[model.space.independent]
     kept = np.bincount(owners, minlength=len(terms))

@@ -20,7 +20,7 @@ from .._numerics.ratio.bridged import DEFAULT_MCSE
 from .._numerics.slices.information import Matrices
 from .._numerics.slices.normals import Slices, given_held
 from .._numerics.slices.search import has_other_mass
-from .._numerics.slices.weights import AIM, Integrals, Sampler, Source
+from .._numerics.slices.weights import AIM, ROUGH, Integrals, Sampler, Source
 from .averaging import MAX_RESIDUAL, MAX_WORK
 from .judging import PLAIN_SPREAD, PLAIN_WIDTH
 from .outcome import MIN_MCSE, Options
@@ -65,6 +65,7 @@ class Family:
     prior_draws: np.ndarray
     # Functions of a point, whose means under M0 are wanted.
     values: Batched | None = None
+    log_taus: np.ndarray | None = None  # of each element of θ, if its prior declares them
 
 
 class Wholes(NamedTuple):
@@ -162,6 +163,9 @@ class Batch:
         slope = matrices.slope(point, precision, tested, rng) if matrices else 0 * point
         return cls(family, options, matrices, slope, point)
 
+    def _matrices(self, size: int, care: Care) -> Matrices | None:
+        return self.matrices.precise(size) if self.matrices and care.mcse < ROUGH else self.matrices
+
     def _slices(self, nulls: Nulls) -> Slices:
         family, (count, size) = self.family, nulls.dropped.shape
         bases = np.c_[np.zeros((count, family.size)), nulls.settings]
@@ -181,8 +185,9 @@ class Batch:
         rng: np.random.Generator,
     ) -> tuple[np.ndarray, Information]:
         """By test and point: the log of 1 / (the reference prior's height), less its surrogate."""
-        assert self.matrices
-        matrices, size, n = self.matrices, nulls.dropped.shape[1], self.options.n
+        size, n = nulls.dropped.shape[1], self.options.n
+        matrices = self._matrices(size, care)
+        assert matrices
         found, logs = [], []
         pieces = 1 + len(which) * count * matrices.cost(size) // MAX_ELEMENTS
         for some in np.array_split(which, min(len(which), pieces)):
@@ -209,8 +214,9 @@ class Batch:
         rng: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray, Information]:
         """The log mean of each test's residual, its error, and the information at a few points."""
-        assert self.matrices
-        cost, goal = self.matrices.cost(nulls.dropped.shape[1]), CALIBRATION_SHARE * care.mcse
+        matrices = self._matrices(size := nulls.dropped.shape[1], care)
+        assert matrices
+        cost, goal = matrices.cost(size), CALIBRATION_SHARE * care.mcse
         count = int(np.clip(care.spare / cost, MIN_POINTS, FIRST_POINTS))
         count = max(count, 1 + -(-MIN_DEGREES // len(which)))
         logs, first = self._residuals(nulls, sampler, factor, which, count, care, rng)
@@ -248,6 +254,22 @@ class Batch:
         if widths.logs.max() > UNIT_TOLERANCE and not plain.all() and unbounded():
             return None
         return decide(widths, logs, lambda matrix: np.linalg.slogdet(matrix)[1] / 2, lambda: None)
+
+    def _as_declared(
+        self,
+        bf01: Estimate,
+        log_taus: np.ndarray,
+        unbounded: Callable[[], bool],
+        of_null: tuple[np.ndarray, np.ndarray],
+    ) -> Tested | Left:
+        ndc01, size = (
+            bf01.plus(Estimate(np.log(self.options.gamma) - log_taus.sum())),
+            len(log_taus),
+        )
+        widths = Widths(log_taus, np.zeros(size), np.eye(size))
+        if not (judged := self._verdict(Logs(bf01, ndc01), widths, np.zeros(1, bool), unbounded)):
+            return Left.VERDICT
+        return Tested(bf01, ndc01, judged, float(np.exp(log_taus.mean())), np.nan, False, *of_null)
 
     def _integrals(
         self,
@@ -300,10 +322,13 @@ class Batch:
         `unbounded` says whether the data may fail to bound any of some elements of θ.
         """
         family, (count, size), gamma = self.family, nulls.dropped.shape, self.options.gamma
-        if care.calibrated and not self.matrices:
+        # A declared prior needs the information only to show that the data identify θ.
+        declared = family.log_taus if care.calibrated else None
+        measured = care.calibrated and (declared is None or care.checked)
+        if measured and not self._matrices(size, care):
             return [Left.INFORMATION] * count
         slices = self._slices(nulls)
-        tilt = _linear(size * self.slope, self.centre) if care.calibrated else None
+        tilt = _linear(size * self.slope, self.centre) if measured else None
         start = given_held(*nulls.wholes, slices)
         found, own, tilted, factor = self._integrals(slices, start, tilt, source, care, rng)
         answers: list[Tested | Left] = [Left.WEIGHTS] * count
@@ -332,6 +357,10 @@ class Batch:
             of_null = found.means[i], found.draws[i]
             if improper[i] and (not tilt or self.options.basis == "bayes_factor"):
                 answers[i] = Left.VERDICT
+            elif declared is not None and not (tilt and np.isinf(errors[j])):
+                answers[i] = self._as_declared(
+                    bf01, declared[nulls.dropped[i]], partial(unbounded, nulls.dropped[i]), of_null
+                )
             elif not tilt:
                 verdict = Verdict("bayes_factor", bf01)
                 answers[i] = Tested(bf01, UNDEFINED, verdict, np.nan, np.nan, False, *of_null)

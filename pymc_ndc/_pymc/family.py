@@ -13,8 +13,9 @@ from .._method.batch import Family
 from .._method.families import MAX_COORDINATES
 from .._numerics.density import FEW, MIN_POINTS, spread_out, thinned
 from .adapter import PyMCModel
+from .by_rows import padded
 from .counts import observation_count
-from .fisher import information_terms, roles_in
+from .fisher import group_counts, information_terms, roles_in
 from .graph import ModelGraph, total
 from .interpreter import External, Step
 from .normalisers import is_normalised
@@ -41,6 +42,7 @@ def kind_of_batch(graph: ModelGraph, part: Part) -> frozenset[str]:
 def can_batch(graph: ModelGraph) -> bool:
     """A Potential, or a flat hyperprior, can give each null a refusal or a constant of its own."""
     hyper = graph.parents(*(node.dist for node in graph.free.values()))
+    hyper -= graph.parents(*(node.dist for node in graph.observed.values()))
     size = sum(int(np.prod(shape)) for shape in graph.shapes.values())
     flat = any(node.flat and name in hyper for name, node in graph.free.items())
     return size <= MAX_COORDINATES and not (graph.potentials or flat)
@@ -64,7 +66,8 @@ def _family(
     """`z` are chains of (θ, φ). `counts` is given the terms' names, their counts, and settings."""
     space, tested = model.space, model.tested
     roles, linear = roles_in(tested, model.other), space.linear
-    plain = linear and linear.constant and tested.closed_form and not model.prior.declared
+    scale = model.prior.declared
+    plain = linear and linear.constant and tested.closed_form and (subsets or not scale)
     if not plain or model.truncated or space.support.bounded or roles.scaled.found:
         return None
     assert linear
@@ -78,23 +81,30 @@ def _family(
     flat = np.concatenate(
         [np.full(s, space.graph.free[k].flat).ravel() for k, s in linear.shapes.items()]
     )
-    points = thinned(z, FEW)
+    points, mixing = (
+        thinned(z, FEW),
+        subsets and tested.ellipse and not tested.ellipse.tails.gaussian,
+    )
     return Family(
         model.null,
         space.size,
         wide.joint(),
         wide.density([height]),
-        bool(tested.parents or tested.entangled),
+        bool(tested.parents or tested.entangled or mixing),
         (linear.example != 0) @ flat,
         model.prior.spread(spread_out(points, MIN_POINTS)[:, space.tested :], points),
         terms,
         lambda settings: counts(terms.names, terms.counts, settings) if terms else settings,
         model.prior_draws(),
+        log_taus=scale.log_taus if scale else None,
     )
 
 
 def _marginal(model: PyMCModel, marked: Any) -> Any:
-    """The log prior density of the marked elements of θ, if that is known."""
+    """The log prior density of the marked elements of θ, if that is known.
+
+    With a mixing variable it is given the other elements' residuals, as in `mixing`.
+    """
     if heights := model.tested.log_heights():
         return pt.switch(marked, heights[0], 0).sum()
     if not model.tested.ellipse:
@@ -102,7 +112,11 @@ def _marginal(model: PyMCModel, marked: Any) -> Any:
     offset, scale, tails = model.tested.ellipse
     root = pt.linalg.cholesky(pt.switch(marked[:, None] & marked, scale, np.eye(len(model.null))))
     distance = (pt.linalg.solve_triangular(root, offset * marked, lower=True) ** 2).sum()
-    return total([tails.logp(distance, marked.sum()), -pt.log(pt.diag(root))])
+    terms, size = [tails.logp(distance, marked.sum())], len(model.null)
+    if not tails.gaussian:
+        whole = offset @ pt.linalg.inv(scale) @ offset
+        terms = [tails.logp(whole, size), -tails.logp(whole - distance, size - marked.sum())]
+    return total([*terms, -pt.log(pt.diag(root))])
 
 
 def of_subsets(model: PyMCModel, z: np.ndarray, values: Sequence[Any] = ()) -> Family | None:
@@ -148,27 +162,29 @@ def reads_as_data(model: PyMCModel, others: Sequence[ModelGraph]) -> bool:
 
 
 def of_data_sets(model: PyMCModel, z: np.ndarray, graphs: Sequence[ModelGraph]) -> Family | None:
-    """The setting is the number of a graph. Their data have the same shapes."""
-    space, first = model.space, graphs[0]
-    wide = _widened(space, first, np.zeros(1))
+    """The setting is the number of a graph. Their data have the same shapes, or are `padded`."""
+    space, alike = model.space, padded(graphs)
+    wide = _widened(space, alike[0], np.zeros(1))
 
     def picked(variable: Any) -> Any:
-        stack = np.array([graph.data[variable] for graph in graphs])
+        stack = np.array([graph.data[variable] for graph in alike])
         stack = stack.astype(float) if stack.dtype.kind == "f" else stack
         step = Step(lambda number: stack[number.astype(int)])
         return External(step, variable.type)(space.z[space.size])
 
-    wide.givens = space.givens | {variable: picked(variable) for variable in _differing(graphs)}
+    wide.givens = space.givens | {variable: picked(variable) for variable in _differing(alike)}
     points = np.c_[thinned(z, 2), [0, len(graphs) - 1]]
     # With data that vary by row, the interpreter uses other rules than it was audited with.
     if not wide.audit(points, np.c_[np.diff(points[:, :-1], axis=0) * [[1e-3], [-1e-3]], [0, 0]]):
         return None
     known: dict[int, dict[str, float]] = {}
+    roles = roles_in(model.tested, model.other)
 
     def counts(names: Sequence[str], own: np.ndarray, numbers: np.ndarray) -> np.ndarray:
         for i in set(numbers.ravel().tolist()) - known.keys():
             nodes = graphs[i].observed.items()
             known[i] = {k: observation_count(graphs[i], node, space.point) for k, node in nodes}
+            known[i] |= group_counts(graphs[i], roles, space.point)
         return np.array([list(map(known[i].get, names, own)) for i in numbers.ravel()])
 
     return _family(model, wide, z, total(model.tested.own), counts, False)

@@ -220,7 +220,7 @@ def test_a_data_set_with_a_second_mode_is_not_answered_from_its_first():
 
 def test_workers_give_the_same_batches(only_batches, monkeypatch):
     monkeypatch.setattr("pymc_ndc._api.batched.TASK_SIZES", (2, 8))
-    monkeypatch.setattr("pymc_ndc._api.for_each.TASK_SIZE", 2)
+    monkeypatch.setattr("pymc_ndc._api.data_sets.TASK_SIZE", 2)
     model, datasets = linear(SIGNAL + NOISE), [{"values": with_z(z)} for z in range(5)]
     trace = posterior_trace(model)
 
@@ -233,3 +233,32 @@ def test_workers_give_the_same_batches(only_batches, monkeypatch):
     with ThreadPoolExecutor(2) as pool:
         for mine, theirs in zip(everything(None), everything(pool)):
             pd.testing.assert_frame_equal(mine, theirs, rtol=1e-9)
+
+
+def test_noisy_information_does_not_bias_a_table():
+    """The information on the slopes of a log standard deviation is 2 X'X, whatever the data."""
+    x, y = X[:, :3], SIGNAL + np.exp(0.2 * X[:, 0]) * NOISE
+    with pm.Model() as model:
+        design = with_intercept(x)
+        mean, log_sd = (design @ pm.Normal(name, 0, 10, shape=4) for name in "bg")
+        pm.Normal("y", mean, pm.math.exp(log_sd), observed=y)
+    table = ndc.summary(posterior_trace(model), model=model, var_names=["g", "b"], **QUIET)[:4]
+    unit = 1 / np.diag(np.linalg.inv(2 * design.T @ design)) / len(y)
+    errors = table["log_bf01"] - table["log_ndc01"] - np.log(10 * np.sqrt(unit))
+    assert np.all(np.abs(errors) < 3 * table["mcse"])
+
+
+def test_a_wide_declared_prior_is_calibrated_and_every_stated_error_holds(only_batches):
+    x, y = np.c_[X, np.random.default_rng(1).normal(size=(120, 5))], SIGNAL + NOISE
+    with pm.Model() as model:
+        pm.Normal("y", x @ ndc.UnitInformation("b", x.T @ x / 120, tau=30), 1, observed=y)
+    found = ndc.select("b", model=model, idata=posterior_trace(model), **QUIET)
+    assert found.basis == "ndc"
+
+    def log(kept):
+        fit = y @ x[:, kept] @ np.linalg.lstsq(x[:, kept], y)[0]
+        g = 120 * 30**2
+        return (fit * g / (1 + g) - kept.sum() * np.log((1 + g) / 30**2)) / 2
+
+    exact = [log(kept) - log(kept | True) for kept in found.models.iloc[:, :10].to_numpy()]
+    assert np.all(np.abs(found.models["log_evidence"] - exact) <= 4 * found.models["mcse"] + 1e-9)

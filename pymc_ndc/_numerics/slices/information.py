@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._errors import NoCalibration
 from ..box import Box
 from ..information.curvature import LONG_STEP, SHORT_STEP, Curvature, OneSided, Terms
 from ..information.expected import (
@@ -41,6 +40,8 @@ MAX_NOISE = 0.05
 MAX_COST = 1e7
 # One point with too few unusual outcomes fails its test, so this many times as many are simulated.
 MORE_OUTCOMES = 6
+# With one test's data sets at each point, noise would bias a precise NDC by its stated error.
+MORE_REPEATS = 3
 
 
 class Matrices(NamedTuple):
@@ -71,13 +72,19 @@ class Matrices(NamedTuple):
         one = ExpectedInformation(
             terms, point[:1], Box.everything(1), metric.padded(len(point) - 1), scale[:1]
         )
-        try:
-            noise = one.noise(point[None], rng) if one.start(point[None, 1:], rng) else None
-        except NoCalibration:
-            return None
+        noise = one.noise(point[None], rng) if one.start(point[None, 1:], rng) else None
         if not (noise and noise.variance < MAX_NOISE):
             return None
         return cls(terms, profiled, noise._replace(outcomes=noise.outcomes // MORE_OUTCOMES))
+
+    def precise(self, size: int) -> "Matrices | None":
+        """For tests of so many elements. None if each is then cheaper by itself."""
+        if self.repeats(size) == 1:
+            return self
+        other = self._replace(
+            noise=self.noise._replace(variance=MORE_REPEATS * self.noise.variance)
+        )
+        return other if other.cost(size) <= MAX_COST else None
 
     def axes(self, precision: np.ndarray) -> np.ndarray:
         """For each of some precisions, rows that whiten the profiled coordinates."""
