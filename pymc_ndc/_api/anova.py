@@ -19,12 +19,12 @@ from .user_model import UserModel, user_models
 
 
 def _terms(user: UserModel, var_names: Any) -> list[Any]:
-    if var_names is None and not user.bambi:
+    if var_names is None and not user.formula:
         raise Refused(
             "A PyMC model has no formula to say what its terms are. Pass var_names, with a "
             'variable or a hypothesis for each row, such as ["beta", "mu[a] = mu[b] = mu[c]"].'
         )
-    items = user.bambi.term_names() if user.bambi and var_names is None else items_of(var_names)
+    items = user.formula.term_names() if user.formula and var_names is None else items_of(var_names)
     if not items:
         raise Refused("There is no term to test. Add one to the formula, or name one in var_names.")
     return items
@@ -62,7 +62,7 @@ def anova(
     backend: str | None = None,
     **sample_kwargs: Any,
 ) -> pd.DataFrame:
-    """Test each term of a Bambi model, with all others left in.
+    """Test each term of a Bambi model or of `models.linear`, with all others left in.
 
     A main effect is averaged with equal weights over the factors that it interacts with, and is
     taken at the mean of covariates, so it does not depend on the coding. A group or

@@ -25,8 +25,8 @@ def _like_the_trace(user: UserModel, draws: dict[str, np.ndarray]) -> Any:
     derived = {name: graph.expression(name) for name in recorded}
     attrs = own["posterior"].attrs
     attrs = {key: attrs[key] for key in attrs if key.startswith("modeling_interface")}
-    if user.bambi and attrs:
-        derived |= user.bambi.reported(graph)
+    if user.formula and attrs:
+        derived |= user.formula.reported(graph)
     values = graph.on_draws(list(derived.values()), draws) if derived else []
     tree = as_tree(traces.build(graph, draws | dict(zip(derived, values)), CHAINS))
     tree["posterior"].attrs = attrs

@@ -30,7 +30,7 @@ def _terms(user: UserModel, parts: Sequence[Part], together: Any) -> list[Part]:
 
     def is_factor(name: str) -> bool:
         node = user.graph.free.get(name)
-        return name in together or bool(user.bambi) or bool(node and node.kind == "zero sum")
+        return name in together or bool(user.formula) or bool(node and node.kind == "zero sum")
 
     terms = [term for p in parts for term in ([p] if is_factor(p.name) else p.elements())]
     if len(terms) > MAX_TERMS:
@@ -81,14 +81,14 @@ def _transitive(needs: np.ndarray, names: Sequence[str]) -> np.ndarray:
 def _tested(user: UserModel, term: Part, terms: Sequence[Part], needs: np.ndarray) -> list[Part]:
     """What is 0 without a term. Those that need it, which `needs` marks, are then out as well."""
     beside = [other.name for other, needing in zip(terms, needs) if needing and other.whole]
-    parts = user.meanings.of(term.name, beside).parts if user.bambi and term.whole else None
+    parts = user.meanings.of(term.name, beside).parts if user.formula and term.whole else None
     return parts or [term]
 
 
 def candidates(
     user: UserModel, var_names: Any, coords: Any, together: Any, stated: Any
 ) -> Candidates:
-    hierarchy = user.bambi.terms() if user.bambi else {}
+    hierarchy = user.formula.terms() if user.formula else {}
     for name in (
         hierarchy if var_names is None else hierarchy.keys() & map(str, items_of(var_names))
     ):

@@ -1,6 +1,7 @@
 """Compare a null model and an alternative that the user has both declared."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from .._errors import WrongType
@@ -10,6 +11,7 @@ from .._pymc.adapt import adapt
 from .._pymc.nesting import tested_names
 from .._pymc.traces import Fit
 from .._result import Result
+from .estimates import estimated
 from .pipeline import run_test
 from .question import Side, ask
 from .results import reported
@@ -85,4 +87,5 @@ def compare(
     fit, null_fit = full.fit, reduced.fit if rope is None else None
     with working(settings, "Weighing the evidence") as report:
         outcome = run_test(fit, asked, settings, rng, report, null_fit)
-    return reported(Answer.of(outcome), settings, rng, fit.trace, null_fit and null_fit.trace)
+        found = replace(Answer.of(outcome), estimates=estimated([outcome], rng))
+    return reported(found, settings, rng, fit.trace, null_fit and null_fit.trace)

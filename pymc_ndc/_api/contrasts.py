@@ -27,7 +27,7 @@ def _pairs(user: UserModel, factor: Any, by: Any) -> Pairs:
     if not all(isinstance(text, str) for text in (name, *others)):
         raise WrongType(f"factor must be a name, and by one or a list, not {factor!r} and {by!r}.")
     others = list(dict.fromkeys(others))
-    if user.bambi:
+    if user.formula:
         return factor_pairs(user.meanings.terms, name, others)
     return element_pairs(user.reader().names, user.names(name)[0], others)
 
@@ -66,8 +66,8 @@ def contrasts(
     Parameters
     ----------
     factor : str
-        A Bambi factor, whose marginal means are compared on the link scale. They are averaged with
-        equal weights over the other factors, and taken at the mean of covariates. Or a PyMC
+        A formula's factor, whose marginal means are compared on the link scale. They are averaged
+        with equal weights over the other factors, and taken at the mean of covariates. Or a PyMC
         variable with one dimension, whose elements are compared.
     by : str or list of str
         Factors within whose levels to compare. For a PyMC variable, its other dimensions.
@@ -112,4 +112,4 @@ def contrasts(
     found = table(answered(user, requests, rng, executor), list(pairs.parts))
     log_odds = _log_pair_odds(prior_odds, pairs.levels) + found["log_evidence01"].astype(float)
     found = found.assign(prob_null=special.expit(log_odds))
-    return found.rename_axis(factor if user.bambi and isinstance(factor, str) else None)
+    return found.rename_axis(factor if user.formula and isinstance(factor, str) else None)

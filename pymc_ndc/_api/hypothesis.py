@@ -43,7 +43,8 @@ def hypothesis(
     ----------
     var_names : str, PyTensor expression, or a list of them
         M0 as text, such as "mu[a] < mu[b]" or "p / q = 2". Or quantities, which are tested jointly
-        at `null`: variables, labels such as "beta[dose]", Bambi terms, or any smooth expression.
+        at `null`: variables, labels such as "beta[dose]", a formula's terms, or any smooth
+        expression.
         A term's bare name is its main effect: averaged with equal weights over the factors that it
         interacts with, at the mean of covariates. That of a group or Gaussian-process term tests
         that it is absent. In a text, with a label or with `coords`, a name is the coefficient.

@@ -181,7 +181,7 @@ class Reader:
         return {name: self.meanings.of(name, bare, signed) for name in bare}
 
     def _caveats(self, quantities: Iterable[Any], in_text: bool) -> tuple[str, ...]:
-        if not self.meanings.bambi:
+        if not self.meanings.formula:
             return ()
         return tuple(self.meanings.terms.caveats(self.names.graph.parents(*quantities), in_text))
 

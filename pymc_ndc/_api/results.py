@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -28,7 +28,7 @@ from .._report.numbers import ESTIMATE
 from .._report.phrases import grade
 from .._result import Result
 from .directions import direction_notes
-from .estimates import estimated, labelled
+from .estimates import labelled
 from .question import Asked
 from .sensitivity import sensitivity, sensitivity_notes
 from .settings import Settings, one_thread
@@ -196,8 +196,7 @@ def reported(answer: Answer, settings: Settings, rng: np.random.Generator, *give
         warn_unreliable(f"No reliable result for {answer.label}: {answer.failure}", depth=2)
     details = Details(answer, int(rng.integers(2**63)), *given)
     with one_thread():
-        estimates = answer.estimates or estimated(answer.outcomes, rng)
-        return _as_result(replace(answer, estimates=estimates), settings, details)
+        return _as_result(answer, settings, details)
 
 
 def details_of(result: Result) -> Details:

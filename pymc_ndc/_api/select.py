@@ -94,8 +94,8 @@ def select(
     Parameters
     ----------
     var_names : str or list of str
-        Each element is a term. A Bambi term and a `ZeroSumNormal` are one term each, and a Bambi
-        interaction is only in a model with its main effects. By default: a Bambi model's common
+        Each element is a term, but a `ZeroSumNormal` is one. So is a term of Bambi or of
+        `models.linear`, whose interactions need their main effects. By default: a formula's common
         terms, or those of `summary`. A term is out in the sense in which `hypothesis` tests it.
     coords : dict
         Only these elements are candidates. The rest, such as an intercept, stay in.

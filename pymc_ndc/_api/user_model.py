@@ -56,7 +56,7 @@ class UserModel:
     """
 
     graph: ModelGraph
-    bambi: FormulaTerms | None
+    formula: FormulaTerms | None
     prefix: str
     trace: Any
     argument: str
@@ -71,7 +71,7 @@ class UserModel:
         if trace is None:
             options = settings.progressbar, settings.backend, settings.sample_kwargs
             trace = traces.sample(self.graph, self.seed, *options)
-        return traces.read(self.graph, trace, self.argument, self.bambi and self.bambi.restore)
+        return traces.read(self.graph, trace, self.argument, self.formula and self.formula.restore)
 
     def point(self) -> dict[str, np.ndarray]:
         """Any valid value of the free variables, found without sampling."""
@@ -79,7 +79,7 @@ class UserModel:
 
     def refusal(self, name: str) -> Refused | None:
         """Why a variable cannot be tested under that name."""
-        return self.bambi.centring_error(name) if self.bambi else None
+        return self.formula.centring_error(name) if self.formula else None
 
     def two_points(self) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
         point = self.point()
@@ -88,15 +88,15 @@ class UserModel:
 
     @cached_property
     def meanings(self) -> Meanings:
-        return Meanings(self.graph, self.bambi, self.two_points)
+        return Meanings(self.graph, self.formula, self.two_points)
 
     def default_elements(self) -> dict[str, np.ndarray]:
-        return default_elements(self.graph, self.bambi, *self.two_points())
+        return default_elements(self.graph, self.formula, *self.two_points())
 
     def names(self, var_names: Any) -> list[str]:
         """Of whole variables. By default, the regression-like coefficients."""
-        if var_names is None and self.bambi:
-            var_names = self.bambi.coefficients()
+        if var_names is None and self.formula:
+            var_names = self.formula.coefficients()
         if var_names is None:
             # At a typical point group effects are zero, and their scales would not show.
             found = coefficients(self.graph, *self.two_points()[::-1])
@@ -111,7 +111,7 @@ class UserModel:
         return select_parts(self.graph, dict.fromkeys(names), coords, null, self.point())
 
     def reader(self, choices: Choices | None = None) -> Reader:
-        reported = self.bambi.reported(self.graph) if self.bambi else {}
+        reported = self.formula.reported(self.graph) if self.formula else {}
         names = Quantities(self.graph, cache(self.point), self.prefix, reported)
         return Reader(names, self.meanings, choices or Choices())
 

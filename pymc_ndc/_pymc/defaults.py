@@ -102,10 +102,10 @@ def _contrasts(graph: ModelGraph, point: Point, parts: Mapping[str, np.ndarray])
 
 
 def default_elements(
-    graph: ModelGraph, bambi: FormulaTerms | None, point: Point, other: Point
+    graph: ModelGraph, formula: FormulaTerms | None, point: Point, other: Point
 ) -> dict[str, np.ndarray]:
     """The variables to test, each with a mask of its elements: a vector may hold an intercept."""
-    if stated := bambi and bambi.coefficients():
+    if stated := formula and formula.coefficients():
         values = graph.evaluate(list(map(graph.expression, stated)), point)
         return {name: np.ones(value.shape, bool) for name, value in zip(stated, values)}
     # `other` comes first, since a typical point has group effects of zero, where no scale shows.
@@ -129,8 +129,8 @@ def default_elements(
         level = level & (node.kind != "zero sum" or name in groups or level.size >= MIN_GROUPS)
         part = np.where(level, SCALE if name in scales else LEVEL, EFFECT)
         parts[name] = part.reshape(np.shape(point[name]))
-    testable = {*locating, *scaling} & set(bambi.terms() if bambi else graph.free)
+    testable = {*locating, *scaling} & set(formula.terms() if formula else graph.free)
     found = {k: part == EFFECT for k, part in parts.items() if k in testable and EFFECT in part}
     found |= {name: np.array(True) for name in _contrasts(graph, other, parts)}
-    means = [name for name in locating if not (bambi and bambi.centring_error(name))]
+    means = [name for name in locating if not (formula and formula.centring_error(name))]
     return found or {name: np.ones(parts[name].shape, bool) for name in means}

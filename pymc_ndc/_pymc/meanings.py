@@ -25,18 +25,18 @@ class Meanings:
     """`points` gives two valid values of the free variables."""
 
     graph: ModelGraph
-    bambi: FormulaTerms | None
+    formula: FormulaTerms | None
     points: Callable[[], tuple[Point, Point]]
 
     @cached_property
     def terms(self) -> Terms:
-        return Terms(self.graph, self.bambi.predictors if self.bambi else {})
+        return Terms(self.graph, self.formula.predictors if self.formula else {})
 
     def spelt(self, text: str) -> str:
         """The term that a text names as a formula might: (x | g), b:a for a:b, or g and C(g)."""
-        if not self.bambi or text in self.graph.model.named_vars:
+        if not self.formula or text in self.graph.model.named_vars:
             return text
-        found = [name for name in self.bambi.term_names() if _pieces(text) in self._ways(name)]
+        found = [name for name in self.formula.term_names() if _pieces(text) in self._ways(name)]
         return found[0] if len(found) == 1 else text
 
     def _ways(self, name: str) -> list[list[str]]:
@@ -66,7 +66,7 @@ class Meanings:
         """The arguments are those of `Terms.meaning`."""
         if name in self.terms.predictors:
             return self.terms.meaning(name, beside, signed)
-        if not (name in self.bambi.term_names() if self.bambi else self._is_process(name)):
+        if not (name in self.formula.term_names() if self.formula else self._is_process(name)):
             return Meaning(None)
         if parts := spread_of(self.graph, name, *self.points()):
             spreads = ", ".join(p.name if p.whole else ", ".join(p.labels) for p in parts)
