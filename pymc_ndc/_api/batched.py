@@ -15,7 +15,7 @@ from .._method.outcome import Report
 from .._method.problem import Problem
 from .._method.sampling import Status
 from .._numerics import budget
-from .._numerics.density import Unreliable, spread_out
+from .._numerics.density import Unreliable, spread_out, thinned
 from .._numerics.ratio.bridged import DEFAULT_MCSE
 from .._numerics.slices.weights import ROUGH
 from .._pymc.adapt import adapt
@@ -26,11 +26,14 @@ from .._pymc.target import Part, declared_scale, joined
 from .._pymc.traces import Fit
 from .parallel import Rebuilt, map_items
 from .question import ask
+from .sensitivity import batch_screen
 from .settings import Settings
 
 logger = logging.getLogger("pymc_ndc")
 # Tests in one task, which takes some tenths of a second: precise ones, and rough ones.
 TASK_SIZES = 32, 1024
+# Draws of each null that show whether another prior matters. It takes no more points to pick them.
+SCREENED = 128
 STOPS = Refused, Unreliable, NoCalibration, np.linalg.LinAlgError
 
 
@@ -143,8 +146,11 @@ def each_alone(
     executor: Executor | None,
     report: Report,
 ) -> dict[int, tuple[Tested, PyMCModel]]:
-    """The tests of single elements, in batches of more than `fewest` that can be θ together."""
-    found, care = {}, Care.of(settings.mcse, len(parts))
+    """The tests of single elements, in batches of more than `fewest` that can be θ together.
+
+    One whose verdict may depend on another prior is left out, so that its own test can say so.
+    """
+    found, care = {}, Care.of(settings.mcse, len(parts))._replace(draws=SCREENED)
     kinds = {i: kind_of_batch(fit.graph, part) for i, part in parts.items()}
     for kind in ("independent", "normal"):
         while len(due := [i for i in kinds if kind in kinds[i]]) > fewest:
@@ -153,8 +159,13 @@ def each_alone(
                 break
             dropped = np.eye(len(due), dtype=bool)[terms.independent]
             answers = tested_in(batch, dropped, care, rng, executor, report)
+            is_suspect = batch_screen(
+                terms.model, thinned(terms.subsets.trace.chains, 8 * SCREENED)
+            )
             for i, answer in zip(np.compress(terms.independent, due).tolist(), answers):
                 del kinds[i]
-                if isinstance(answer, Tested) and answer.mcse <= care.mcse:
+                if not (isinstance(answer, Tested) and answer.mcse <= care.mcse):
+                    continue
+                if not is_suspect(answer, fit.graph.parents(parts[i].values(fit.graph))):
                     found[i] = answer, terms.model
     return found

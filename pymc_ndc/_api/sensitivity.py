@@ -1,13 +1,16 @@
 """How the evidence moves with each prior's width, and a note on any that moves the verdict."""
 
+from collections.abc import Callable, Collection
+
 import numpy as np
 import pandas as pd
 
+from .._method.batch import Tested
 from .._method.combining import Answer
 from .._method.outcome import Outcome
 from .._method.sensitivity import has_slopes, slopes
-from .._numerics.controlled import Means
-from .._pymc.adapter import model_of
+from .._numerics.controlled import Means, means
+from .._pymc.adapter import PyMCModel, model_of
 from .._pymc.widening import widening
 from .._report.numbers import as_sensitivity
 from .._report.phrases import from_log, grade
@@ -39,15 +42,34 @@ def _changes_grade(log_evidence01: float, slope: float) -> bool:
     return grade(log_evidence01 - change) != grade(log_evidence01 + change)
 
 
+def _is_suspect(log_evidence01: float, rough: np.ndarray, errors: np.ndarray) -> bool:
+    """Whether any of some rough slopes may turn out to deserve a note."""
+    rough = np.abs(rough)
+    suspects = rough > np.maximum(STEEP / 2, ERRORS * errors)
+    most = (rough + ERRORS * errors + STEEP)[suspects]
+    return any(_changes_grade(log_evidence01, slope) for slope in most)
+
+
+def batch_screen(model: PyMCModel, z: np.ndarray) -> Callable[[Tested, Collection[str]], bool]:
+    """Whether a batched test of some variables may deserve a note. `z` are draws of M1."""
+    scores, names = widening(model).scores, list(model.space.graph.free)
+    whole = means(scores(z), None)
+
+    def is_suspect(tested: Tested, variables: Collection[str]) -> bool:
+        found = means(scores(tested.draws[:, : model.space.size]), None).plus(whole, -1)
+        others = [name not in variables for name in names]
+        return _is_suspect(tested.verdict.log_evidence01.value, *np.array(found)[:, others])
+
+    return is_suspect
+
+
 def sensitivity_notes(outcome: Outcome) -> list[str]:
     """A look at the priors alone, which costs little, decides whether the slopes are found."""
     model, log = model_of(outcome), outcome.log_evidence01.value
     names, tested = list(model.space.graph.free), {node.name for node in model.tested.nodes}
     if set(names) <= tested or not has_slopes(outcome):
         return []
-    rough, errors = np.abs(_slopes(outcome, rough=True))
-    suspects = rough > np.maximum(STEEP / 2, ERRORS * errors)
-    if not any(_changes_grade(log, most) for most in (rough + ERRORS * errors + STEEP)[suspects]):
+    if not _is_suspect(log, *_slopes(outcome, rough=True)):
         return []
     return [
         f"The verdict also depends on the prior of {name!r}. Widening that favours "

@@ -262,3 +262,15 @@ def test_a_wide_declared_prior_is_calibrated_and_every_stated_error_holds(only_b
 
     exact = [log(kept) - log(kept | True) for kept in found.models.iloc[:, :10].to_numpy()]
     assert np.all(np.abs(found.models["log_evidence"] - exact) <= 4 * found.models["mcse"] + 1e-9)
+
+
+def test_a_row_of_a_batch_names_another_prior_that_moves_its_verdict():
+    """The last column is far from zero, so a tight intercept leaves it a share of the mean."""
+    x = X + np.array([0, 0, 0, 0, 4])
+    with pm.Model() as model:
+        mean = pm.Normal("a", 0, 0.3) + x @ pm.Normal("beta", 0, 20, shape=5)
+        pm.Normal("y", mean, 1, observed=0.8 + X[:, 0] + NOISE)
+    given = {"model": model, "idata": posterior_trace(model), **QUIET}
+    notes = ndc.summary(var_names="beta", **given)["note"]
+    assert "depends on the prior of 'a'" in notes["beta[4]"]
+    assert not notes["beta[0]"]
