@@ -12,9 +12,9 @@ import numpy as np
 import pymc as pm
 
 import pymc_ndc as ndc
+from pymc_ndc._inputs import as_tree
 from pymc_ndc._numerics.density import Density, rows
 from pymc_ndc._numerics.sampling.posterior import Posterior
-from pymc_ndc._pymc.compat import PYMC_5, as_trace, as_tree
 from tests.reference.cases import CASES, Case
 
 from .cases import EVERY_CASE
@@ -87,14 +87,10 @@ def savage_dickey(case: Case, trace: Any, prior: Any) -> float:
     name, null = case.hypothesis["var_names"], case.hypothesis.get("null", 0)
     both = as_tree(trace).copy()
     both["prior"] = as_tree(prior)["prior"]
-    both = as_trace(both.sel(case.hypothesis.get("coords", {})))
+    both = both.sel(case.hypothesis.get("coords", {}))
     with np.errstate(all="ignore"):
-        found = (
-            az.bayes_factor(both, name, ref_val=null)
-            if PYMC_5
-            else az.bayes_factor(both, name, ref_vals=null)
-        )
-        return float(np.log(found["BF01"] if PYMC_5 else found[name].sel(bf_type="BF01").item()))
+        found = az.bayes_factor(both, name, ref_vals=null)
+        return float(np.log(found[name].sel(bf_type="BF01").item()))
 
 
 def smc(case: Case, seed: int) -> float:

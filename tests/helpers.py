@@ -13,7 +13,6 @@ from scipy import integrate
 
 import pymc_ndc as ndc
 from pymc_ndc._numerics.sampling.posterior import Posterior
-from pymc_ndc._pymc.compat import as_trace
 from pymc_ndc._pymc.graph import ModelGraph
 from pymc_ndc._pymc.space import ParameterSpace
 from pymc_ndc._pymc.traces import _log_density
@@ -67,7 +66,7 @@ def trace_of(draws, observed=None, stats=None):
         groups["observed_data"] = group(observed, ())
     if stats is not None:
         groups["sample_stats"] = group(stats, ("chain", "draw"))
-    return as_trace(xr.DataTree.from_dict(groups))
+    return xr.DataTree.from_dict(groups)
 
 
 def _starts(model, near):

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from .._errors import Refused
+from .._inputs import as_tree
 from .._method.selection import Averaged, Search
 from .._numerics.density import Unreliable
 from .._numerics.ratio.bridged import TRACE
 from .._pymc import traces
-from .._pymc.compat import as_trace, as_tree
 from .settings import working
 from .submodels import SubModels
 from .user_model import UserModel
@@ -28,11 +28,11 @@ def _like_the_trace(user: UserModel, draws: dict[str, np.ndarray]) -> Any:
     if user.formula and attrs:
         derived |= user.formula.reported(graph)
     values = graph.on_draws(list(derived.values()), draws) if derived else []
-    tree = as_tree(traces.build(graph, draws | dict(zip(derived, values)), CHAINS))
+    tree = traces.build(graph, draws | dict(zip(derived, values)), CHAINS)
     tree["posterior"].attrs = attrs
     for name in {"observed_data", "constant_data"} & set(own.children):
         tree[name] = own[name].to_dataset().copy(deep=True)
-    return as_trace(tree)
+    return tree
 
 
 def averaged_trace(user: UserModel, search: Search, found: Averaged, seed: int) -> Any:

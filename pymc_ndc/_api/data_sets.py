@@ -97,7 +97,7 @@ class Pilot:
     @classmethod
     def of(
         cls, start: Fit, request: Request, settings: Settings, rng: np.random.Generator
-    ) -> "Pilot | None":
+    ) -> Pilot | None:
         """None unless the test is of a kind that can be batched, and this posterior is regular.
 
         The `start` need have no draws.
@@ -126,7 +126,7 @@ class Pilot:
             if _side(asked) and not _holds_half(model, asked, z, rng):
                 return None
             trace = Trace.of(model.joint, draws.points, np.empty(0))
-        except (Refused, Unreliable):
+        except Refused, Unreliable:
             return None
         quantity = model.space.program(graphs) if sum(map(len, labels)) == 1 else None
         normal = Proposals(trace.centre[None], trace.root[None])

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any
 from uuid import uuid4
 
 import cloudpickle
@@ -16,13 +16,12 @@ from .._method.outcome import Report
 from .._numerics import budget
 from .settings import one_thread
 
-Output = TypeVar("Output")
 # Items go to an executor in about this many batches, since each carries the packed function.
 MAX_TASKS = 64
 _worker = threading.local()
 
 
-class Rebuilt(Generic[Output]):
+class Rebuilt[Output]:
     """A value that holds programs, which do not pickle. A worker makes the same one for itself."""
 
     def __init__(self, build: Callable[[np.random.Generator], Output], seed: int) -> None:
@@ -32,7 +31,7 @@ class Rebuilt(Generic[Output]):
         return type(self), self._recipe
 
 
-def _run(function: Callable[..., Output], tasks: Sequence[tuple[Any, int]]) -> list[Output]:
+def _run[Output](function: Callable[..., Output], tasks: Sequence[tuple[Any, int]]) -> list[Output]:
     with one_thread():
         return [function(item, np.random.default_rng(seed)) for item, seed in tasks]
 
@@ -55,7 +54,7 @@ def check_executor(executor: Any) -> None:
         )
 
 
-def map_items(
+def map_items[Output](
     function: Callable[[Any, np.random.Generator], Output],
     items: Sequence[Any],
     rng: np.random.Generator,

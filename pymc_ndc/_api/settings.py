@@ -20,8 +20,8 @@ from .._inputs import as_numbers
 from .._method.outcome import AskedBasis, Options, Report
 from .._method.weighing import Effort
 from .._numerics import budget
-from .._pymc.compat import compile_mode
 from .._pymc.distribution import check_settings
+from .._pymc.graph import compile_mode
 
 Seed = int | np.random.Generator | None
 Role = Literal["prior", "likelihood"]
@@ -78,7 +78,7 @@ class Settings:
     follow_up: bool = False
 
     @classmethod
-    def of(cls, arguments: Mapping[str, Any]) -> "Settings":
+    def of(cls, arguments: Mapping[str, Any]) -> Settings:
         """From the `locals()` of a public call, before it has any of its own."""
         return cls(**{f.name: arguments[f.name] for f in fields(cls) if f.name in arguments})
 
@@ -117,7 +117,7 @@ def generator(random_seed: Seed) -> np.random.Generator:
     """A generator of our own, which takes one draw from the user's."""
     try:
         theirs = np.random.default_rng(random_seed)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise WrongType(
             f"random_seed must be a whole number from 0, or a Generator, not {random_seed!r}."
         ) from None

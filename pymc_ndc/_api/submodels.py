@@ -131,7 +131,7 @@ class SubModels:
         batch = batch_of(self.fit, self.tested, self.settings, self.rng, values)
         self._batch = batch if batch.value and batch.value.independent.all() else None
 
-    def continued(self, rng: np.random.Generator, report: Report) -> "SubModels":
+    def continued(self, rng: np.random.Generator, report: Report) -> SubModels:
         """For work after the call has ended, when its executor may have been shut down."""
         other = copy(self)
         other.rng, other.executor, other.report, other.known = rng, None, report, {}

@@ -55,7 +55,7 @@ class Truth:
     words: str
 
     @classmethod
-    def of(cls, truth: Any, reader: Reader) -> "Truth":
+    def of(cls, truth: Any, reader: Reader) -> Truth:
         if not isinstance(truth, Mapping):
             raise WrongType(f'truth must be a dict, such as {{"b": 0.5}}, not {truth!r}.')
         graph = reader.names.graph

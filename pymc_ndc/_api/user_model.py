@@ -9,9 +9,9 @@ import numpy as np
 import pymc as pm
 
 from .._errors import Refused, WrongType
+from .._inputs import as_tree
 from .._pymc import traces
 from .._pymc.bambi import Bambi, is_bambi
-from .._pymc.compat import as_tree
 from .._pymc.defaults import default_elements
 from .._pymc.formula_terms import FormulaTerms
 from .._pymc.graph import ModelGraph, summed_refusal

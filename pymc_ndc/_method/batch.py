@@ -74,7 +74,7 @@ class Wholes(NamedTuple):
     centre: np.ndarray
     precision: np.ndarray
 
-    def take(self, which: np.ndarray) -> "Wholes":
+    def take(self, which: np.ndarray) -> Wholes:
         return self if len(self.centre) == 1 else Wholes(self.centre[which], self.precision[which])
 
 
@@ -114,7 +114,7 @@ class Care(NamedTuple):
     draws: int = 0  # to keep, of each M0
 
     @classmethod
-    def of(cls, mcse: float | None, tests: int) -> "Care":
+    def of(cls, mcse: float | None, tests: int) -> Care:
         """For so many precise tests."""
         return cls(mcse or DEFAULT_MCSE, SPARE_WORK / np.clip(tests, *SHARING))
 
@@ -126,7 +126,7 @@ class Nulls(NamedTuple):
     settings: np.ndarray
     wholes: Wholes
 
-    def take(self, which: np.ndarray) -> "Nulls":
+    def take(self, which: np.ndarray) -> Nulls:
         return Nulls(self.dropped[which], self.settings[which], self.wholes.take(which))
 
 
@@ -156,7 +156,7 @@ class Batch:
         point: np.ndarray,
         precision: np.ndarray,
         rng: np.random.Generator,
-    ) -> "Batch":
+    ) -> Batch:
         """`point` is the centre of one M1's posterior, with settings that test all of θ."""
         terms, tested = family.terms, len(family.null)
         matrices = Matrices.of(terms, tested, point, precision, rng) if terms else None

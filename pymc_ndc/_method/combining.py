@@ -50,7 +50,7 @@ class Answer:
     estimates: tuple[tuple[str, float, float, float], ...] = ()
 
     @classmethod
-    def of(cls, outcome: Outcome) -> "Answer":
+    def of(cls, outcome: Outcome) -> Answer:
         question = outcome.problem.question
         return cls(question.label, question.m0.words, question.m1.words, [[outcome]])
 

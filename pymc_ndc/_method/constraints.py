@@ -33,7 +33,7 @@ class Constraint(NamedTuple):
     value: float
 
     @property
-    def negated(self) -> "Constraint":
+    def negated(self) -> Constraint:
         return self._replace(operator=NEGATED[self.operator])
 
 

@@ -147,7 +147,7 @@ class Evidence:
     def failure(self) -> str | None:
         return next(filter(None, (ratio.checks.failure for ratio in self.ratios)), None)
 
-    def with_ratios(self, ratios: Sequence[Ratio]) -> "Evidence":
+    def with_ratios(self, ratios: Sequence[Ratio]) -> Evidence:
         """They are in the order of `self.ratios`."""
         count = len(self.m1.ratios)
         m0, m1 = self.m0._replace(ratios=ratios[count:]), self.m1._replace(ratios=ratios[:count])

@@ -65,7 +65,7 @@ class Subsets:
         options: Options,
         mcse: float,
         rng: np.random.Generator,
-    ) -> "Subsets":
+    ) -> Subsets:
         every = np.ones(len(family.null))
         trace = Trace.of(family.joint, draws.points, every)
         batch = Batch.of(family, options, np.r_[trace.centre, every], trace.precision, rng)

@@ -69,7 +69,7 @@ class Hypothesis:
         cells = (Polytope(self.forms, box).simplest() for box in self._cut(support))
         return [cell for cell in cells if not cell.empty]
 
-    def scaled(self, centre: np.ndarray, factor: float) -> "Hypothesis":
+    def scaled(self, centre: np.ndarray, factor: float) -> Hypothesis:
         centre = centre if self.forms is None else self.forms @ centre
         return replace(self, boxes=[box.scaled(centre, factor) for box in self.boxes])
 

@@ -105,6 +105,6 @@ class NestedModel(Protocol):
         """`null_density` and `joint`, without the likelihood."""
         raise NotApplicable("the model has no priors apart from its likelihood.")
 
-    def with_tau_scaled(self, factor: float) -> "NestedModel | None":
+    def with_tau_scaled(self, factor: float) -> NestedModel | None:
         """The model at another τ, if τ is one of its inputs. Other priors may read it too."""
         return None

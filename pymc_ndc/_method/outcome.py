@@ -76,7 +76,7 @@ class Outcome:
     def log_evidence01(self) -> Estimate:
         return self.verdict.log_evidence01 if self.verdict else UNDEFINED
 
-    def shifted(self, shift: Estimate) -> "Outcome":
+    def shifted(self, shift: Estimate) -> Outcome:
         """With a correction to its calibration."""
         calibration = self.calibration
         assert calibration

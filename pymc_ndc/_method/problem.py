@@ -64,7 +64,7 @@ class Problem:
             rest = product(product(rest, own.shape, -1), level)
         return product(rest, self.other_prior.density)
 
-    def with_prior(self, prior: Prior) -> "Problem":
+    def with_prior(self, prior: Prior) -> Problem:
         return replace(self, other_prior=prior)
 
     def at_null(self, phi: np.ndarray) -> np.ndarray:

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import TypeVar
 
 import numpy as np
 
@@ -19,8 +18,6 @@ from .._numerics.sampling.chains import Checks
 from .._numerics.sampling.posterior import Posterior
 
 logger = logging.getLogger("pymc_ndc")
-
-Output = TypeVar("Output")
 
 # Chains on a small model get this long at least, or so many evaluations, before weights take over.
 TRIAL_WORK, TRIAL_EVALUATIONS = 1.5 * budget.SECOND, 200_000
@@ -46,7 +43,7 @@ class Draws:
     status: Status = Status.STARTS
     checks: Checks = field(default_factory=Checks)
 
-    def at_most(self, status: Status, points: np.ndarray | None = None) -> "Draws":
+    def at_most(self, status: Status, points: np.ndarray | None = None) -> Draws:
         """For a related posterior, of which less is known. What went wrong is not forgotten."""
         points = self.points if points is None else points
         return replace(self, points=points, status=min(self.status, status))
@@ -101,7 +98,7 @@ def with_all_mass(
     return posterior
 
 
-def by_chains_or_weights(
+def by_chains_or_weights[Output](
     density: Density,
     draws: Draws,
     by_chains: Callable[[], Output],

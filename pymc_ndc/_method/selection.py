@@ -75,7 +75,7 @@ class Averaged(NamedTuple):
     log_odds_mcse: np.ndarray
 
     @classmethod
-    def blank(cls, terms: int, elements: int) -> "Averaged":
+    def blank(cls, terms: int, elements: int) -> Averaged:
         none, unknown = np.empty(0), np.full(terms, np.nan)
         models, moments = np.empty((0, terms), bool), np.full((2, elements), np.nan)
         return cls(models, none, none, none, none, unknown, unknown, moments, unknown, unknown)
@@ -90,7 +90,7 @@ class Search(NamedTuple):
     n: float
 
     @classmethod
-    def of(cls, weigh: Weigh, space: ModelSpace, asked: AskedBasis) -> "Search":
+    def of(cls, weigh: Weigh, space: ModelSpace, asked: AskedBasis) -> Search:
         """From the test of each term by itself. One with no NDC leaves only Bayes factors."""
         singles = weigh(~np.eye(space.size, dtype=bool), Need(False, True, True))
         calibrated = all(one.basis for one in singles) and asked != "bayes_factor"

@@ -206,7 +206,7 @@ def slopes(
         found = _of_integrals(outcome, widening, calibrated, sampler)
         if calibrated and not rough:
             found = found.plus(_of_information(outcome, widening, rng), -1)
-    except (NoCalibration, Refused):
+    except NoCalibration, Refused:
         # New data could not be simulated, or a widened prior's mass could not be found.
         return Means(*np.full((2, len(widening.variables)), np.nan))
     precise = found.errors <= MAX_ERROR + MAX_RELATIVE_ERROR * np.abs(found.values)

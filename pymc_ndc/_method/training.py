@@ -59,7 +59,7 @@ class Training:
     @classmethod
     def of(
         cls, problem: Problem, evidence: Evidence, likelihood: Likelihood, rng: np.random.Generator
-    ) -> "Training":
+    ) -> Training:
         z = evidence.m1.pooled_draws(FEW)
         if (size := z.shape[1]) > MAX_SIZE:
             raise NotApplicable(f"the model has {size} parameters, and the limit is {MAX_SIZE}.")

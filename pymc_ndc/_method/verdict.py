@@ -46,7 +46,7 @@ class Widths(NamedTuple):
     axes: np.ndarray
 
     @classmethod
-    def of(cls, spread: Spread, unit: np.ndarray, log_tau: float) -> "Widths":
+    def of(cls, spread: Spread, unit: np.ndarray, log_tau: float) -> Widths:
         """`log_tau` is the sum over all directions. It is infinite for a flat prior."""
         factor, drop = np.linalg.cholesky(unit), spread.offset @ spread.offset / 2
         if spread.root is None:
@@ -58,7 +58,7 @@ class Widths(NamedTuple):
             logs += (log_tau - drop - logs.sum()) / len(logs)
         return cls(logs, (right @ spread.offset) ** 2 / 2, factor @ left)
 
-    def stretched(self, factor: float) -> "Widths":
+    def stretched(self, factor: float) -> Widths:
         return self._replace(logs=self.logs + np.log(factor))
 
     @property

@@ -39,7 +39,7 @@ class Box:
     shear: Shear | None = None
 
     @classmethod
-    def everything(cls, size: int) -> "Box":
+    def everything(cls, size: int) -> Box:
         return cls(np.full(size, -np.inf), np.full(size, np.inf))
 
     @property
@@ -59,21 +59,21 @@ class Box:
     def bounded(self) -> bool:
         return bool(self.has_bound.any())
 
-    def within(self, other: "Box") -> "Box":
+    def within(self, other: Box) -> Box:
         """The intersection."""
         return Box(np.maximum(self.lower, other.lower), np.minimum(self.upper, other.upper))
 
-    def simplest(self) -> "Box":
+    def simplest(self) -> Box:
         return self
 
     def holds(self, points: np.ndarray) -> np.ndarray:
         theta = points[..., : self.size]
         return np.asarray(((self.lower <= theta) & (theta <= self.upper)).all(axis=-1))
 
-    def scaled(self, centre: np.ndarray, factor: float) -> "Box":
+    def scaled(self, centre: np.ndarray, factor: float) -> Box:
         return Box(centre + factor * (self.lower - centre), centre + factor * (self.upper - centre))
 
-    def complement(self) -> Iterator["Box"]:
+    def complement(self) -> Iterator[Box]:
         """Disjoint boxes that cover all that is outside this one."""
         for i in range(self.size):
             before, here = np.arange(self.size) < i, np.arange(self.size) == i
@@ -82,12 +82,12 @@ class Box:
             yield Box(lower, np.where(here, self.lower, upper))
             yield Box(np.where(here, self.upper, lower), upper)
 
-    def padded(self, size: int) -> "Box":
+    def padded(self, size: int) -> Box:
         """With further coordinates, which have no bounds."""
         more = np.full(size - self.size, np.inf)
         return Box(np.r_[self.lower, -more], np.r_[self.upper, more])
 
-    def without(self, other: "Box") -> list["Box"]:
+    def without(self, other: Box) -> list[Box]:
         """Disjoint boxes that cover all of this one that is outside the other."""
         if self.within(other).empty:
             return [self]
@@ -134,7 +134,7 @@ class Box:
             x[..., self.size :] -= self.shear.at(z)
         return x
 
-    def along_ridge(self, density: Density, draws: np.ndarray, origin: np.ndarray) -> "Box":
+    def along_ridge(self, density: Density, draws: np.ndarray, origin: np.ndarray) -> Box:
         """The same box, sheared if it has any bound."""
         if not self.bounded:
             return self

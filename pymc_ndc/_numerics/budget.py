@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from time import time
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -115,10 +115,7 @@ def spare() -> float:
     return left(SPARE_SHARE)
 
 
-State = TypeVar("State", bound=Any)  # whatever has an `mcse`
-
-
-def until_precise(
+def until_precise[State: Any](
     state: State, goal: float | None, grow: Callable[[State, float], State | None]
 ) -> State:
     """Work until the error is below the goal. With no goal, the state stays as it is.

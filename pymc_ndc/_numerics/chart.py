@@ -104,7 +104,7 @@ class Chart:
         gaps = (self.decode(self.encode(x)) - x) / (self.spreads + np.abs(x - self.centre))
         return np.abs(gaps).max(axis=1) < SAME_ROOT
 
-    def shortened(self, x: np.ndarray) -> "Chart":
+    def shortened(self, x: np.ndarray) -> Chart:
         """With twice the iterations that these points need.
 
         A search for modes goes where no pivot has the digits to give θ, and every batch would

@@ -26,7 +26,7 @@ class Means(NamedTuple):
     values: np.ndarray
     errors: np.ndarray
 
-    def plus(self, other: "Means", factor: float = 1) -> "Means":
+    def plus(self, other: Means, factor: float = 1) -> Means:
         errors = np.hypot(self.errors, factor * other.errors)
         return Means(self.values + factor * other.values, errors)
 

@@ -60,7 +60,7 @@ class Estimate(NamedTuple):
     value: float
     mcse: float = 0.0
 
-    def plus(self, other: "Estimate", sign: float = 1) -> "Estimate":
+    def plus(self, other: Estimate, sign: float = 1) -> Estimate:
         """The sum (or difference) of two independent estimates."""
         return Estimate(self.value + sign * other.value, float(np.hypot(self.mcse, other.mcse)))
 

@@ -72,7 +72,7 @@ class LevelSet:
     def noise(self) -> float:
         return NOISE * float(np.nanmedian(np.abs(self.values[: self.draws])))
 
-    def of_reciprocal(self) -> "LevelSet":
+    def of_reciprocal(self) -> LevelSet:
         """Its zeros are this function's poles."""
 
         @np.errstate(all="ignore")

@@ -76,7 +76,7 @@ class Metric:
     ridge: np.ndarray
 
     @classmethod
-    def fit(cls, x: np.ndarray, gradient: np.ndarray, leading: int) -> "Metric":
+    def fit(cls, x: np.ndarray, gradient: np.ndarray, leading: int) -> Metric:
         """Balance the draws' covariance against that of their gradients.
 
         For a normal posterior this is exact from few draws, however poorly they mixed. With too
@@ -137,12 +137,12 @@ class Metric:
         """A gradient in w, as one in x."""
         return self._backwards(gradient, *self._inverse) / self.scale
 
-    def given_first(self, count: int) -> "Metric":
+    def given_first(self, count: int) -> Metric:
         """The metric of the other coordinates, given the first `count` at their centre."""
         ridge = self.ridge[count:, max(0, count - len(self.root)) :]
         return Metric(self.centre[count:], self.scale[count:], self.root[count:, count:], ridge)
 
-    def padded(self, size: int) -> "Metric":
+    def padded(self, size: int) -> Metric:
         """With further coordinates, which are standard and independent."""
         more = 0, size - len(self.scale)
         scale, ridge = (
@@ -151,7 +151,7 @@ class Metric:
         )
         return Metric(np.pad(self.centre, more), scale, self.root, ridge)
 
-    def moved(self, shift: np.ndarray, log_scale: np.ndarray) -> "Metric":
+    def moved(self, shift: np.ndarray, log_scale: np.ndarray) -> Metric:
         """The metric whose `colour(w)` is this one's `colour(shift + exp(log_scale) * w)`."""
         first, rest = np.split(np.exp(log_scale), [len(self.root)])
         scale = self.scale * np.r_[np.ones(len(first)), rest]

@@ -138,7 +138,7 @@ class Guide:
         guess, features = self._features(models)
         return guess if self.coefficients is None else guess + features @ self.coefficients
 
-    def taught(self, models: np.ndarray, log_evidence: np.ndarray) -> "Guide":
+    def taught(self, models: np.ndarray, log_evidence: np.ndarray) -> Guide:
         """Corrected by a ridge regression on the models whose evidence is known."""
         guess, features = self._features(models)
         ridge = np.diag(np.r_[1e-9, np.full(features.shape[1] - 1, 0.05)])

@@ -107,7 +107,7 @@ class Polytope:
         x = interior_point(self.forms * unit, self.bounds)
         return None if x is None else x * unit
 
-    def simplest(self) -> "Box | Polytope":
+    def simplest(self) -> Box | Polytope:
         """A box, if only the first forms have bounds. Those are always θ's own elements."""
         if self.bounds.has_bound[self.size :].any():
             return self
@@ -118,10 +118,10 @@ class Polytope:
 
     draws_inside = Box.draws_inside
 
-    def fitted(self, draws: np.ndarray) -> "Polytope":
+    def fitted(self, draws: np.ndarray) -> Polytope:
         return replace(self, frame=_frame(self.forms, self.bounds, rows(draws[..., : self.size])))
 
-    def along_ridge(self, density: Density, draws: np.ndarray, origin: np.ndarray) -> "Polytope":
+    def along_ridge(self, density: Density, draws: np.ndarray, origin: np.ndarray) -> Polytope:
         early = early_draws(draws)
         return replace(self.fitted(early), shear=Shear(origin, ridge(density, early, self.size)))
 

@@ -30,7 +30,7 @@ class Limits(NamedTuple):
     upper: np.ndarray
 
     @classmethod
-    def of_ends(cls, start: np.ndarray, end: np.ndarray) -> "Limits":
+    def of_ends(cls, start: np.ndarray, end: np.ndarray) -> Limits:
         """For a log or a logit that goes from `start` at -∞ to `end` at +∞."""
         with np.errstate(all="ignore"):
             unit = np.where(np.isfinite(end - start), np.abs(end - start), 1)

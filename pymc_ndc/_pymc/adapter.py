@@ -183,12 +183,12 @@ class PyMCModel(NestedModel):
             return declared.density(space, likelihood=False), space.density(full)
         return pinned(space.density(rest), self.null), space.density(full)
 
-    def with_data(self, updates: Mapping[str, Any], typed: bool = True) -> "PyMCModel":
+    def with_data(self, updates: Mapping[str, Any], typed: bool = True) -> PyMCModel:
         tested = self.tested.on(self.space.on(self.space.graph.with_data(updates, typed)))
         declared = self.declared_null and self.declared_null.with_data(updates, typed)
         return PyMCModel(tested, self.parts, self.other, declared, self.log_offset)
 
-    def with_tau_scaled(self, factor: float) -> "PyMCModel | None":
+    def with_tau_scaled(self, factor: float) -> PyMCModel | None:
         scaled = {name: factor * x for name, x in tau_data(self.space.graph, self.parts).items()}
         return self.with_data(scaled, typed=False) if scaled else None
 

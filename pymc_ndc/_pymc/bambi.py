@@ -40,8 +40,7 @@ class Bambi(FormulaTerms):
         self.pymc_model: pm.Model = model.backend.model
         # Terms are read from the formula's objects, which change less between versions of Bambi
         # than its backend does.
-        named = getattr(model, "conditional_parameters", None) or model.distributional_components
-        self._components = list(named.values())
+        self._components = list(model.conditional_parameters.values())
         terms = [term for c in self._components for term in c.common_terms.values()]
         for term in terms:
             check_coding(term.term)

@@ -75,13 +75,13 @@ class ByRows:
     linked: frozenset[str]
 
     @classmethod
-    def of(cls, graph: ModelGraph, points: Sequence[Point]) -> "ByRows":
+    def of(cls, graph: ModelGraph, points: Sequence[Point]) -> ByRows:
         """It is checked against the whole likelihood at the `points`."""
         length = _length(graph, points[0])
         try:
             found = cls._picked(graph, points[0], length)
             agrees = found._agrees(graph, points)
-        except (ValueError, TypeError, IndexError, AssertionError, NotImplementedError):
+        except ValueError, TypeError, IndexError, AssertionError, NotImplementedError:
             agrees = False  # Something inside a distribution is as long as the data.
         if not agrees:
             raise _refusal(
@@ -92,7 +92,7 @@ class ByRows:
         return found
 
     @classmethod
-    def _picked(cls, graph: ModelGraph, point: Point, length: int) -> "ByRows":
+    def _picked(cls, graph: ModelGraph, point: Point, length: int) -> ByRows:
         picker, data = Picker(graph, point, length), graph.observations()
         values = {name: picker.stand_in(node.value) for name, node in graph.observed.items()}
         nodes = [

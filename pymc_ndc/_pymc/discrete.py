@@ -172,14 +172,11 @@ def _without(model: pm.Model, dropped: Collection[Any]) -> pm.Model:
 def _marginalize(name: str) -> Any:
     try:
         from pymc_extras.marginal import marginalize
-    except ImportError:
-        try:
-            from pymc_extras import marginalize  # where the versions for PyMC 5 have it
-        except ImportError as error:
-            raise Refused(
-                f"{name!r} is a discrete latent variable, and summing it out needs pymc-extras "
-                f'({error}). Run: pip install "pymc-ndc[discrete]"'
-            ) from error
+    except ImportError as error:
+        raise Refused(
+            f"{name!r} is a discrete latent variable, and summing it out needs pymc-extras "
+            f'({error}). Run: pip install "pymc-ndc[discrete]"'
+        ) from error
     return marginalize
 
 

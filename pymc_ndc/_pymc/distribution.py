@@ -147,7 +147,7 @@ def _tensor(value: Any, name: str) -> Any:
         return value
     try:
         numbers = np.asarray(value, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         message = f"{name} must be numbers or a PyTensor expression, not {value!r}."
         raise WrongType(message) from None
     return pt.as_tensor(numbers)

@@ -91,7 +91,7 @@ class Tails(NamedTuple):
         tail = 0.5 * pt.betainc(self.df / 2, 0.5, self.df / (self.df + z**2))
         return pt.switch(z < 0, pt.log(tail), pt.log1p(-tail))
 
-    def given(self, distance: Any, size: int) -> tuple[Any, "Tails"]:
+    def given(self, distance: Any, size: int) -> tuple[Any, Tails]:
         """A factor on the scale, and the tails, once `size` other elements are at a distance."""
         df = self.df + size
         if not self._mixed:

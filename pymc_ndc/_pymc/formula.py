@@ -52,7 +52,7 @@ def _as_covariate(piece: Any, data: pd.DataFrame) -> tuple[Covariate, np.ndarray
         try:
             with np.errstate(all="ignore"):
                 found = _columns(piece.eval_new_data(numeric))
-        except (ValueError, TypeError, KeyError, IndexError):
+        except ValueError, TypeError, KeyError, IndexError:
             # The user's own function need not take other values. Its own mean then stands.
             found = columns
         same = len(found) == len(numeric) and np.allclose(found[:-1], columns)

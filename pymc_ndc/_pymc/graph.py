@@ -23,7 +23,6 @@ from pytensor.tensor.random.op import RandomVariable
 from .._errors import Refused
 from .._inputs import as_numbers
 from .._numerics.tails import Limits
-from .compat import compile_mode
 from .interpreter import Program, elemwise_name, is_rng, library_name, operations
 from .node import Node, Weighted, family_of, is_marginal, labelled_like, plain, rewritten
 
@@ -35,6 +34,14 @@ Point = Mapping[str, np.ndarray]
 SATURATION = 800.0
 # These keep logs of probabilities finite, as they are in a compiled model.
 REWRITES = "canonicalize", "stabilize", "specialize"
+
+
+def compile_mode(backend: str | None) -> str | None:
+    """PyTensor's name for the mode that compiles with this backend."""
+    modes = {None: None, "numba": "NUMBA", "jax": "JAX", "c": "CVM"}
+    if not isinstance(backend, str | None) or backend not in modes:
+        raise Refused(f"backend must be 'numba', 'c', 'jax' or None, not {backend!r}.")
+    return modes[backend]
 
 
 def _value_inputs(variable: Any) -> list[Any]:
@@ -208,7 +215,7 @@ class ModelGraph:
         """A copy of a random variable's Apply node that reads its parents' placeholders."""
         return owner.clone_with_new_inputs(self._cut_graphs(owner.inputs))
 
-    def with_data(self, updates: Mapping[str, Any], typed: bool = True) -> "ModelGraph":
+    def with_data(self, updates: Mapping[str, Any], typed: bool = True) -> ModelGraph:
         """With other values for some observed variables or pm.Data, where the model has them.
 
         As in pm.set_data, a dimension takes the length of the data that have it.
@@ -234,13 +241,13 @@ class ModelGraph:
                 other.data[variable] = np.asarray(length, variable.dtype)
         return other
 
-    def with_nodes(self, nodes: Iterable[Node]) -> "ModelGraph":
+    def with_nodes(self, nodes: Iterable[Node]) -> ModelGraph:
         """A copy in which these nodes replace the free variables of the same names."""
         other = copy(self)
         other.free = self.free | {node.name: node for node in nodes}
         return other
 
-    def with_observed(self, nodes: Sequence[Node]) -> "ModelGraph":
+    def with_observed(self, nodes: Sequence[Node]) -> ModelGraph:
         """A copy with these observed variables, whose log densities are derived here."""
         other = copy(self)
         other._names = self._names | {node.value: node.name for node in nodes}

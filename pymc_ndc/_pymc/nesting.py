@@ -123,7 +123,7 @@ class DeclaredNull:
 
     graph: ModelGraph
 
-    def with_data(self, updates: Mapping[str, Any], typed: bool) -> "DeclaredNull":
+    def with_data(self, updates: Mapping[str, Any], typed: bool) -> DeclaredNull:
         return replace(self, graph=self.graph.with_data(updates, typed))
 
     def _givens(self, full: ModelGraph) -> dict[Any, Any]:

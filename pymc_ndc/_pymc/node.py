@@ -11,7 +11,7 @@ import pytensor.tensor as pt
 from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.distributions.transforms import _default_transform
-from pytensor.graph import FunctionGraph, clone_replace, graph_replace, rewrite_graph
+from pytensor.graph import FunctionGraph, graph_replace, rewrite_graph
 from pytensor.graph.basic import equal_computations
 from pytensor.graph.traversal import ancestors
 from pytensor.scan.op import Scan
@@ -51,10 +51,8 @@ def labelled_like(tensor: Any, like: Any) -> Any:
 def rewritten(graphs: list[Any], *rewrites: str) -> list[Any]:
     """Rewritten copies, with the very same inputs and shared variables."""
     copy = FunctionGraph(outputs=graphs, clone=True, copy_inputs=False, copy_orphans=False)
-    # A rewrite for the C backend would run a compiler, to look for a BLAS. local_elemwise_alloc
-    # never terminates on a CAR density in PyTensor 2.
-    skipped = ["cxx_only", "local_elemwise_alloc"]
-    return list(rewrite_graph(copy, include=rewrites, exclude=skipped).outputs)
+    # A rewrite for the C backend would run a compiler, to look for a BLAS.
+    return list(rewrite_graph(copy, include=rewrites, exclude=["cxx_only"]).outputs)
 
 
 def plain(graphs: list[Any]) -> list[Any]:
@@ -91,10 +89,7 @@ def _unsummed(dist: Any) -> list[Any]:
     """A distribution as it was before any latents were summed out of it, and then those latents."""
     if not is_marginal(op := dist.owner.op):
         return [dist]
-    if hasattr(op.fgraph, "bind"):  # an inner graph is frozen in PyTensor 3
-        outputs = op.fgraph.bind(list(dist.owner.inputs))
-    else:
-        outputs = clone_replace(op.inner_outputs, dict(zip(op.inner_inputs, dist.owner.inputs)))
+    outputs = op.fgraph.bind(list(dist.owner.inputs))
     return [*_unsummed(outputs[dist.index]), *_unsummed(outputs[0])]
 
 
@@ -177,7 +172,7 @@ class Node:
         return is_marginal(self.op)
 
     @cached_property
-    def unsummed(self) -> list["Node"]:
+    def unsummed(self) -> list[Node]:
         """Its distribution given any such latents, and then theirs. Those are drawn, not cut."""
         return [Node(self.name, x.type(), x, None) for x in _unsummed(self.dist)]
 
@@ -293,7 +288,7 @@ class Node:
             return None
         return self.parameters[LOCATION_SCALE[self.family]]
 
-    def without_centring(self, allow_zero_scale: bool = False) -> "Node":
+    def without_centring(self, allow_zero_scale: bool = False) -> Node:
         """The non-centred parameterisation: the same variable, with standard coordinates.
 
         With `allow_zero_scale`, a normal's `logp` becomes that of the coordinates, which is finite

@@ -110,12 +110,10 @@ class Picker:
         return x if axis < 0 or x.type.broadcastable[axis] else self(x, axis)
 
     def _of_join(self, node: Any, axis: int) -> Any:
-        # In PyTensor 2 the axis is the first input.
-        own = hasattr(node.op, "axis")
-        along, parts = node.op.axis if own else self._value(node.inputs[0]), node.inputs[not own :]
+        along, parts = node.op.axis, node.inputs
         if along % parts[0].ndim == axis:
             return None
-        return pt.concatenate([self(x, axis) for x in parts], int(along))
+        return pt.concatenate([self(x, axis) for x in parts], along)
 
     def _of_indexing(self, node: Any, axis: int) -> Any:
         op, (first, *others) = node.op, node.inputs

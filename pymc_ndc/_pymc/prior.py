@@ -140,7 +140,7 @@ class TestedPrior:
         """Those whose priors make up θ's."""
         return self.space.tested_vars
 
-    def on(self, space: ParameterSpace) -> "TestedPrior":
+    def on(self, space: ParameterSpace) -> TestedPrior:
         other = copy(self)
         other.space = space
         other._wholes = {}

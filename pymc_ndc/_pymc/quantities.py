@@ -97,7 +97,7 @@ class Quantities(Mapping[str, list[pd.Index]]):
         whole = self._whole(name)
         if tree.positions is None:
             return pt.specify_shape(whole, list(map(len, self[name])))
-        # PyTensor 2 cannot index with an array of no dimensions.
+        # A lone position becomes a number, which is basic indexing.
         return whole.ravel()[tree.positions[()]]
 
     def tree_of(self, expression: Any) -> Expression | Statement:

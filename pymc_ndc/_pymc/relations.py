@@ -38,7 +38,7 @@ class Joined(NamedTuple):
     """All of the `parts` hold, or else any one."""
 
     every: bool
-    parts: list["Joined | Bound"]
+    parts: list[Joined | Bound]
 
     def bounds(self) -> Iterator[Bound]:
         for part in self.parts:
@@ -54,7 +54,7 @@ class Joined(NamedTuple):
         ]
         return reduce(pt.and_ if self.every else pt.or_, parts)
 
-    def negated(self) -> "Joined":
+    def negated(self) -> Joined:
         parts = [
             p._replace(operator=NEGATED[p.operator]) if isinstance(p, Bound) else p.negated()
             for p in self.parts

@@ -11,20 +11,13 @@ import xarray as xr
 from pytensor.compile import SharedVariable
 
 from .._errors import Refused, WrongType
-from .compat import as_tree
+from .._inputs import as_tree
 from .graph import ModelGraph, joint_terms_allowed, total
 from .traces import Fit, read
 
 # Shorter than pm.sample's run, since it is repeated for every data set. Chains that fail their
 # checks are sampled further, as for any trace.
 DEFAULTS = {"draws": 500, "tune": 300, "chains": 4, "target_accept": 0.8}
-
-
-def _data_names(compiled: Any) -> set[str | None]:
-    """The names of the shared variables that a model compiled by nutpie holds."""
-    if hasattr(compiled, "shared_var_keys"):
-        return {variable.name for variable in compiled.shared_var_keys}
-    return set(compiled.shared_data)  # nutpie 0.16.8 keys the data by name
 
 
 def check_fits(graph: ModelGraph, shapes: Mapping[str, tuple[int, ...]]) -> None:
@@ -65,7 +58,7 @@ class Resampler:
         if fixed := [v.name for v in graph.data if not isinstance(v, SharedVariable)]:
             raise TypeError(f"Only pm.Data can be replaced in a compiled model, and not {fixed}.")
         # Compilation drops the data that the log density does not read.
-        held = _data_names(self._compiled) - {None}
+        held = {variable.name for variable in self._compiled.shared_var_keys} - {None}
         updates = {v.name: x for v, x in graph.data.items() if v.name in held}
         compiled = self._compiled.with_data(**updates)
         seed = int(rng.integers(2**31))

@@ -213,7 +213,7 @@ class ParameterSpace:
         ends[np.isnan(ends)] = 0
         return Box(offset + ends.min(axis=0).sum(axis=1), offset + ends.max(axis=0).sum(axis=1))
 
-    def on(self, graph: ModelGraph) -> "ParameterSpace":
+    def on(self, graph: ModelGraph) -> ParameterSpace:
         """The same coordinates for the same model with other data."""
         other = copy(self)
         other.graph, other._joint = graph, None

@@ -93,7 +93,7 @@ def subset_of(
             expected = np.take_along_axis(every, chosen, 1)
             if not np.allclose(subset.logs(z, chosen), expected, TOLERANCE, TOLERANCE, True):
                 return None
-    except (ValueError, IndexError, TypeError, AssertionError):
+    except ValueError, IndexError, TypeError, AssertionError:
         # Something else, such as a parameter, is as long as the data.
         return None
     return subset

@@ -54,7 +54,7 @@ class Part:
         own = graph.expression(self.name) if self.graph is None else self.graph
         return own.ravel()[self.positions]
 
-    def elements(self) -> list["Part"]:
+    def elements(self) -> list[Part]:
         single = self.whole and len(self.labels) == 1
         return [
             replace(
@@ -149,7 +149,7 @@ def _chosen(index: pd.Index, wanted: Any, dim: str) -> list[int]:
         try:
             keys, key = (pd.DatetimeIndex(index), pd.Timestamp(label)) if dated else (index, label)
             found = keys.get_loc(key)
-        except (KeyError, TypeError, ValueError, pd.errors.InvalidIndexError):
+        except KeyError, TypeError, ValueError, pd.errors.InvalidIndexError:
             raise Refused(
                 f"{label!r} is not a label of {dim!r}. Choose from {_listed(index.tolist())}."
             ) from None
@@ -163,7 +163,7 @@ def per_element(value: Any, part: Part, shape: tuple[int, ...], argument: str) -
     """One number, one for each tested element, or one for each element of the variable."""
     try:
         values = np.asarray(value, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise WrongType(f"{argument} for {part.title!r} must be numbers, not {value!r}.") from None
     if np.isnan(values).any():
         raise Refused(f"{argument} for {part.title!r} has a missing value.")

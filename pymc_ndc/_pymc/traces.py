@@ -10,10 +10,10 @@ import pymc as pm
 import xarray as xr
 
 from .._errors import Refused
+from .._inputs import as_tree
 from .._method.sampling import Status
 from .._numerics.density import spread_out
 from .._numerics.sampling.chains import Checks
-from .compat import as_trace, as_tree, backend_arguments
 from .convergence import MAX_ROUNDED, assess
 from .graph import ModelGraph, joint_terms_allowed, total
 from .interpreter import Program, audit
@@ -181,7 +181,7 @@ def _aligned(stats: xr.Dataset, posterior: xr.Dataset) -> tuple[xr.Dataset, bool
         return stats, True
     try:
         return stats.sel({dim: posterior[dim].values for dim in dims}), False
-    except (KeyError, ValueError, pd.errors.InvalidIndexError):
+    except KeyError, ValueError, pd.errors.InvalidIndexError:
         return xr.Dataset(), False
 
 
@@ -275,7 +275,7 @@ def sample(
         "quiet": not progressbar,
     }
     defaults["var_names"] = _recordable(graph)
-    settings: dict[str, Any] = defaults | backend_arguments(backend) | dict(arguments)
+    settings: dict[str, Any] = defaults | {"backend": backend} | dict(arguments)
     if graph.summed and "initvals" in settings:
         settings["initvals"] = _for_the_copy(graph, settings["initvals"])
     try:
@@ -291,7 +291,7 @@ def sample(
             "pm.sample found no starting point at which the model is defined. Pass initvals= that "
             "are near the data."
         ) from error
-    posterior = as_tree(trace)["posterior"]
+    posterior = trace["posterior"]
     # pm.sample swallows an interrupt and returns what it has.
     if posterior.sizes["draw"] < settings.get("draws", 1000) or (
         posterior.sizes["chain"] < (settings["chains"] or 1)
@@ -300,7 +300,7 @@ def sample(
     return trace
 
 
-def build(graph: ModelGraph, draws: Mapping[str, np.ndarray], chains: int) -> Any:
+def build(graph: ModelGraph, draws: Mapping[str, np.ndarray], chains: int) -> xr.DataTree:
     """A trace of the given rows of draws."""
     variables = {
         name: (("chain", "draw", *graph.dims(name)), x.reshape(chains, -1, *x.shape[1:]))
@@ -312,4 +312,4 @@ def build(graph: ModelGraph, draws: Mapping[str, np.ndarray], chains: int) -> An
         for dim, size in posterior.sizes.items()
     }
     labels = {dim: values for dim, values in labels.items() if np.ndim(values) == 1}
-    return as_trace(xr.DataTree.from_dict({"posterior": posterior.assign_coords(labels)}))
+    return xr.DataTree.from_dict({"posterior": posterior.assign_coords(labels)})

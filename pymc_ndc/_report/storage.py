@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from .._errors import Refused, WrongType
-from .._pymc.compat import as_trace, as_tree
+from .._inputs import as_tree
 from .numbers import ESTIMATE, Numbers
 
 FORMAT_VERSION = 2
@@ -123,7 +123,7 @@ def load(path: str | PathLike[str]) -> tuple[dict[str, Any], Any, Any, xr.Datase
         if name not in tree.children:
             return None
         groups = {key: _restored(node) for key, node in tree[name].children.items()}
-        return as_trace(xr.DataTree.from_dict(groups))
+        return xr.DataTree.from_dict(groups)
 
     # Version 1 has only the bases that name one of the other numbers.
     named = tree.attrs["basis"] in ("ndc", "bayes_factor")

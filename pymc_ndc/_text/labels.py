@@ -105,7 +105,7 @@ class Axis:
         if self.index.dtype.kind == "m" and _DURATION.fullmatch(key):
             try:
                 key = str(pd.Timedelta(key))
-            except (ValueError, OverflowError):
+            except ValueError, OverflowError:
                 return None
         value = _value(key)
         if isinstance(value, pd.Timestamp) and len(key) == len("2020-01-01"):

@@ -49,15 +49,15 @@ class Call:
     """A function, or one of the operators "add", "sub", "mul", "div", "pow" and "neg"."""
 
     function: str
-    arguments: tuple["Expression", ...]
+    arguments: tuple[Expression, ...]
     text: str
 
 
 @dataclass(frozen=True)
 class Relation:
     operator: Operator
-    left: "Expression"
-    right: "Expression"
+    left: Expression
+    right: Expression
     text: str
 
 
@@ -65,19 +65,19 @@ class Relation:
 class And:
     """Also a chain such as `a < b < c`, as the relations of its neighbours."""
 
-    terms: tuple["Statement", ...]
+    terms: tuple[Statement, ...]
     text: str
 
 
 @dataclass(frozen=True)
 class Or:
-    terms: tuple["Statement", ...]
+    terms: tuple[Statement, ...]
     text: str
 
 
 @dataclass(frozen=True)
 class Not:
-    term: "Statement"
+    term: Statement
     text: str
 
 

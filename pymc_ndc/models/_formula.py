@@ -34,7 +34,7 @@ def _tree(text: str) -> Any:
         # The parser has no rule for a dot, so it gets a name that no column can have.
         parser = Parser([Token("IDENTIFIER", "") if t.kind == "PERIOD" else t for t in tokens])
         tree = parser.parse()
-    except (ScanError, ParseError, IndexError, RecursionError):
+    except ScanError, ParseError, IndexError, RecursionError:
         tree = None
     # The parser stops without complaint at what it cannot read, such as a second word.
     if not (isinstance(tree, expr.Binary) and tree.operator.kind == "TILDE" and parser.at_end()):

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 import pymc_ndc as ndc
-from pymc_ndc._pymc.compat import PYMC_5
 
 from ..helpers import QUIET, assert_agree, assert_matches, posterior_trace, rough_trace
 from ..reference.questions import QUESTIONS
@@ -202,8 +201,7 @@ def test_one_of_three_correlations(with_deviations):
         if with_deviations:
             factor, *_ = pm.LKJCholeskyCov("cov", n=3, eta=1, sd_dist=pm.LogNormal.dist(0, 1e-3))
         else:
-            matrix = pm.LKJCorr("r", n=3, eta=1, **{"return_matrix": True} if PYMC_5 else {})
-            factor = pt.linalg.cholesky(matrix) if PYMC_5 else matrix
+            factor = pm.LKJCorr("r", n=3, eta=1)
             pm.Deterministic("cov_corr", factor @ factor.T)
         pm.MvNormal("y", np.zeros(3), chol=factor, observed=x)
     # LKJ(1) is uniform over the matrices, and each correlation is then Beta(1.5, 1.5) on (-1, 1).

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pymc_ndc._pymc.compat import as_tree
+from pymc_ndc._inputs import as_tree
 
 from ..helpers import (
     age,

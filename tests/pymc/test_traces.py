@@ -8,7 +8,7 @@ import xarray as xr
 from scipy import stats
 
 import pymc_ndc as ndc
-from pymc_ndc._pymc.compat import as_tree
+from pymc_ndc._inputs import as_tree
 
 from ..helpers import (
     QUIET,

@@ -185,7 +185,7 @@ class ImportanceSample:
         return _resample(self.points, self.log_weights, count, rng)
 
     @np.errstate(all="ignore")
-    def grown(self, factor: float, rng: np.random.Generator) -> "ImportanceSample | None":
+    def grown(self, factor: float, rng: np.random.Generator) -> ImportanceSample | None:
         """With about `factor` times the points. None once the budget is spent."""
         density, proposal, have = self.density, self.proposal, len(self.points) // BLOCK
         affordable = budget.spare() / (BLOCK * (density.cost + 2 * PROPOSAL_COST))

@@ -34,7 +34,7 @@ class Proposals(NamedTuple):
     centre: np.ndarray
     root: np.ndarray
 
-    def take(self, which: np.ndarray) -> "Proposals":
+    def take(self, which: np.ndarray) -> Proposals:
         return Proposals(self.centre[which], self.root[which])
 
     def colour(self, u: np.ndarray) -> np.ndarray:
@@ -56,7 +56,7 @@ class Defensive:
     knots: np.ndarray  # (coordinate, BINS + 1)
 
     @classmethod
-    def fit(cls, draws: np.ndarray, prior: np.ndarray) -> "Defensive":
+    def fit(cls, draws: np.ndarray, prior: np.ndarray) -> Defensive:
         """`prior` has draws of the prior, with NaN wherever they are not known."""
         far, knots = np.logspace(0, DECADES, BINS // 2), []
         for own, drawn in zip(spread_out(draws, 2 * BINS).T, prior.T):
@@ -114,7 +114,7 @@ class Mixture:
     shares: np.ndarray
 
     @classmethod
-    def fit(cls, x: np.ndarray) -> "Mixture":
+    def fit(cls, x: np.ndarray) -> Mixture:
         """Expectation-maximisation, from the leaves of a k-d tree."""
         leaves, size = [x], x.shape[1]
         for _ in range(SPLITS):
@@ -134,7 +134,7 @@ class Mixture:
             mixture = cls(centres, roots, counts / counts.sum())
         return mixture
 
-    def joined(self, other: "Mixture", share: float) -> "Mixture":
+    def joined(self, other: Mixture, share: float) -> Mixture:
         """The mixture of both, in which `other` has this share."""
         return Mixture(
             np.vstack([self.centres, other.centres]),

@@ -164,13 +164,13 @@ class ExpectedInformation:
         counts[informing] = counts[informing].sum()
         return counts
 
-    def about(self, theta: np.ndarray) -> "ExpectedInformation":
+    def about(self, theta: np.ndarray) -> ExpectedInformation:
         """The information at another value of θ."""
         other = type(self)(self.terms, theta, self.support, self.metric, self.spread)
         other.counts = self.counts
         return other
 
-    def holding(self, held: np.ndarray) -> "ExpectedInformation":
+    def holding(self, held: np.ndarray) -> ExpectedInformation:
         """The information with these coordinates of φ held too."""
         other = self.about(self.null)
         other.terms = replace(self.terms, profiled=self.terms.profiled & ~held)

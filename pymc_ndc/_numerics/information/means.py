@@ -44,7 +44,7 @@ class Surrogate:
         return np.hstack([np.ones((len(w), 1)), w, near[:, i] * near[:, j]])
 
     @classmethod
-    def fit(cls, x: np.ndarray, values: np.ndarray, size: int) -> "Surrogate":
+    def fit(cls, x: np.ndarray, values: np.ndarray, size: int) -> Surrogate:
         centre, scale = x[:, :size].mean(axis=0), x[:, :size].std(axis=0) + 1e-300
         basis = cls._basis((x[:, :size] - centre) / scale)
 

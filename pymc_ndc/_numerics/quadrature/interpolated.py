@@ -59,7 +59,7 @@ class _Basis:
     solver: np.ndarray
 
     @classmethod
-    def of(cls, theta: np.ndarray, degree: int) -> "_Basis":
+    def of(cls, theta: np.ndarray, degree: int) -> _Basis:
         """Its nodes are draws, so the density is defined there. A pivoted QR spreads them out."""
         centre = theta.mean(axis=0)
         whitening = np.linalg.pinv(np.linalg.qr(theta - centre).R) * np.sqrt(len(theta))

@@ -104,7 +104,7 @@ def log_mass(density: Density, starts: np.ndarray, rng: np.random.Generator) -> 
         try:
             with budget.limited(MAX_WORK):
                 found = _sampled(density, starts, rng)
-        except (Unreliable, np.linalg.LinAlgError):
+        except Unreliable, np.linalg.LinAlgError:
             # An improper density sends the proposal off to infinity. The test's own budget may
             # also have ended, which says nothing of the density.
             budget.spend(0)

@@ -164,7 +164,7 @@ class BridgedRatio:
         points, weights = self.null_sample()
         return rows(points[0])[resample(weights[0], count, rng)]
 
-    def grown(self, factor: float, rng: np.random.Generator) -> "BridgedRatio | None":
+    def grown(self, factor: float, rng: np.random.Generator) -> BridgedRatio | None:
         """With about `factor` times the draws. None once the budget is spent."""
         if self.checks.failure:
             return None

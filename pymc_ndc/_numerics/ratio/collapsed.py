@@ -226,14 +226,14 @@ class Collapsed:
         logs = np.concatenate([integrals(h[i], None if x is None else x[i]) for i in batches])
         return logs - (self.proposal.log(h) if self.proposal else 0)
 
-    def with_draws(self, draws: np.ndarray, count: int, rng: np.random.Generator) -> "Collapsed":
+    def with_draws(self, draws: np.ndarray, count: int, rng: np.random.Generator) -> Collapsed:
         """With about `count` of these chains' draws, in place of any others."""
         draws = draws[:, :: max(1, round(draws.shape[0] * draws.shape[1] / count))]
         z, scales = rows(draws), self.conditional.scales
         logs = self._log_weights(z[:, scales], z[:, ~scales], rng)
         return replace(self, at_draws=(logs.reshape(draws.shape[:2]),))
 
-    def extended(self, count: int, rng: np.random.Generator) -> "Collapsed":
+    def extended(self, count: int, rng: np.random.Generator) -> Collapsed:
         count, before = -(-count // CHAINS) * CHAINS, budget.spent()
         h = self.proposal.draw(count, rng) if self.proposal else np.empty((count, 0))
         block = self._log_weights(h, None, rng).reshape(CHAINS, -1)

@@ -49,7 +49,7 @@ class DirectRatio:
             return Metric(np.empty(0), np.empty(0), np.empty((0, 0)), np.empty((0, 0)))
         return Metric.fit(x, density.with_gradient(x)[1], density.leading)
 
-    def grown(self, factor: float, rng: np.random.Generator) -> "DirectRatio | None":
+    def grown(self, factor: float, rng: np.random.Generator) -> DirectRatio | None:
         """With about `factor` times the points. None once neither sample can grow."""
         full, null = self.full.grown(factor, rng), self.null.grown(factor, rng)
         grown = replace(self, full=full or self.full, null=null or self.null)

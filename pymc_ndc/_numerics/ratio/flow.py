@@ -36,7 +36,7 @@ class Weights(NamedTuple):
     mix: np.ndarray  # (rest, rest), or empty
 
     @classmethod
-    def zeros(cls, leading: int, rest: int) -> "Weights":
+    def zeros(cls, leading: int, rest: int) -> Weights:
         top, mixed = _squared(leading, rest), rest if rest <= MAX_MIXED else 0
         return cls(
             np.zeros((1 + leading, leading)),
@@ -48,7 +48,7 @@ class Weights(NamedTuple):
     def flat(self) -> np.ndarray:
         return np.concatenate([part.ravel() for part in self])
 
-    def like(self, flat: np.ndarray) -> "Weights":
+    def like(self, flat: np.ndarray) -> Weights:
         """Weights of these shapes, from a flat vector."""
         pieces = np.split(flat, np.cumsum([part.size for part in self])[:-1])
         return Weights(*(piece.reshape(part.shape) for piece, part in zip(pieces, self)))

@@ -29,7 +29,7 @@ class Skew:
     bend: np.ndarray
 
     @classmethod
-    def fit(cls, density: Density, x: np.ndarray) -> "Skew":
+    def fit(cls, density: Density, x: np.ndarray) -> Skew:
         """If w = v + b v² for a standard normal v, the gradient in w is about 3 b w² − w."""
         gradient = np.nan_to_num(density.with_gradient(x)[1])
         metric = Metric.fit(x, gradient, density.leading)

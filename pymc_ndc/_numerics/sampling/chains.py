@@ -35,7 +35,7 @@ class Checks(NamedTuple):
     draws: int = 0
     failure: str | None = None
 
-    def joined(self, other: "Checks") -> "Checks":
+    def joined(self, other: Checks) -> Checks:
         return Checks(
             max(self.rhat, other.rhat),
             self.divergences + other.divergences,

@@ -72,7 +72,7 @@ class Chains(NamedTuple):
         """The leapfrog steps that one kept draw takes, on average."""
         return float(np.clip(self.length / self.step, 1, MAX_LEAPFROGS)) * self.thinning
 
-    def moved(self, which: np.ndarray, x: np.ndarray, log: np.ndarray, g: np.ndarray) -> "Chains":
+    def moved(self, which: np.ndarray, x: np.ndarray, log: np.ndarray, g: np.ndarray) -> Chains:
         """With the chains `which` at the points `x`, of log density `log` and gradient `g`."""
         return self._replace(
             x=np.where(which[:, None], x, self.x),

@@ -36,7 +36,7 @@ class Posterior:
     chains: hmc.Chains | None = None
 
     @classmethod
-    def of(cls, density: Density, draws: np.ndarray, checks: Checks | None = None) -> "Posterior":
+    def of(cls, density: Density, draws: np.ndarray, checks: Checks | None = None) -> Posterior:
         """Draws are used as they are only with `checks` that they passed for this very density."""
         starts, count = thinned(draws, FEW), draws.shape[0] * draws.shape[1]
         if checks and count >= MIN_DRAWS and draws.shape[1] >= MIN_LENGTH:
@@ -47,7 +47,7 @@ class Posterior:
     def folded(self) -> Density:
         return self.fold.apply(self.density)
 
-    def sampled(self, count: int, rng: np.random.Generator) -> "Posterior":
+    def sampled(self, count: int, rng: np.random.Generator) -> Posterior:
         """With the draws in hand, or about `count` new ones if there are none."""
         if len(self.draws):
             return self
@@ -57,12 +57,12 @@ class Posterior:
     def _chains(self, rng: np.random.Generator) -> hmc.Chains:
         return self.chains or hmc.init(self.folded, self.fold.inward(self.starts, rng), rng)
 
-    def sketched(self, rng: np.random.Generator) -> tuple["Posterior", np.ndarray]:
+    def sketched(self, rng: np.random.Generator) -> tuple[Posterior, np.ndarray]:
         """A few unchecked rows from the folded density, to show where the chains have gone."""
         chains, points = hmc.sketch(self._chains(rng), rng)
         return replace(self, chains=chains), points
 
-    def extended(self, count: int, rng: np.random.Generator) -> tuple["Posterior", np.ndarray]:
+    def extended(self, count: int, rng: np.random.Generator) -> tuple[Posterior, np.ndarray]:
         """About `count` new draws, which it does not keep."""
         if not self.starts.shape[1]:
             return self, np.empty((64, max(32, count // 64), 0))

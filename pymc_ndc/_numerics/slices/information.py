@@ -59,7 +59,7 @@ class Matrices(NamedTuple):
         point: np.ndarray,
         precision: np.ndarray,
         rng: np.random.Generator,
-    ) -> "Matrices | None":
+    ) -> Matrices | None:
         """None unless data can be simulated at the `point`, cheaply and with little noise."""
         profiled, size = np.r_[np.ones(tested, bool), terms.profiled], len(precision)
         if terms.cost * profiled.sum() > MAX_COST:
@@ -77,7 +77,7 @@ class Matrices(NamedTuple):
             return None
         return cls(terms, profiled, noise._replace(outcomes=noise.outcomes // MORE_OUTCOMES))
 
-    def precise(self, size: int) -> "Matrices | None":
+    def precise(self, size: int) -> Matrices | None:
         """For tests of so many elements. None if each is then cheaper by itself."""
         if self.repeats(size) == 1:
             return self

@@ -27,7 +27,7 @@ class Slices(NamedTuple):
     bases: np.ndarray
     free: np.ndarray
 
-    def take(self, which: np.ndarray) -> "Slices":
+    def take(self, which: np.ndarray) -> Slices:
         return Slices(self.density, self.bases[which], self.free[which])
 
     def _columns(self) -> tuple:

@@ -96,7 +96,7 @@ class Trace:
     efficiencies = 0.7, 0.9
 
     @classmethod
-    def of(cls, density: Density, chains: np.ndarray, rest: np.ndarray) -> "Trace":
+    def of(cls, density: Density, chains: np.ndarray, rest: np.ndarray) -> Trace:
         size = chains.shape[2]
         x = thinned(chains, max(256, 6 * size))
         gradient = density.with_gradient(np.c_[x, np.tile(rest, (len(x), 1))])[1]
@@ -189,7 +189,7 @@ class Sampler:
     @classmethod
     def fit(
         cls, slices: Slices, start: Proposals, source: Source, goal: float, rng: np.random.Generator
-    ) -> "Sampler":
+    ) -> Sampler:
         normals, settled = fitted(
             slices, start, source.frame(slices, rng), TOLERANCES[goal < ROUGH]
         )

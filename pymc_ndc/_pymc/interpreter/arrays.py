@@ -189,13 +189,11 @@ def stack(node: Any, operands: list[Operand]) -> Step:
 
 
 def join(node: Any, operands: list[Operand]) -> Step:
-    # The axis is an attribute in PyTensor 3 and the first input before it.
-    first = 0 if hasattr(node.op, "axis") else 1
-    axis = int(operands[0].value if first else node.op.axis) % node.outputs[0].ndim
-    edges = np.cumsum([0] * (1 + first) + [np.shape(o.value)[axis] for o in operands[first:]])
+    axis = node.op.axis % node.outputs[0].ndim
+    edges = np.cumsum([0, *(np.shape(o.value)[axis] for o in operands)])
     lead = (slice(None),) * (axis + 1)
     return Step(
-        lambda *xs: np.concatenate(same_batch(xs[first:]), axis=axis + 1),
+        lambda *xs: np.concatenate(same_batch(xs), axis=axis + 1),
         lambda i, g, *_: g[(*lead, slice(edges[i], edges[i + 1]))],
     )
 

@@ -174,7 +174,7 @@ class Program:
             if slots[out].node:
                 yield slots[out], values[out], [values[i] for i in sources]
 
-    def as_written(self) -> "Program":
+    def as_written(self) -> Program:
         """The same program, without simplification."""
         other = copy(self)
         other.steps = self.written

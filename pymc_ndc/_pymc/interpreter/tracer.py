@@ -54,7 +54,7 @@ class Slot(Operand):
 
     differentiable: bool = False
     step: Step | None = None
-    inputs: Sequence["Slot"] = ()
+    inputs: Sequence[Slot] = ()
     node: Any = None  # set where one of our own rules stands in for PyTensor
     repeats: Repeats | None = None  # set where few of its elements are distinct
     name: str = ""  # of the node's operation, or of the one inside an Elemwise or a Blockwise
@@ -64,12 +64,12 @@ class Slot(Operand):
     def is_real(self) -> bool:
         return isinstance(self.value, np.ndarray) and self.value.dtype == float and not self.boxed
 
-    def is_like(self, other: "Slot") -> bool:
+    def is_like(self, other: Slot) -> bool:
         """Whether both are real arrays, of one shape."""
         return self.is_real and other.is_real and self.value.shape == other.value.shape
 
     @property
-    def moved(self) -> Sequence["Slot"]:
+    def moved(self) -> Sequence[Slot]:
         """The inputs whose elements it only moves, to fixed places."""
         rule = self.node and rule_for(self.node)
         count = 1 if rule in (gather, gather_in_blocks, dimshuffle, reshape) else 0
