@@ -149,7 +149,7 @@ def select(
             found = enumerated(search) if every else searched(search, offsets, owners, cheap, rng)
             draw = partial(averaged_trace, user, search, found, int(rng.integers(2**63)))
         except Unreliable as reason:
-            failure = str(reason)
+            failure, prior_log_odds = str(reason), np.nan * prior_log_odds
             found = Averaged.blank(len(terms), sum(len(term.labels) for term in terms))
             warn_unreliable(f"No reliable selection: {failure}")
     return Selection(

@@ -158,6 +158,6 @@ class Picker:
             return op(self(first), others[0])
         if product and axis == variable.ndim - 1 and others[0].ndim == 2:
             return op(first, self(others[0], 1))
-        if name in ("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1"):
+        if name in ("Subtensor", "AdvancedSubtensor"):
             return self._of_indexing(variable.owner, axis)
         return self._of_join(variable.owner, axis) if name == "Join" else None

@@ -316,9 +316,9 @@ def check(node: Any, operands: list[Operand]) -> Step:
 
 
 RULES = {
-    **dict.fromkeys(["Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1"], gather),
+    **dict.fromkeys(["Subtensor", "AdvancedSubtensor"], gather),
     **dict.fromkeys(["ExtractDiag", "Repeat"], gather),
-    **dict.fromkeys(["IncSubtensor", "AdvancedIncSubtensor", "AdvancedIncSubtensor1"], scatter),
+    **dict.fromkeys(["IncSubtensor", "AdvancedIncSubtensor"], scatter),
     **dict.fromkeys(["Reshape", "JoinDims", "SplitDims"], reshape),
     **dict.fromkeys(["CheckParameterValue", "CheckAndRaise", "Assert"], check),
     **dict.fromkeys(["Softmax", "LogSoftmax"], softmax),

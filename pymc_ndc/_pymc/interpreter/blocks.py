@@ -31,6 +31,6 @@ def without_blocks(node: Any) -> tuple[list[Any], Any] | None:
         return inputs, _along_last_axes(core, ndim, *inputs)
     sliced = any(isinstance(entry, slice) for entry in getattr(core, "idx_list", ()))
     whole = all("int" in getattr(v, "dtype", "") for v in inputs[1:])
-    if name in ("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1") and whole and not sliced:
+    if name in ("Subtensor", "AdvancedSubtensor") and whole and not sliced:
         return inputs, _indexed(inputs[0].ndim - ndim, *inputs)
     return None

@@ -11,7 +11,7 @@ from pytensor.tensor.random.type import RandomType
 # in seconds, so that a seed gives the same result on any machine.
 PYTHON_CALL = 10_000
 # Operations that only move the elements of their first input.
-MOVES = {"Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1", "Alloc", "Reshape"}
+MOVES = {"Subtensor", "AdvancedSubtensor", "Alloc", "Reshape"}
 
 
 @dataclass(eq=False)
