@@ -166,6 +166,7 @@ def _without(model: pm.Model, dropped: Collection[Any]) -> pm.Model:
         vars(view)[name] = [v for v in getattr(model, name) if v not in dropped]
     for name in ("rvs_to_values", "rvs_to_transforms"):
         vars(view)[name] = {v: x for v, x in getattr(model, name).items() if v not in dropped}
+    vars(view)["named_vars"] = {k: v for k, v in model.named_vars.items() if v not in dropped}
     return view
 
 
