@@ -32,6 +32,9 @@ from .settings import Settings
 ROUGH_MCSE, ROUGH_DRAWS = 0.1, 256
 # With no more terms than this, it takes only seconds to weigh every sub-model precisely.
 FEW_TERMS = 5
+# Among hundreds of tests, some chains stray by chance, and one failure can withhold the selection.
+# So a test is tried again with other draws, unless more than this share fail, which is no chance.
+TRIES, RARE = 2, 0.2
 
 
 def element_draws(
@@ -165,6 +168,10 @@ class SubModels:
         self.batched += len(found)
         left = {key: m for key, m in (new | unknown(False)).items() if key not in found}
         job = partial(_in_full, self.fit, self.terms, self.tested, self.settings, need)
-        found_in_full = map_items(job, [*left.values()], self.rng, self.executor, self.report)
-        self.known.update(zip(left, found_in_full))
+        for _ in range(TRIES):
+            in_full = map_items(job, [*left.values()], self.rng, self.executor, self.report)
+            self.known.update(zip(left, in_full))
+            left = {key: m for key, m in left.items() if self.known[key].failure}
+            if not 0 < len(left) <= RARE * len(self.known):
+                break
         return [self.known[model.tobytes()] for model in models]

@@ -9,6 +9,7 @@ import pytest
 from scipy import special
 
 import pymc_ndc as ndc
+from pymc_ndc._api import submodels
 
 from ..helpers import (
     QUIET,
@@ -71,3 +72,22 @@ def test_select_refusals():
         ndc.select("a", model=wide)
     with pytest.raises(ValueError, match="model_prior"):
         ndc.select("beta", model=regression()[0], model_prior="flat")
+
+
+def test_one_sub_model_that_fails_by_chance_is_tried_again(monkeypatch):
+    model, models, logs, _ = selection_problem(3)
+    weigh, tries = submodels._in_full, []
+
+    def unlucky(*arguments):
+        found, kept = weigh(*arguments), arguments[-2]
+        tries.extend([found] * (not kept.any()))
+        unlucky = not kept.any() and len(tries) == 1
+        return found._replace(log_evidence01=np.nan, failure="by chance") if unlucky else found
+
+    monkeypatch.setattr("pymc_ndc._api.batched.can_batch", lambda _: False)
+    monkeypatch.setattr(submodels, "_in_full", unlucky)
+    found = ndc.select(
+        "beta", model=model, idata=posterior_trace(model), model_prior="uniform", **QUIET
+    )
+    assert len(tries) > 1
+    np.testing.assert_allclose(found.inclusion["prob"], special.softmax(logs) @ models, atol=0.01)
