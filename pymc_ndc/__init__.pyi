@@ -24,6 +24,7 @@ from ._errors import Refused as Refused
 from ._errors import UnreliableWarning as UnreliableWarning
 from ._marginal import MarginalLikelihood as MarginalLikelihood
 from ._pymc.distribution import UnitInformation as UnitInformation
+from ._report.pickles import from_pickle as from_pickle
 from ._result import Result as Result
 from ._result import from_netcdf as from_netcdf
 from ._select import Selection as Selection

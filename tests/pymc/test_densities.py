@@ -154,7 +154,7 @@ def test_a_slope_however_it_is_written(form):
         if form == "sparse times a parameter":
             pt.grad(written(b := pt.dscalar()).sum(), b)
     except ValueError:
-        # In older versions, PyTensor's own gradient of a sparse product fails.
+        # In some versions, PyTensor's own gradient of a sparse product fails.
         with pytest.raises(ndc.Refused, match="dense arrays"):
             run("b", model, trace=trace)
         return

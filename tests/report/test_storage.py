@@ -96,6 +96,19 @@ def test_a_pickle_with_the_fields_of_version_1_opens():
         assert result.verdict in copy._repr_html_() and "Spitzner" in copy.report()
 
 
+def test_a_pickle_made_under_pymc_5_opens_whole(tmp_path):
+    """It is 0.2.0's `compare(*t_test(SLEEP), draws=200, chains=2)`."""
+    result = ndc.from_pickle(SAVED[0].with_name("version1_pymc5.pickle"))
+    assert_matches(result, {"log_bf01": -np.log(17.25888)})
+    assert set(result.idata.children) >= {"posterior", "sample_stats", "observed_data"}
+    assert result.idata["posterior"]["theta"].shape == (2, 200)
+    assert "log_sigma" in result.null_idata["posterior"]
+    result.to_netcdf(tmp_path / "again.nc")
+    xr.testing.assert_identical(
+        ndc.from_netcdf(tmp_path / "again.nc").conditional, result.conditional
+    )
+
+
 def test_other_files_are_refused(tmp_path):
     path = tmp_path / "file.nc"
     rough_trace(regression()[0]).to_netcdf(path)
