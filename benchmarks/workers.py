@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import dask
 import numpy as np
 from distributed import Client, LocalCluster
 
@@ -24,6 +25,8 @@ def run(seed: int) -> None:
     }
     header("call", "seconds, no workers", "seconds, two", "speed-up", "same numbers")
     options = {"threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
+    # With Dask's default, a worker hands each freed array back to the system, and is 4 times slower.
+    dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None})
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
         executor = client.get_executor()
         # So that the workers import nothing on the clock.
