@@ -25,7 +25,7 @@ def run(seed: int) -> None:
     }
     header("call", "seconds, no workers", "seconds, two", "speed-up", "same numbers")
     options = {"threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
-    # With Dask's default, a worker hands each freed array back to the system, and is 4 times slower.
+    # With Dask's default, a worker hands each freed array back to the system, which is slow.
     dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None})
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
         executor = client.get_executor()
