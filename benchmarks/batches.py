@@ -3,6 +3,7 @@
 Each is run as a row of `summary` and of `for_each`, with the full estimator switched off.
 """
 
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -27,7 +28,7 @@ CALLS = ("summary", "for_each")
 
 
 def _batched_rows(model: Any, question: dict[str, Any], seed: int) -> Iterator[Any]:
-    """For each call: its row, or None if it was left to the full estimator."""
+    """For each call: its row, or None if it was refused or left to the full estimator."""
     options = question | {"model": model, "random_seed": seed, "progressbar": False}
     for call in (partial(ndc.summary, rough_trace(model)), partial(ndc.for_each, [{}])):
         with (
@@ -35,7 +36,11 @@ def _batched_rows(model: Any, question: dict[str, Any], seed: int) -> Iterator[A
             patch("pymc_ndc._api.tables.row_of", lambda *_: refused_row("")),
             patch("pymc_ndc._api.for_each.row_of", lambda *_: refused_row("")),
         ):
-            table = call(**options)
+            try:
+                table = call(**options)
+            except ndc.Refused as refusal:
+                print(f"Seed {seed} is refused: {refusal}", file=sys.stderr)
+                table = []
         yield table.iloc[0] if len(table) == 1 and table["reliable"].all() else None
 
 
